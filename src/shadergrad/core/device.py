@@ -1,0 +1,59 @@
+"""A device as the engine sees it: a started backend with its pool, programs and counters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from shadergrad.core.backend import Adapter, Backend, Limits, Target
+from shadergrad.core.dtypes import ALL_DTYPES
+from shadergrad.core.options import Options
+from shadergrad.core.pool import Pool
+from shadergrad.core.programs import ProgramCache
+
+_UNLIMITED = 1 << 62
+HOST_LIMITS = Limits("host", ALL_DTYPES, frozenset(), _UNLIMITED, _UNLIMITED, _UNLIMITED, _UNLIMITED)
+
+
+@dataclass(slots=True)
+class Counters:
+    launches: int = 0
+    forwarded: int = 0
+    fallbacks: int = 0
+    uploads: int = 0
+    downloads: int = 0
+
+
+class Runtime:
+    """The parts that only a device with memory of its own has."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.pool = Pool(backend)
+        self.programs = ProgramCache(backend)
+
+
+class Device:
+    """One processor behind one backend. Get one from `devices()` or from a tensor's `.device`."""
+
+    def __init__(self, backend: str, index: int, adapter: Adapter) -> None:
+        self.backend = backend
+        self.index = index
+        self.name = adapter.name
+        self.is_software = adapter.is_software
+        self._counters = Counters()
+        self._runtime = Runtime(adapter.start()) if adapter.start else None
+
+    def _target(self, options: Options) -> Target:
+        limits = self._runtime.backend.limits(options) if self._runtime else HOST_LIMITS
+        return Target(self.backend, limits, options.fast_kernels, options.shape_uniforms)
+
+    def __str__(self) -> str:
+        return f"{self.backend}:{self.index}" if self.index else self.backend
+
+    def __repr__(self) -> str:
+        return f"Device({str(self)!r}, name={self.name!r})"
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[str]]:
+        from shadergrad.core.discovery import as_device
+
+        return as_device, (str(self),)

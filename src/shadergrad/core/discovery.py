@@ -1,0 +1,130 @@
+"""The backend registry: which devices there are, and which one is meant."""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from shadergrad.core.backend import INTERFACE_VERSION, Adapter
+from shadergrad.core.device import Device
+from shadergrad.core.errors import BackendError
+from shadergrad.core.options import current_options
+
+HOST_BACKEND = "cpu"
+
+
+@dataclass
+class _Entry:
+    name: str
+    discover: Callable[[], Sequence[Adapter]]
+    priority: int
+    adapters: Sequence[Adapter] | None = None
+    started: dict[int, Device] = field(default_factory=dict)
+
+    def find_adapters(self) -> Sequence[Adapter]:
+        if self.adapters is None:
+            self.adapters = self.discover()
+        return self.adapters
+
+    def start(self, index: int) -> Device:
+        if index not in self.started:
+            adapters = self.find_adapters()
+            if index >= len(adapters):
+                raise BackendError(f"there is no device {self.name}:{index}; that backend found {len(adapters)}")
+            self.started[index] = Device(self.name, index, adapters[index])
+        return self.started[index]
+
+    def working(self, software: bool) -> Iterator[Device]:
+        try:
+            adapters = self.find_adapters()
+        except BackendError:
+            return
+        for index, adapter in enumerate(adapters):
+            if adapter.is_software == software:
+                try:
+                    yield self.start(index)
+                except BackendError:
+                    continue
+
+
+_lock = threading.RLock()
+_entries: dict[str, _Entry] = {}
+_by_name: dict[str | None, Device] = {}
+_plugins_loaded = False
+
+
+def register_backend(
+    name: str, discover: Callable[[], Sequence[Adapter]], *, interface_version: int, priority: int = 0
+) -> None:
+    """Add a backend. `discover` lists its adapters, best first, or raises `BackendError` to say what is missing."""
+    if interface_version != INTERFACE_VERSION:
+        raise BackendError(
+            f"backend {name!r} was written for interface version {interface_version}; "
+            f"this shadergrad supports version {INTERFACE_VERSION}"
+        )
+    with _lock:
+        if name in _entries:
+            raise ValueError(f"register_backend: there is already a backend named {name!r}")
+        _entries[name] = _Entry(name, discover, priority)
+
+
+def _load_plugins() -> None:
+    global _plugins_loaded
+    if _plugins_loaded:
+        return
+    _plugins_loaded = True
+    from importlib.metadata import entry_points
+
+    for entry_point in entry_points(group="shadergrad.backends"):
+        try:
+            entry_point.load()()
+        except Exception as error:
+            warnings.warn(f"backend plug-in {entry_point.name!r} did not load: {error}", RuntimeWarning, stacklevel=2)
+
+
+def _working(software: bool) -> Iterator[Device]:
+    _load_plugins()
+    for entry in sorted(_entries.values(), key=lambda entry: -entry.priority):
+        if entry.name != HOST_BACKEND:
+            yield from entry.working(software)
+
+
+def backend_names() -> list[str]:
+    with _lock:
+        _load_plugins()
+        return list(_entries)
+
+
+def devices() -> list[Device]:
+    """Every device that starts here, best first: hardware GPUs, the CPU, then software rasterisers."""
+    with _lock:
+        return [*_working(software=False), as_device(HOST_BACKEND), *_working(software=True)]
+
+
+def _resolve(name: str | None) -> Device:
+    if name is None:
+        if best := next(_working(software=False), None):
+            return best
+        message = "shadergrad found no hardware GPU and runs on the CPU; `shadergrad devices` says why"
+        warnings.warn(message, RuntimeWarning, stacklevel=5)
+        return as_device(HOST_BACKEND)
+    backend, colon, index = name.partition(":")
+    if (backend not in _entries and backend not in backend_names()) or (colon and not index.isdecimal()):
+        raise ValueError(f"unknown device {name!r}; give one of {', '.join(backend_names())}, or 'webgpu:1'")
+    return _entries[backend].start(int(index or 0))
+
+
+def as_device(device: Any = None) -> Device:
+    """The device that a name stands for. `None` is the current one."""
+    if device is None:
+        device = current_options().device
+    if isinstance(device, Device):
+        return device
+    if device is not None and not isinstance(device, str):
+        raise TypeError(f"a device is a name or an item of devices(), not {device!r}")
+    if device not in _by_name:
+        with _lock:
+            if device not in _by_name:
+                _by_name[device] = _resolve(device)
+    return _by_name[device]

@@ -1,0 +1,95 @@
+"""Element types, which are NumPy's own, and the rules that combine them."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+DType: TypeAlias = np.dtype[Any]
+HostArray: TypeAlias = npt.NDArray[Any]
+
+bool_: DType = np.dtype("bool")
+int8: DType = np.dtype("int8")
+int16: DType = np.dtype("int16")
+int32: DType = np.dtype("int32")
+int64: DType = np.dtype("int64")
+uint8: DType = np.dtype("uint8")
+uint16: DType = np.dtype("uint16")
+uint32: DType = np.dtype("uint32")
+uint64: DType = np.dtype("uint64")
+float16: DType = np.dtype("float16")
+float32: DType = np.dtype("float32")
+float64: DType = np.dtype("float64")
+complex64: DType = np.dtype("complex64")
+complex128: DType = np.dtype("complex128")
+
+GPU_DTYPES = frozenset({bool_, int8, uint8, int32, uint32, int64, float16, float32})
+ALL_DTYPES = GPU_DTYPES | {int16, uint16, uint64, float64, complex64, complex128}
+
+_CANONICAL = {dtype: dtype for dtype in ALL_DTYPES}
+_PYTHON_DEFAULTS: dict[type, DType] = {bool: bool_, int: int32, float: float32, complex: complex64}
+_KIND_ORDER = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+
+
+def as_dtype(dtype: Any) -> DType:
+    """The element type that a NumPy type, a name or a Python number type stands for."""
+    if isinstance(dtype, type) and dtype in _PYTHON_DEFAULTS:
+        return _PYTHON_DEFAULTS[dtype]
+    found = None if dtype is None else _CANONICAL.get(np.dtype(dtype).newbyteorder("="))
+    if found is None:
+        raise TypeError(f"{dtype} is not a supported element type")
+    return found
+
+
+def promote(a: DType, b: DType) -> DType:
+    """The type of a result computed from two tensors."""
+    if a == b:
+        return a
+    low, high = sorted((a, b), key=lambda dtype: _KIND_ORDER[dtype.kind])
+    if low.kind in "biu" and high.kind in "fc":
+        return high
+    result = np.promote_types(a, b)
+    if high.kind in "iu" and result.kind == "f":
+        raise TypeError(f"no integer type holds both {a} and {b}; cast one of them with astype")
+    return _CANONICAL[result]
+
+
+def promote_with_number(dtype: DType, number_type: type) -> DType:
+    """The type of a result computed from a tensor and a Python number, which only ever changes the kind."""
+    default = _PYTHON_DEFAULTS[number_type]
+    return dtype if _KIND_ORDER[default.kind] <= _KIND_ORDER[dtype.kind] else promote(dtype, default)
+
+
+def inexact(dtype: DType) -> DType:
+    """The type in which division, means and transcendental functions of `dtype` are computed."""
+    return dtype if dtype.kind in "fc" else float32
+
+
+def accumulator(dtype: DType) -> DType:
+    """The type of a sum or product of `dtype` values."""
+    if dtype.kind in "biu" and dtype.itemsize < 4:
+        return uint32 if dtype.kind == "u" else int32
+    return dtype
+
+
+def lowest(dtype: DType) -> bool | int | float:
+    """The value that never wins a maximum."""
+    return False if dtype.kind == "b" else -np.inf if dtype.kind == "f" else int(np.iinfo(dtype).min)
+
+
+def highest(dtype: DType) -> bool | int | float:
+    """The value that never wins a minimum."""
+    return True if dtype.kind == "b" else np.inf if dtype.kind == "f" else int(np.iinfo(dtype).max)
+
+
+def encode(number: Any, dtype: DType) -> bytes:
+    """A number's bytes. Unlike the number, they tell -0.0 from 0.0 and equal themselves when NaN."""
+    if dtype.kind in "fc" and not abs(number) <= 65504:
+        with np.errstate(over="ignore"):
+            return np.array(number, dtype).tobytes()
+    return np.array(number, dtype).tobytes()
+
+
+def decode(data: bytes, dtype: DType) -> Any:
+    """The NumPy scalar that `encode` was given."""
+    return np.frombuffer(data, dtype)[0]

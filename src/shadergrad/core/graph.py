@@ -1,0 +1,83 @@
+"""Traced values, and the graphs they form."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+from shadergrad.core.device import Device
+from shadergrad.core.errors import TracingError
+from shadergrad.core.primitive import Primitive
+from shadergrad.core.spec import Spec
+from shadergrad.core.storage import Array
+
+
+class Node:
+    """A value that doesn't exist yet. A leaf has no primitive: it is a captured `array`, or else an input."""
+
+    __slots__ = ("array", "attrs", "device", "inputs", "is_constant", "owner", "primitive", "spec")
+
+    def __init__(
+        self,
+        spec: Spec,
+        device: Device,
+        primitive: Primitive | None = None,
+        attrs: Any = None,
+        inputs: tuple[Node, ...] = (),
+        array: Array | None = None,
+        owner: object = None,
+    ) -> None:
+        self.spec = spec
+        self.device = device
+        self.primitive = primitive
+        self.attrs = attrs
+        self.inputs = inputs
+        self.array = array
+        self.owner = owner
+        self.is_constant: bool = all(node.is_constant for node in inputs) if primitive else array is not None
+
+    @property
+    def storage(self) -> NoReturn:
+        raise TracingError(
+            f"a traced tensor ({self.spec}) was used outside the jit call that made it; return it from the function"
+        )
+
+    def with_inputs(self, inputs: Iterable[Node]) -> Node:
+        return Node(self.spec, self.device, self.primitive, self.attrs, tuple(inputs))
+
+
+def constant_node(array: Array, owner: object = None) -> Node:
+    return Node(array.spec, array.device, array=array, owner=owner)
+
+
+def in_order(outputs: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
+    """Every node that `outputs` need, inputs first, without entering `known` ones."""
+    order: list[Node] = []
+    done: dict[Node, bool] = {}
+    stack = list(outputs)[::-1]
+    while stack:
+        node = stack[-1]
+        if node in done or node in known:
+            stack.pop()
+            if done.get(node) is False:
+                done[node] = True
+                order.append(node)
+        else:
+            done[node] = False
+            stack.extend(child for child in reversed(node.inputs) if child not in done)
+    return order
+
+
+class Graph(NamedTuple):
+    inputs: Sequence[Node]
+    outputs: Sequence[Node]
+
+    def nodes(self) -> list[Node]:
+        return in_order(self.outputs)
+
+    def use_counts(self) -> Counter[Node]:
+        """How often each node is read. Being an output counts."""
+        uses = Counter(self.outputs)
+        uses.update(child for node in self.nodes() for child in node.inputs)
+        return uses

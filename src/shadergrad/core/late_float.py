@@ -1,0 +1,92 @@
+"""A Python float argument of a traced function.
+
+Arithmetic on it is remembered and redone in Python before each replay, in double precision as outside
+`jit`. Where it meets a tensor it becomes one more input, so a new value needs no new trace.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from shadergrad.core.dtypes import DType, bool_
+from shadergrad.core.errors import TracingError
+from shadergrad.core.spec import spec_of
+from shadergrad.core.tensor import Tensor
+from shadergrad.core.tracing import Trace, current_trace
+
+# An argument's position, a number's `hex`, or an operator followed by its operands.
+Expression = int | str | tuple[Any, ...]
+
+
+def evaluate(expression: Expression, arguments: Sequence[float]) -> Any:
+    if isinstance(expression, tuple):
+        return expression[0](*(evaluate(operand, arguments) for operand in expression[1:]))
+    return arguments[expression] if isinstance(expression, int) else float.fromhex(expression)
+
+
+def _binary(function: Callable[..., Any], reflected: bool = False, compares: bool = False) -> Callable[..., Any]:
+    def method(self: LateFloat, other: Any) -> Any:
+        if not isinstance(other, LateFloat | int | float):
+            return NotImplemented if isinstance(other, Tensor) else _with_array(self, other, function, reflected)
+        operands = (self.expression, other.expression if isinstance(other, LateFloat) else float(other).hex())
+        result = LateFloat((function, *(operands[::-1] if reflected else operands)), self.trace)
+        return result.tensor(bool_) if compares else result
+
+    return method
+
+
+def _with_array(number: LateFloat, other: Any, function: Callable[..., Any], reflected: bool) -> Any:
+    if not hasattr(other, "__array__"):
+        return NotImplemented
+    from shadergrad.core.namespace import xp
+
+    return function(xp.asarray(other), number) if reflected else function(number, xp.asarray(other))
+
+
+class LateFloat:
+    __array_ufunc__ = None
+
+    def __init__(self, expression: Expression, trace: Trace) -> None:
+        self.expression = expression
+        self.trace = trace
+
+    def tensor(self, dtype: DType) -> Tensor:
+        if current_trace() is not self.trace:
+            raise TracingError("a float argument of a jit function was used outside that call")
+        key = (self.expression, dtype)
+        if key not in self.trace.host_inputs:
+            self.trace.host_inputs[key] = self.trace.new_input(spec_of((), dtype))
+        return Tensor(self.trace.host_inputs[key])
+
+    def _unknown(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TracingError(
+            "a Python float argument of a jit function is a run-time value, so it can't be read while tracing. "
+            "Use shadergrad's functions on it, or bind it outside the arguments (functools.partial)."
+        )
+
+    __bool__ = __float__ = __int__ = __round__ = __array__ = _unknown
+
+    def __neg__(self) -> LateFloat:
+        return LateFloat((operator.neg, self.expression), self.trace)
+
+    def __pos__(self) -> LateFloat:
+        return self
+
+    def __abs__(self) -> LateFloat:
+        return LateFloat((abs, self.expression), self.trace)
+
+    __add__, __radd__ = _binary(operator.add), _binary(operator.add, True)
+    __sub__, __rsub__ = _binary(operator.sub), _binary(operator.sub, True)
+    __mul__, __rmul__ = _binary(operator.mul), _binary(operator.mul, True)
+    __truediv__, __rtruediv__ = _binary(operator.truediv), _binary(operator.truediv, True)
+    __floordiv__, __rfloordiv__ = _binary(operator.floordiv), _binary(operator.floordiv, True)
+    __mod__, __rmod__ = _binary(operator.mod), _binary(operator.mod, True)
+    __pow__, __rpow__ = _binary(operator.pow), _binary(operator.pow, True)
+    __lt__, __le__ = _binary(operator.lt, compares=True), _binary(operator.le, compares=True)
+    __gt__, __ge__ = _binary(operator.gt, compares=True), _binary(operator.ge, compares=True)
+    __eq__, __ne__ = _binary(operator.eq, compares=True), _binary(operator.ne, compares=True)
+
+    def __repr__(self) -> str:
+        return "<traced float>"

@@ -1,0 +1,121 @@
+"""Turning primitives into launches: by a kernel, else by a decomposition, else on the CPU."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from shadergrad.core.backend import Launch, Target
+from shadergrad.core.device import Device
+from shadergrad.core.discovery import HOST_BACKEND, as_device
+from shadergrad.core.errors import BackendError
+from shadergrad.core.graph import Graph, Node, constant_node, in_order
+from shadergrad.core.kernels import Call, Kernel, find_kernel
+from shadergrad.core.options import Options
+from shadergrad.core.primitive import HOST_LAUNCH, LAUNCH, PLANE, RESHAPE
+from shadergrad.core.rewriting import operands
+from shadergrad.core.spec import Spec
+from shadergrad.core.storage import Array, Storage
+from shadergrad.core.tracing import Trace, recording
+
+Reason = Literal["launches", "forwarded", "fallbacks"]
+
+
+class HostLaunch(NamedTuple):
+    """A launch that runs on host arrays, and the counter that it adds to."""
+
+    launch: Launch
+    reason: Reason
+
+
+def kernel_for(node: Node, target: Target) -> tuple[Kernel, Call] | None:
+    assert node.primitive is not None
+    return find_kernel(node.primitive, node.attrs, tuple(child.spec for child in node.inputs), node.spec, target)
+
+
+def largest_size(*specs: Spec) -> int:
+    """What CPU forwarding compares with its limit: an operation is small if its inputs and output all are."""
+    return max(spec.size for spec in specs)
+
+
+def check_fits(operation: object, spec: Spec, target: Target) -> None:
+    limits = target.limits
+    if not limits.holds(spec):
+        raise MemoryError(
+            f"{operation}: {spec} has {spec.size:,} elements in {spec.nbytes:,} bytes, and the limit for one "
+            f"tensor on {target.backend} is {limits.max_elements:,} elements in {limits.max_bytes:,} bytes"
+        )
+
+
+def _stays_on_host(node: Node) -> bool:
+    while node.primitive is RESHAPE:
+        node = node.inputs[0]
+    if node.array is not None:
+        return node.array.storage.host is not None and not node.array.storage.pinned
+    return node.primitive is HOST_LAUNCH
+
+
+class _Lowering:
+    def __init__(self, device: Device, options: Options) -> None:
+        self.device = device
+        self.options = options
+        self.target = device._target(options)
+        self.host_target = as_device(HOST_BACKEND)._target(options)
+        self.trace = Trace(device, is_rewrite=True)
+        self.lowered: dict[Node, Node] = {}
+
+    def lower(self, output: Node, reason: Reason | None = None) -> Node:
+        """With a `reason`, everything runs on the host."""
+        for node in in_order([output], self.lowered):
+            result = node
+            if node.primitive is not None:
+                result = self._lower_one(node.with_inputs(self.lowered[child] for child in node.inputs), reason)
+            self.lowered[node] = self.lowered[result] = result
+        return self.lowered[output]
+
+    def _lower_one(self, node: Node, reason: Reason | None) -> Node:
+        primitive = node.primitive
+        assert primitive is not None
+        if primitive in (RESHAPE, PLANE):
+            return node
+        if node.spec.size == 0:
+            return constant_node(Array(node.spec, self.device, Storage(np.empty(*node.spec))))
+        if primitive is LAUNCH:
+            if reason is None:
+                return node
+            return Node(node.spec, self.device, HOST_LAUNCH, HostLaunch(node.attrs, reason), node.inputs)
+        if reason is None and self._is_small_constant(node):
+            reason = "forwarded"
+        target = self.target if reason in (None, "launches") else self.host_target
+        if found := kernel_for(node, target):
+            for spec in (node.spec, *(child.spec for child in node.inputs)):
+                check_fits(primitive, spec, target)
+            (kernel, call), inputs = found, operands(node)
+            arity = len(call.inputs)
+            result = kernel.lower(call._replace(epilogue_inputs=tuple(inputs[arity:])), *inputs[:arity])
+        elif primitive.decompose is not None:
+            result = primitive.decompose(node.attrs, *operands(node))
+        elif target.backend != HOST_BACKEND and not self.options.strict:
+            return self._lower_one(node, "fallbacks")
+        else:
+            name = getattr(node.attrs, "name", primitive.name)
+            specs = ", ".join(str(child.spec) for child in node.inputs)
+            hint = "" if target.backend == HOST_BACKEND else "; strict=False lets it fall back to the CPU"
+            raise BackendError(f"{name}: {target.backend} has no kernel for ({specs}) -> {node.spec}{hint}")
+        if (result.size, result.dtype) != (node.spec.size, node.spec.dtype):
+            raise BackendError(f"{primitive}: a kernel for {target.backend} gave {result._value.spec}, not {node.spec}")
+        return self.lower(self.trace.node_of(result.reshape(node.spec.shape)), reason)
+
+    def _is_small_constant(self, node: Node) -> bool:
+        return (
+            node.is_constant
+            and largest_size(node.spec, *(child.spec for child in node.inputs)) < self.options.forward_below
+            and all(map(_stays_on_host, node.inputs))
+        )
+
+
+def lower(graph: Graph, device: Device, options: Options, forwarded: bool = False) -> Graph:
+    """The same graph with only launches, their planes, and reshapes."""
+    lowering = _Lowering(device, options)
+    reason: Reason | None = "launches" if device._runtime is None else "forwarded" if forwarded else None
+    with recording(lowering.trace):
+        return Graph(graph.inputs, [lowering.lower(output, reason) for output in graph.outputs])

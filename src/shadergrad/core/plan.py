@@ -1,0 +1,175 @@
+"""A graph frozen for replay: optimised, lowered, its constants folded and its buffers planned."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Hashable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any
+from weakref import WeakValueDictionary
+
+from shadergrad.core.backend import Launch, Limits
+from shadergrad.core.device import Device
+from shadergrad.core.graph import Graph, Node, in_order
+from shadergrad.core.lowering import lower
+from shadergrad.core.options import Options, current_options
+from shadergrad.core.primitive import HOST_LAUNCH, LAUNCH
+from shadergrad.core.rewriting import PASSES
+from shadergrad.core.stages import DeviceStage, HostStage, Place, place_of
+from shadergrad.core.storage import Storage
+
+
+class _Schedule:
+    """Stages that compute `outputs` from `sources`."""
+
+    def __init__(self, sources: Sequence[Place], outputs: Sequence[Place], limits: Limits) -> None:
+        slots = {place: index for index, place in enumerate(sources)}
+        nodes = in_order([node for node, _ in outputs], {node for node, _ in sources})
+        groups: list[list[Node]] = []
+        launches = (node for node in nodes if node.primitive in (LAUNCH, HOST_LAUNCH))
+        for _, run in itertools.groupby(launches, key=lambda node: node.primitive is LAUNCH or node):
+            groups.append(list(run))
+        stage_of = {node: index for index, group in enumerate(groups) for node in group}
+        last_read = {place_of(child): index for node, index in stage_of.items() for child in node.inputs}
+        last_read.update(dict.fromkeys(outputs, len(groups)))
+        for place, index in last_read.items():
+            if place not in slots and index > stage_of[place[0]]:
+                slots[place] = len(slots)
+        self.stages: list[DeviceStage | HostStage] = [
+            DeviceStage(group, slots, slots, limits) if group[0].primitive is LAUNCH else HostStage(group[0], slots)
+            for group in groups
+        ]
+        self.dead: list[list[int]] = [[] for _ in groups]
+        for place, slot in slots.items():
+            if slot >= len(sources) and last_read[place] < len(groups):
+                self.dead[last_read[place]].append(slot)
+        self.blank = [None] * (len(slots) - len(sources))
+        self.outputs = [slots[place] for place in outputs]
+        self.device_stages = [stage for stage in self.stages if isinstance(stage, DeviceStage)]
+
+    def launches(self) -> list[Launch]:
+        return [launch for stage in self.device_stages for launch in stage.launches]
+
+    def prepare(self, compiled: Mapping[Hashable, Future[Any]]) -> None:
+        for stage in self.device_stages:
+            stage.prepare(compiled)
+
+    def run(self, sources: list[Storage]) -> list[Storage]:
+        values: list[Any] = sources + self.blank
+        for stage, dead in zip(self.stages, self.dead, strict=False):
+            stage.run(values)
+            for slot in dead:
+                values[slot] = None
+        return [values[slot] for slot in self.outputs]
+
+
+class _Recipe:
+    """Identifies a folded constant, so that all traces of a model share one copy of its repacked weights."""
+
+    def __init__(self) -> None:
+        self.result: Storage | None = None
+
+
+_known_recipes: WeakValueDictionary[Hashable, _Recipe] = WeakValueDictionary()
+
+
+def _recipes(nodes: Sequence[Node]) -> dict[Place, Any]:
+    found: dict[Place, Any] = {}
+    for node in nodes:
+        if node.array is not None:
+            found[node, 0] = node.array.storage
+        elif node.is_constant and node.primitive in (LAUNCH, HOST_LAUNCH):
+            ingredients = tuple(found[place_of(child)] for child in node.inputs)
+            for plane in range(getattr(node.attrs, "planes", 1)):
+                key = (node.device, node.attrs, plane, ingredients)
+                found[node, plane] = _known_recipes.setdefault(key, _Recipe())
+    return found
+
+
+def _borrowed(storage: Storage) -> Storage:
+    """A stand-in whose upload ends with it: raw weights don't stay on the device beside their repacked form."""
+    host = storage.host
+    return storage if host is None or storage.lease is not None else Storage(host)
+
+
+class Plan:
+    def __init__(self, graph: Graph, device: Device, options: Options, *, forwarded: bool, folds: bool) -> None:
+        """`forwarded` puts all of it on the host. `folds` computes constants once instead of in each run."""
+        self.device = device
+        self.graph = graph
+        limits = device._target(options).limits
+        lowered = lower(graph, device, options, forwarded)
+        nodes = lowered.nodes()
+        outputs = [place_of(node) for node in lowered.outputs]
+        if folds:
+            varying = (node for node in nodes if not node.is_constant and node.primitive in (LAUNCH, HOST_LAUNCH))
+            read = [place_of(child) for node in varying for child in node.inputs] + outputs
+            constants = list(dict.fromkeys(place for place in read if place[0].is_constant))
+        else:
+            constants = [(node, 0) for node in nodes if node.array is not None]
+        recipes = _recipes(nodes if folds else [node for node, _ in constants])
+        self._ingredients = [recipes[place] for place in constants]
+        self._folds: list[tuple[_Recipe, list[Storage], _Schedule]] = []
+        for place, recipe in zip(constants, self._ingredients, strict=True):
+            if isinstance(recipe, _Recipe) and recipe.result is None:
+                leaves = [(node, 0) for node in in_order([place[0]]) if node.array is not None]
+                self._folds.append((recipe, [recipes[leaf] for leaf in leaves], _Schedule(leaves, [place], limits)))
+        self._schedule = _Schedule([(node, 0) for node in graph.inputs] + constants, outputs, limits)
+        self._constants: list[Storage] | None = None
+        self._compiled: dict[Hashable, Future[Any]] = {}
+        self._lock = threading.RLock()
+
+    @property
+    def launches(self) -> list[Launch]:
+        """The device launches of one replay."""
+        return self._schedule.launches()
+
+    def only_stage(self) -> DeviceStage | HostStage | None:
+        """The stage, if the whole plan is one stage on the inputs alone."""
+        stages = self._schedule.stages
+        return stages[0] if len(stages) == 1 and not self._ingredients else None
+
+    def start_compiling(self) -> list[Future[Any]]:
+        """Request every program, and return at once."""
+        runtime = self.device._runtime
+        if runtime is None or self._constants is not None:
+            return []
+        parallel = current_options().parallel_compile
+        folding = [launch for _, _, schedule in self._folds for launch in schedule.launches()]
+        # Folding needs few programs. As a batch of their own they let weights upload while the rest compile.
+        batches = [folding, self.launches] if parallel else [folding + self.launches]
+        compiled: dict[Hashable, Future[Any]] = {}
+        for batch in batches:
+            compiled |= runtime.programs.request((launch.program for launch in batch), parallel)
+        self._compiled = compiled
+        return list(compiled.values())
+
+    def make_ready(self) -> list[Storage]:
+        with self._lock:
+            if self._constants is None:
+                self.start_compiling()
+                for recipe, leaves, schedule in self._folds:
+                    if recipe.result is None:
+                        schedule.prepare(self._compiled)
+                        (recipe.result,) = schedule.run([_borrowed(leaf) for leaf in leaves])
+                self._schedule.prepare(self._compiled)
+                self._constants = [item.result if isinstance(item, _Recipe) else item for item in self._ingredients]  # type: ignore[misc]
+                self._folds, self._compiled = [], {}
+            return self._constants
+
+    def run(self, inputs: list[Storage]) -> list[Storage]:
+        constants = self._constants
+        return self._schedule.run(inputs + (self.make_ready() if constants is None else constants))
+
+
+def make_plan(graph: Graph, device: Device, options: Options) -> Plan:
+    """Optimise a traced graph and plan its replay."""
+    return Plan(optimise(graph, device, options), device, options, forwarded=False, folds=True)
+
+
+def optimise(graph: Graph, device: Device, options: Options) -> Graph:
+    target = device._target(options)
+    for run_pass in PASSES:
+        graph = run_pass(graph, target)
+    return graph

@@ -1,0 +1,81 @@
+"""Primitives: the operations that backends implement."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from shadergrad.core.backend import Launch
+from shadergrad.core.spec import Shape, Spec, spec_of
+
+if TYPE_CHECKING:
+    from shadergrad.core.tensor import Tensor
+
+PRIMITIVES: dict[str, Primitive] = {}
+
+
+class Application(NamedTuple):
+    """One use of a primitive, as its gradient sees it."""
+
+    attrs: Any
+    inputs: Sequence[Tensor]
+    output: Tensor
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Primitive:
+    """An operation with hashable attributes and one output.
+
+    `rule(attrs, *specs)` checks the inputs and gives the output's spec.
+    `gradient(g, application, index)` gives the gradient of input `index` from the output's gradient `g`,
+    or `None` for zero.
+    `decompose(attrs, *tensors)` computes the same from other primitives. It serves where a backend has
+    no kernel, and as the gradient if there is none.
+    """
+
+    name: str
+    rule: Callable[..., Spec]
+    gradient: Callable[[Tensor, Application, int], Tensor | None] | None = None
+    decompose: Callable[..., Tensor] | None = None
+
+    def __post_init__(self) -> None:
+        PRIMITIVES[self.name] = self
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def like_first_input(attrs: Hashable, first: Spec, *others: Spec) -> Spec:
+    """The shape rule of a primitive that keeps its first input's shape and type."""
+    return first
+
+
+class Fused(NamedTuple):
+    """Attributes of a primitive that is followed, in the same launch, by an elementwise formula.
+
+    The first `arity` inputs are the primitive's. The formula takes its result, then the other inputs.
+    """
+
+    primitive: Primitive
+    attrs: Hashable
+    arity: int
+    formula: Any
+
+
+def _reshape_rule(shape: Shape, x: Spec) -> Spec:
+    result = spec_of(shape, x.dtype)
+    if result.size != x.size:
+        raise ValueError(f"reshape: can't turn shape {x.shape} into {shape}")
+    return result
+
+
+def _launch_rule(launch: Launch, *inputs: Spec) -> Spec:
+    return launch.output
+
+
+# The engine runs these itself. A reshape moves no data, and kernels lower everything else to launches.
+RESHAPE = Primitive("reshape", _reshape_rule, lambda g, use, _: g.reshape(use.inputs[0].shape))
+LAUNCH = Primitive("launch", _launch_rule)
+HOST_LAUNCH = Primitive("host_launch", lambda attrs, *inputs: attrs.launch.output)
+PLANE = Primitive("plane", like_first_input)

@@ -1,0 +1,83 @@
+"""Counters, and a record of each launch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import asdict, dataclass, field
+
+from shadergrad.core.discovery import as_device
+
+
+@dataclass(frozen=True)
+class Stats:
+    """Totals for one device since the process started."""
+
+    launches: int
+    forwarded: int
+    fallbacks: int
+    uploads: int
+    downloads: int
+    programs_compiled: int = 0
+    bytes_in_use: int = 0
+    bytes_pooled: int = 0
+    peak_bytes: int = 0
+
+
+def stats() -> Stats:
+    """A snapshot of the current device's counters."""
+    device = as_device()
+    counters = asdict(device._counters)
+    if (runtime := device._runtime) is None:
+        return Stats(**counters)
+    with runtime.backend.active:
+        pool = runtime.pool
+        pool.collect()
+        memory = {"bytes_in_use": pool.bytes_in_use, "bytes_pooled": pool.bytes_pooled, "peak_bytes": pool.peak_bytes}
+    return Stats(**counters, **memory, programs_compiled=runtime.programs.compiled)
+
+
+def synchronize() -> None:
+    """Wait until the current device has finished everything it was given."""
+    if runtime := as_device()._runtime:
+        with runtime.backend.active:
+            runtime.backend.synchronize()
+
+
+def empty_cache() -> None:
+    """Free the current device's pooled memory."""
+    if runtime := as_device()._runtime:
+        with runtime.backend.active:
+            runtime.pool.trim()
+            runtime.pool.peak_bytes = runtime.pool.bytes_in_use
+            runtime.backend.synchronize()
+
+
+@dataclass(frozen=True)
+class KernelRecord:
+    name: str
+    backend: str
+    ms: float
+
+
+@dataclass
+class Profile:
+    kernels: list[KernelRecord] = field(default_factory=list)
+
+
+active_profiles: ContextVar[tuple[Profile, ...]] = ContextVar("shadergrad_profiles", default=())
+
+
+@contextmanager
+def profile() -> Iterator[Profile]:
+    """Time each launch in the block. Launches then run one at a time, so the block itself is slower."""
+    result = Profile()
+    token = active_profiles.set((*active_profiles.get(), result))
+    try:
+        yield result
+    finally:
+        active_profiles.reset(token)
+
+
+def record_kernel(name: str, backend: str, ms: float) -> None:
+    for active in active_profiles.get():
+        active.kernels.append(KernelRecord(name, backend, ms))

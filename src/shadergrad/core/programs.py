@@ -1,0 +1,62 @@
+"""A device's compiled programs: each is compiled once, whoever asks and from whichever thread."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable, Iterable
+from concurrent.futures import Future
+from typing import Any
+
+from shadergrad.core.backend import Backend
+
+MAX_PROGRAMS = 2048
+
+
+class ProgramCache:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._lock = threading.Lock()
+        self._futures: OrderedDict[Hashable, Future[Any]] = OrderedDict()
+        self.compiled = 0
+
+    def __len__(self) -> int:
+        return len(self._futures)
+
+    def request(self, programs: Iterable[Hashable], parallel: bool) -> dict[Hashable, Future[Any]]:
+        """Start compiling the programs that are new, as one batch, and return at once."""
+        found: dict[Hashable, Future[Any]] = {}
+        batch: dict[Hashable, Future[Any]] = {}
+        with self._lock:
+            for program in programs:
+                if program not in found:
+                    known = self._futures.get(program)
+                    found[program] = known or batch.setdefault(program, Future())
+                    if known:
+                        self._futures.move_to_end(program)
+            if batch:
+                # Another thread compiles, so Ctrl-C interrupts only the wait and leaves no half-made entry.
+                threading.Thread(target=self._compile, args=(batch, parallel), name="shadergrad-compile").start()
+                self._futures.update(batch)
+            while len(self._futures) > MAX_PROGRAMS:
+                self._futures.popitem(last=False)
+        return found
+
+    def clear(self) -> None:
+        with self._lock:
+            self._futures.clear()
+
+    def _compile(self, batch: dict[Hashable, Future[Any]], parallel: bool) -> None:
+        try:
+            results = self._backend.compile(list(batch), parallel)
+        except Exception as error:
+            results = [error] * len(batch)
+        with self._lock:
+            for program, result in zip(batch, results, strict=True):
+                if isinstance(result, Exception):
+                    self._futures.pop(program, None)
+                else:
+                    self.compiled += 1
+        for future, result in zip(batch.values(), results, strict=True):
+            if isinstance(result, Exception):
+                future.set_exception(result)
+            else:
+                future.set_result(result)

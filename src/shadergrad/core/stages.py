@@ -1,0 +1,135 @@
+"""The two kinds of step in a replay: one host function, or a run of device launches over planned buffers."""
+
+import time
+from collections.abc import Container, Hashable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from shadergrad.core.backend import Launch, Limits
+from shadergrad.core.device import Device
+from shadergrad.core.discovery import HOST_BACKEND
+from shadergrad.core.graph import Node
+from shadergrad.core.pool import bucket
+from shadergrad.core.primitive import PLANE, RESHAPE
+from shadergrad.core.profiling import active_profiles, record_kernel
+from shadergrad.core.storage import Storage
+
+# Where a value's elements are: the node that wrote them, and which of its planes.
+Place: TypeAlias = tuple[Node, int]
+
+
+def place_of(node: Node) -> Place:
+    while node.primitive is RESHAPE:
+        node = node.inputs[0]
+    return (node.inputs[0], node.attrs) if node.primitive is PLANE else (node, 0)
+
+
+class HostStage:
+    def __init__(self, node: Node, slots: Mapping[Place, int]) -> None:
+        self.launch, self.reason = node.attrs
+        self.device = node.device
+        self.function = np.errstate(all="ignore")(self.launch.program(self.launch.arguments))
+        self.inputs = [(slots[place_of(child)], child.spec) for child in node.inputs]
+        self.output = slots[node, 0]
+
+    def run(self, values: list[Any]) -> None:
+        device = self.device
+        values[self.output] = self.call([values[slot].on_host(spec, device) for slot, spec in self.inputs])
+
+    def call(self, arrays: list[Any]) -> Storage:
+        counters = self.device._counters
+        setattr(counters, self.reason, getattr(counters, self.reason) + 1)
+        if not active_profiles.get():
+            return Storage(np.asarray(self.function(*arrays)))
+        start = time.perf_counter()
+        result = np.asarray(self.function(*arrays))
+        backend = self.device.backend if self.reason == "launches" else HOST_BACKEND
+        record_kernel(self.launch.name, backend, (time.perf_counter() - start) * 1e3)
+        return Storage(result)
+
+
+class _Scratch:
+    """Packs the values that live and die within a stage into as few and as small blocks as it can."""
+
+    def __init__(self) -> None:
+        self.blocks: list[tuple[Hashable, int]] = []
+        self.families: list[Hashable] = []
+        self.free: list[int] = []
+
+    def take(self, kind: Hashable, capacity: int, exact: bool) -> int:
+        """`exact` is for the planes of one launch, which need blocks of equal size."""
+        family = (kind, capacity if exact else None)
+        candidates = sorted((self.blocks[index][1], index) for index in self.free if self.families[index] == family)
+        large_enough = [index for size, index in candidates if size >= capacity]
+        if large_enough:
+            index = large_enough[0]
+        elif candidates:
+            index = candidates[-1][1]
+            self.blocks[index] = (kind, capacity)
+        else:
+            self.blocks.append((kind, capacity))
+            self.families.append(family)
+            return len(self.blocks) - 1
+        self.free.remove(index)
+        return index
+
+
+class DeviceStage:
+    """Scratch blocks are borrowed from the pool for each run, so an idle plan holds no memory but its constants."""
+
+    def __init__(self, nodes: Sequence[Node], slots: Mapping[Place, int], kept: Container[Place], limits: Limits):
+        self.device: Device = nodes[0].device
+        assert self.device._runtime is not None
+        self.runtime = self.device._runtime
+        self.launches: list[Launch] = [node.attrs for node in nodes]
+        self.steps: list[Any] = []
+
+        def kind(node: Node) -> Hashable:
+            return self.runtime.backend.memory_kind(limits, node.spec.dtype)
+
+        reads = [[place_of(child) for child in node.inputs] for node in nodes]
+        writes = [[(node, plane) for plane in range(node.attrs.planes)] for node in nodes]
+        own = set(nodes)
+        inputs = list(dict.fromkeys(place for places in reads for place in places if place[0] not in own))
+        outputs = [place for places in writes for place in places if place in kept]
+        position = {place: index for index, place in enumerate(inputs + outputs)}
+        first_scratch = len(position)
+        last_use = {place: index for index in range(len(nodes)) for place in writes[index] + reads[index]}
+        scratch = _Scratch()
+        self.bindings: list[list[int]] = []
+        for index, node in enumerate(nodes):
+            for place in writes[index]:
+                if place not in position:
+                    block = scratch.take(kind(node), bucket(node.spec.nbytes), exact=node.attrs.planes > 1)
+                    position[place] = first_scratch + block
+            used = reads[index] + writes[index]
+            self.bindings.append([position[place] for place in used])
+            for place in dict.fromkeys(used):
+                if last_use[place] == index and position[place] >= first_scratch:
+                    scratch.free.append(position[place] - first_scratch)
+        self.inputs = [(slots[place], place[0].spec, kind(place[0])) for place in inputs]
+        self.outputs = [(slots[place], position[place]) for place in outputs]
+        self.blocks = [(kind(node), bucket(node.spec.nbytes)) for node, _ in outputs] + scratch.blocks
+
+    def prepare(self, compiled: Mapping[Hashable, Future[Any]]) -> None:
+        programs = [compiled[launch.program].result() for launch in self.launches]
+        backend = self.runtime.backend
+        with backend.active:
+            self.steps = list(map(backend.prepare, self.launches, programs, self.bindings))
+
+    def run(self, values: list[Any]) -> None:
+        device, backend, take = self.device, self.runtime.backend, self.runtime.pool.take
+        with backend.active:
+            leases = [values[slot].on_device(spec, device, kind) for slot, spec, kind in self.inputs]
+            leases += map(take, self.blocks)
+            memories = [lease.memory for lease in leases]
+            if active_profiles.get():
+                for launch, step in zip(self.launches, self.steps, strict=True):
+                    record_kernel(launch.name, device.backend, backend.measure(step, memories))
+            else:
+                backend.run(self.steps, memories)
+            device._counters.launches += len(self.steps)
+        for slot, index in self.outputs:
+            values[slot] = Storage(None, leases[index])

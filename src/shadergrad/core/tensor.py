@@ -1,0 +1,255 @@
+"""The tensor: a changeable name for an unchangeable value. Its methods call the public functions."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from shadergrad.core.device import Device
+from shadergrad.core.dtypes import DType, HostArray
+from shadergrad.core.errors import TracingError
+from shadergrad.core.graph import Node
+from shadergrad.core.namespace import xp
+from shadergrad.core.spec import Shape
+from shadergrad.core.storage import Array
+from shadergrad.core.tracing import current_trace
+
+_Axes = int | Sequence[int] | None
+_NEVER_OPERANDS = (str, bytes, type(None), dict, set)
+
+
+def _operators(name: str) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
+    """The plain, reflected and in-place methods of a binary operator."""
+
+    def plain(self: Tensor, other: Any) -> Any:
+        return NotImplemented if isinstance(other, _NEVER_OPERANDS) else getattr(xp, name)(self, other)
+
+    def reflected(self: Tensor, other: Any) -> Any:
+        return NotImplemented if isinstance(other, _NEVER_OPERANDS) else getattr(xp, name)(other, self)
+
+    def in_place(self: Tensor, other: Any) -> Tensor:
+        result = getattr(xp, name)(self, other)
+        if result.shape != self.shape:
+            raise ValueError(f"{name}: an in-place result of shape {result.shape} doesn't fit shape {self.shape}")
+        if not np.can_cast(result.dtype, self.dtype, "same_kind"):
+            raise TypeError(f"{name}: an in-place result of type {result.dtype} doesn't fit type {self.dtype}")
+        self._assign(result.astype(self.dtype))
+        return self
+
+    return plain, reflected, in_place
+
+
+class Tensor:
+    """An n-dimensional array on a device. Make one with `asarray`."""
+
+    __slots__ = ("__weakref__", "_value")
+    __array_priority__ = 100.0  # NumPy's operators defer to ours, while its functions still download
+    __hash__: ClassVar[None]  # type: ignore[assignment]
+    _assignments: ClassVar[int] = 0  # lets a replay skip looking at what it captured
+
+    def __init__(self, value: Array | Node) -> None:
+        self._value = value
+
+    def _assign(self, other: Tensor) -> None:
+        if trace := current_trace():
+            trace.node_of(self)  # a captured tensor gets its old value back after the trace
+            self._value = trace.node_of(other)
+        else:
+            self._value = other._value
+        Tensor._assignments += 1
+
+    @property
+    def shape(self) -> Shape:
+        return self._value.spec.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._value.spec.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._value.spec.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._value.spec.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self._value.spec.nbytes
+
+    @property
+    def device(self) -> Device:
+        return self._value.device
+
+    @property
+    def T(self) -> Tensor:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Tensor:
+        return xp.matrix_transpose(self)
+
+    def to_device(self, device: Any, /, *, stream: None = None) -> Tensor:
+        """This tensor on `device`, uploaded now. Operations on the result are never forwarded to the CPU."""
+        if stream is not None:
+            raise ValueError("to_device: shadergrad has no streams")
+        return xp.ops.transfer.to_device(self, device)
+
+    def numpy(self) -> HostArray:
+        """A new NumPy array with this tensor's values. Waits for the device."""
+        array = xp.ops.transfer.concrete(self)
+        return array.storage.copy_to_host(array.spec, array.device)
+
+    def item(self) -> Any:
+        if self.size != 1:
+            raise ValueError(f"item: a tensor of shape {self.shape} is not one number")
+        return self.numpy().item()
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        if copy is False:
+            raise ValueError("a tensor never shares memory with a NumPy array, so copy=False is impossible")
+        return np.asarray(self.numpy(), dtype)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        if api_version not in (None, "2021.12", "2022.12", "2023.12", "2024.12"):
+            raise ValueError(f"array API version {api_version!r} is not supported; the newest is 2024.12")
+        return xp
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(f"the truth of a tensor of shape {self.shape} is ambiguous; use any() or all()")
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError(f"only a 0-d integer tensor is an index, not {self._value.spec}")
+        return operator.index(self.item())
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("a 0-d tensor has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[index] for index in range(len(self)))
+
+    def __repr__(self) -> str:
+        try:
+            values = np.array2string(self.numpy(), separator=", ", prefix="Tensor(")
+        except TracingError:
+            return f"Tensor(<traced>, shape={self.shape}, dtype={self.dtype}, device='{self.device}')"
+        shape = f", shape={self.shape}" if "..." in values or not self.size else ""
+        return f"Tensor({values}{shape}, dtype={self.dtype}, device='{self.device}')"
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self.item(), format_spec) if format_spec and not self.ndim else super().__format__(format_spec)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return xp.ops.indexing.getitem(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._assign(xp.ops.indexing.with_items(self, key, value))
+
+    def __copy__(self) -> Tensor:
+        trace = current_trace()
+        return Tensor(trace.node_of(self) if trace else self._value)
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return self.__copy__()
+
+    copy = __copy__
+
+    def astype(self, dtype: Any) -> Tensor:
+        return xp.astype(self, dtype)
+
+    def reshape(self, *shape: Any) -> Tensor:
+        return xp.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def flatten(self) -> Tensor:
+        return xp.reshape(self, (self.size,))
+
+    def transpose(self, *axes: Any) -> Tensor:
+        order = axes[0] if len(axes) == 1 else axes or None
+        return xp.permute_dims(self, tuple(reversed(range(self.ndim))) if order is None else order)
+
+    def sum(self, axis: _Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+        return xp.sum(self, axis=axis, dtype=dtype, keepdims=keepdims)
+
+    def prod(self, axis: _Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+        return xp.prod(self, axis=axis, dtype=dtype, keepdims=keepdims)
+
+    def mean(self, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+        return xp.mean(self, axis=axis, keepdims=keepdims)
+
+    def var(self, axis: _Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+        return xp.var(self, axis=axis, correction=ddof, keepdims=keepdims)
+
+    def std(self, axis: _Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+        return xp.std(self, axis=axis, correction=ddof, keepdims=keepdims)
+
+    def max(self, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+        return xp.max(self, axis=axis, keepdims=keepdims)
+
+    def min(self, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+        return xp.min(self, axis=axis, keepdims=keepdims)
+
+    def any(self, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+        return xp.any(self, axis=axis, keepdims=keepdims)
+
+    def all(self, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+        return xp.all(self, axis=axis, keepdims=keepdims)
+
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+        return xp.argmax(self, axis=axis, keepdims=keepdims)
+
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+        return xp.argmin(self, axis=axis, keepdims=keepdims)
+
+    def __neg__(self) -> Tensor:
+        return xp.negative(self)
+
+    def __pos__(self) -> Tensor:
+        return xp.positive(self)
+
+    def __abs__(self) -> Tensor:
+        return xp.abs(self)
+
+    def __invert__(self) -> Tensor:
+        return xp.bitwise_invert(self)
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
+    __lt__ = _operators("less")[0]
+    __le__ = _operators("less_equal")[0]
+    __gt__ = _operators("greater")[0]
+    __ge__ = _operators("greater_equal")[0]
+    __eq__ = _operators("equal")[0]  # type: ignore[assignment]
+    __ne__ = _operators("not_equal")[0]  # type: ignore[assignment]

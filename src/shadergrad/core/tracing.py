@@ -1,0 +1,80 @@
+"""Recording primitives instead of running them (for `jit`), or as well as running them (for `grad`)."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from shadergrad.core.device import Device
+from shadergrad.core.errors import TracingError
+from shadergrad.core.graph import Node, constant_node
+from shadergrad.core.primitive import Application, Primitive
+from shadergrad.core.spec import Spec
+from shadergrad.core.storage import Array
+
+if TYPE_CHECKING:
+    from shadergrad.core.tensor import Tensor
+
+
+class Trace:
+    """What one run of a function under `jit` touched."""
+
+    def __init__(self, device: Device, is_rewrite: bool = False) -> None:
+        self.device = device
+        self.is_rewrite = is_rewrite  # the engine's own traces build on nodes of earlier ones
+        self.captured: dict[int, tuple[Tensor, Node]] = {}
+        self.host_inputs: dict[Hashable, Node] = {}  # computed from Python floats before each replay
+        self.index_checks: list[tuple[Node, str, int]] = []  # a leaf, the operation it indexes, the axis length
+
+    def new_input(self, spec: Spec) -> Node:
+        return Node(spec, self.device, owner=self)
+
+    def node_of(self, tensor: Tensor) -> Node:
+        value = tensor._value
+        if isinstance(value, Array):
+            if id(tensor) not in self.captured:
+                self.captured[id(tensor)] = (tensor, constant_node(value, self))
+            return self.captured[id(tensor)][1]
+        if value.owner is not self and not self.is_rewrite:
+            if value.array is None:
+                raise TracingError(f"a traced tensor ({value.spec}) from another jit call was used; return it instead")
+            return constant_node(value.array, self)
+        return value
+
+
+class Tape:
+    """The uses of primitives that depend on watched values, in order."""
+
+    def __init__(self) -> None:
+        self.watched: set[Array | Node] = set()
+        self.entries: list[tuple[Primitive, Application]] = []
+
+
+class Recorders(NamedTuple):
+    trace: Trace | None
+    tapes: tuple[Tape, ...]
+
+
+recorders: ContextVar[Recorders | None] = ContextVar("shadergrad_recorders", default=None)
+
+
+def current_trace() -> Trace | None:
+    active = recorders.get()
+    return active.trace if active else None
+
+
+def current_tapes() -> tuple[Tape, ...]:
+    active = recorders.get()
+    return active.tapes if active else ()
+
+
+@contextmanager
+def recording(trace: Trace | None, tapes: tuple[Tape, ...] = ()) -> Iterator[Any]:
+    """Replace the recorders for a block. With neither, primitives just run."""
+    token = recorders.set(Recorders(trace, tapes) if trace or tapes else None)
+    try:
+        yield trace
+    finally:
+        recorders.reset(token)
