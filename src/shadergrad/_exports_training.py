@@ -1,0 +1,1 @@
+"""Exports, until they move into `__init__`."""

@@ -1,0 +1,121 @@
+"""2-D convolutions. Arguments mean what they mean in `torch.nn.functional`."""
+
+import operator
+from typing import Any
+
+from shadergrad.core import dtypes
+from shadergrad.core.engine import apply
+from shadergrad.core.primitive import Primitive
+from shadergrad.core.spec import as_shape
+from shadergrad.core.tensor import Tensor
+from shadergrad.nn.geometry import Ints, Padding, forward_window, image_shape, transposed
+from shadergrad.ops.creation import zeros
+from shadergrad.ops.data_types import promoted
+from shadergrad.ops.scalar_calls import cast
+from shadergrad.ops.transfer import as_tensors
+from shadergrad.primitives.convolution import BACKPROP_INPUT, CONV, WITH_BIAS
+from shadergrad.primitives.windows import Window, as_nchw, in_layout
+
+
+def _check_filter(operation: str, x: Tensor, w: Tensor, channels: int, groups: int, reads_axis: int) -> None:
+    """`reads_axis` is the filter axis that meets the channels of `x`."""
+    if w.ndim != 4 or operator.index(groups) < 1:
+        raise ValueError(f"{operation}: expected a 4-D filter and groups >= 1, got shape {w.shape} and {groups}")
+    if w.shape[0] % groups or channels != w.shape[reads_axis] * (groups if reads_axis else 1):
+        raise ValueError(f"{operation}: input {x.shape} and filter {w.shape} don't match in {groups} group(s)")
+
+
+def _convolve(operation: str, primitive: Primitive, window: Window, *operands: Tensor | None) -> Tensor:
+    tensors = promoted(*(x for x in operands if x is not None))
+    x, w, *bias = (cast(tensor, dtypes.accumulator(tensor.dtype)) for tensor in tensors)
+    shape = primitive.rule(window, x._value.spec, w._value.spec).shape
+    channels = as_nchw(shape, window.layout)[1]
+    if bias and bias[0].shape != (channels,):
+        raise ValueError(f"{operation}: a bias of shape {bias[0].shape} doesn't match {channels} output channels")
+    if not x.size or not w.size:
+        nothing = zeros(shape, dtype=x.dtype, device=x.device)
+        return nothing + bias[0].reshape(in_layout(window.layout, 1, channels, 1, 1)) if bias else nothing
+    return apply(WITH_BIAS, (primitive, window), x, w, *bias) if bias else apply(primitive, window, x, w)
+
+
+def conv2d(
+    x: Any,
+    w: Any,
+    bias: Any = None,
+    *,
+    stride: Ints = 1,
+    padding: Padding = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+    layout: str = "NCHW",
+) -> Tensor:
+    """Cross-correlate `x` with filters `w` of shape (out channels, in channels / groups, height, width)."""
+    x, w = as_tensors(x, w)
+    shape = image_shape("conv2d", x, layout)
+    _check_filter("conv2d", x, w, shape[1], groups, 1)
+    window = forward_window("conv2d", shape[2:], w.shape[2:], stride, padding, dilation, layout, int(groups))
+    return _convolve("conv2d", CONV, window, x, w, bias)
+
+
+def depthwise_conv2d(
+    x: Any,
+    w: Any,
+    bias: Any = None,
+    *,
+    stride: Ints = 1,
+    padding: Padding = 0,
+    dilation: Ints = 1,
+    layout: str = "NCHW",
+) -> Tensor:
+    """`conv2d` with a group for each input channel: `w` is (channels * multiplier, 1, height, width)."""
+    x, w = as_tensors(x, w)
+    channels = image_shape("depthwise_conv2d", x, layout)[1]
+    _check_filter("depthwise_conv2d", x, w, channels, channels, 1)
+    return conv2d(x, w, bias, stride=stride, padding=padding, dilation=dilation, groups=channels, layout=layout)
+
+
+def conv_transpose2d(
+    x: Any,
+    w: Any,
+    bias: Any = None,
+    *,
+    stride: Ints = 1,
+    padding: Padding = 0,
+    output_padding: Ints = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+    layout: str = "NCHW",
+) -> Tensor:
+    """Transposed convolution with filters `w` of shape (in channels, out channels / groups, height, width)."""
+    operation = "conv_transpose2d"
+    x, w = as_tensors(x, w)
+    shape = image_shape(operation, x, layout)
+    _check_filter(operation, x, w, shape[1], groups, 0)
+    size: Any = shape[2:]
+    taps: Any = w.shape[2:]
+    output, strides, pads, dilations = transposed(operation, size, taps, stride, padding, output_padding, dilation)
+    window = Window(output, size, taps, strides, (pads[0][0], pads[1][0]), dilations, layout, int(groups))  # type: ignore[arg-type]
+    return _convolve(operation, BACKPROP_INPUT, window, x, w, bias)
+
+
+def conv2d_backprop_input(
+    dy: Any,
+    w: Any,
+    input_shape: Any,
+    *,
+    stride: Ints = 1,
+    padding: Padding = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+    layout: str = "NCHW",
+) -> Tensor:
+    """The gradient of `conv2d` for an input of `input_shape`, given the gradient `dy` of its output."""
+    operation = "conv2d_backprop_input"
+    dy, w = as_tensors(dy, w)
+    input_shape = as_shape(operation, input_shape)
+    dy_shape, shape = image_shape(operation, dy, layout), image_shape(operation, input_shape, layout)
+    _check_filter(operation, dy, w, dy_shape[1], groups, 0)
+    window = forward_window(operation, shape[2:], w.shape[2:], stride, padding, dilation, layout, int(groups))
+    if shape[:2] != (dy_shape[0], w.shape[1] * groups) or window.output_size != dy_shape[2:]:
+        raise ValueError(f"{operation}: conv2d of {input_shape} with filter {w.shape} doesn't give shape {dy.shape}")
+    return _convolve(operation, BACKPROP_INPUT, window, dy, w)

@@ -1,0 +1,81 @@
+"""Resizing images."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from shadergrad.core import dtypes
+from shadergrad.core.dtypes import HostArray
+from shadergrad.core.engine import apply
+from shadergrad.core.tensor import Tensor
+from shadergrad.nn.geometry import Ints, image_shape, per_axis
+from shadergrad.ops.gathering import take
+from shadergrad.ops.scalar_calls import cast
+from shadergrad.ops.transfer import as_tensor, asarray
+from shadergrad.primitives.resampling import RESAMPLE
+
+_MODES = ("nearest", "nearest-exact", "bilinear", "bicubic")
+
+
+def resample(x: Tensor, axis: int, indices: HostArray, weights: HostArray | None = None) -> Tensor:
+    """Output `o` along `axis` is the sum of `weights[o, t] * x[indices[o, t]]`, or without weights `x[indices[o]]`.
+
+    Indices past an edge read the edge.
+    """
+    table = asarray(np.clip(indices, 0, x.shape[axis] - 1), dtype=dtypes.int32, device=x.device)
+    if weights is None:
+        return take(x, table, axis=axis)
+    x = cast(x, dtypes.inexact(x.dtype))
+    factors = asarray(weights, dtype=dtypes.promote(x.dtype, dtypes.float32), device=x.device)
+    return apply(RESAMPLE, axis, x, table, factors)
+
+
+def cubic_weights(distance: HostArray, a: float = -0.75) -> HostArray:
+    """Keys' cubic convolution kernel."""
+    d = np.abs(distance)
+    return np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, np.where(d < 2, a * (((d - 5) * d + 8) * d - 4), 0))
+
+
+def _tables(mode: str, old: int, new: int, step: float, align_corners: bool) -> tuple[HostArray, HostArray | None]:
+    positions = np.arange(new)
+    if mode.startswith("nearest"):
+        # In single precision, as PyTorch does it: ties fall the same way.
+        centres = (positions + (0.5 if mode == "nearest-exact" else 0)).astype(np.float32)
+        return np.floor(centres * np.float32(step)), None
+    source = positions * ((old - 1) / max(new - 1, 1)) if align_corners else (positions + 0.5) * step - 0.5
+    indices = np.floor(source)[:, None] + (np.arange(2) if mode == "bilinear" else np.arange(-1, 3))
+    distance = indices - source[:, None]
+    return indices, 1 - np.abs(distance) if mode == "bilinear" else cubic_weights(distance)
+
+
+def resize(
+    x: Any,
+    size: Ints | None = None,
+    *,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool = False,
+    layout: str = "NCHW",
+) -> Tensor:
+    """Resize images to `size` or by `scale_factor`, as `torch.nn.functional.interpolate` does."""
+    x = as_tensor(x)
+    old = image_shape("resize", x, layout)[2:]
+    if mode not in _MODES or (align_corners and mode.startswith("nearest")):
+        raise ValueError(f"resize: mode must be one of {_MODES}, and align_corners needs an interpolating one")
+    if size is not None and scale_factor is None:
+        new = per_axis("resize", "size", size)
+        steps = [before / after for before, after in zip(old, new, strict=True)]
+    elif size is None and scale_factor is not None:
+        factors = np.broadcast_to(scale_factor, 2).tolist()
+        new = per_axis("resize", "the scaled size", [math.floor(n * f) for n, f in zip(old, factors, strict=True)])
+        steps = [1 / factor for factor in factors]
+    else:
+        raise ValueError("resize: give either size or scale_factor")
+    if min(old) < 1:
+        raise ValueError(f"resize: shape {x.shape} has no pixels")
+    for axis in (1, 0):
+        tables = _tables(mode, old[axis], new[axis], steps[axis], bool(align_corners))
+        x = resample(x, axis + layout.index("H"), *tables)
+    return x

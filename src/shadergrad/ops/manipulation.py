@@ -1,0 +1,133 @@
+"""Functions that rearrange elements."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from shadergrad.core.dtypes import encode
+from shadergrad.core.engine import apply
+from shadergrad.core.namespace import xp
+from shadergrad.core.primitive import RESHAPE
+from shadergrad.core.spec import as_axes, as_axis, as_ints, as_shape, broadcast
+from shadergrad.core.tensor import Tensor
+from shadergrad.ops.data_types import promoted
+from shadergrad.ops.transfer import as_tensor, as_tensors
+from shadergrad.primitives.elementwise import MAP, identity
+from shadergrad.primitives.movement import CONCAT, PAD, TRANSPOSE, Pad
+
+
+def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Tensor:
+    """The same elements in another shape, with at most one size given as -1. Moves no data."""
+    x, shape = as_tensor(x), as_ints("reshape", shape)
+    if shape and min(shape) < 0:
+        known = -math.prod(shape)
+        if sum(size < 0 for size in shape) > 1 or min(shape) < -1 or known == 0 or x.size % known:
+            raise ValueError(f"reshape: can't turn shape {x.shape} into {shape}")
+        shape = tuple(x.size // known if size < 0 else size for size in shape)
+    return x.copy() if shape == x.shape else apply(RESHAPE, shape, x)
+
+
+def permute_dims(x: Any, /, axes: Sequence[int]) -> Tensor:
+    x = as_tensor(x)
+    order = as_axes("permute_dims", axes, x.ndim)
+    if len(order) != x.ndim:
+        raise ValueError(f"permute_dims: axes {tuple(axes)} don't cover shape {x.shape}")
+    return x.copy() if order == tuple(range(x.ndim)) else apply(TRANSPOSE, order, x)
+
+
+def matrix_transpose(x: Any, /) -> Tensor:
+    x = as_tensor(x)
+    if x.ndim < 2:
+        raise ValueError(f"matrix_transpose: shape {x.shape} has fewer than two dimensions")
+    return permute_dims(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
+
+
+def moveaxis(x: Any, source: int | Sequence[int], destination: int | Sequence[int], /) -> Tensor:
+    x = as_tensor(x)
+    sources, destinations = as_axes("moveaxis", source, x.ndim), as_axes("moveaxis", destination, x.ndim)
+    if len(sources) != len(destinations):
+        raise ValueError(f"moveaxis: {source} and {destination} differ in length")
+    moved = dict(zip(destinations, sources, strict=True))
+    others = (axis for axis in range(x.ndim) if axis not in sources)
+    return permute_dims(x, [moved[axis] if axis in moved else next(others) for axis in range(x.ndim)])
+
+
+def expand_dims(x: Any, /, axis: int | Sequence[int] = 0) -> Tensor:
+    x = as_tensor(x)
+    rank = x.ndim + len(as_ints("expand_dims", axis))
+    new, sizes = as_axes("expand_dims", axis, rank), iter(x.shape)
+    return reshape(x, [1 if position in new else next(sizes) for position in range(rank)])
+
+
+def squeeze(x: Any, /, axis: int | Sequence[int] | None = None) -> Tensor:
+    x = as_tensor(x)
+    axes = [a for a in range(x.ndim) if x.shape[a] == 1] if axis is None else as_axes("squeeze", axis, x.ndim)
+    if any(x.shape[a] != 1 for a in axes):
+        raise ValueError(f"squeeze: axis {axis} of shape {x.shape} is not of size 1")
+    return reshape(x, [size for a, size in enumerate(x.shape) if a not in axes])
+
+
+def broadcast_to(x: Any, /, shape: Any) -> Tensor:
+    x, shape = as_tensor(x), as_shape("broadcast_to", shape)
+    if broadcast("broadcast_to", x.shape, shape) != shape:
+        raise ValueError(f"broadcast_to: shape {x.shape} doesn't broadcast to {shape}")
+    return reshape(x, shape) if x.size == math.prod(shape) else apply(MAP, identity(x.dtype, shape), x)
+
+
+def broadcast_arrays(*arrays: Any) -> list[Tensor]:
+    tensors = as_tensors(*arrays)
+    shape = broadcast("broadcast_arrays", *(x.shape for x in tensors))
+    return [broadcast_to(x, shape) for x in tensors]
+
+
+def concat(arrays: Sequence[Any], /, *, axis: int | None = 0) -> Tensor:
+    if len(arrays) == 0:
+        raise ValueError("concat: give at least one tensor")
+    parts = promoted(*arrays)
+    if axis is None:
+        parts, axis = [part.flatten() for part in parts], 0
+    axis = as_axis("concat", axis, parts[0].ndim)
+    return parts[0].copy() if len(parts) == 1 else apply(CONCAT, axis, *parts)
+
+
+def stack(arrays: Sequence[Any], /, *, axis: int = 0) -> Tensor:
+    parts = as_tensors(*arrays)
+    if len(shapes := {part.shape for part in parts}) != 1:
+        raise ValueError(f"stack: needs tensors of one shape, got {sorted(shapes)}")
+    return concat([expand_dims(part, axis) for part in parts], axis=axis)
+
+
+def flip(x: Any, /, *, axis: int | Sequence[int] | None = None) -> Tensor:
+    x = as_tensor(x)
+    axes = as_axes("flip", axis, x.ndim)
+    return x[tuple(slice(None, None, -1 if a in axes else 1) for a in range(x.ndim))]
+
+
+def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tensor:
+    """As `numpy.pad`, with the modes "constant", "edge", "reflect", "symmetric" and "wrap"."""
+    x, widths = as_tensor(x), np.asarray(pad_width)
+    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
+        raise ValueError(f"pad: unknown mode {mode!r}")
+    if not x.ndim:
+        return x.copy()
+    if (
+        widths.dtype.kind not in "iu"
+        or (widths < 0).any()
+        or broadcast("pad", widths.shape, (x.ndim, 2)) != (x.ndim, 2)
+    ):
+        raise ValueError(f"pad: {pad_width!r} is not a (before, after) pair of counts for each axis of shape {x.shape}")
+    pairs: list[list[int]] = np.broadcast_to(widths, (x.ndim, 2)).tolist()
+    if not widths.any():
+        return x.copy()
+    if mode != "constant":
+        for axis, pair in enumerate(pairs):
+            if any(pair):
+                x = xp.take(x, np.pad(np.arange(x.shape[axis], dtype=np.int32), pair, mode), axis=axis)  # type: ignore[call-overload]
+        return x
+    if not isinstance(constant_values, int | float | complex | np.generic):
+        inside = pad(xp.ones_like(x, dtype=bool), pairs)
+        return xp.where(inside, pad(x, pairs), xp.asarray(constant_values, dtype=x.dtype, device=x.device))
+    shape = tuple(size + sum(pair) for size, pair in zip(x.shape, pairs, strict=True))
+    return apply(PAD, Pad(tuple(pair[0] for pair in pairs), (1,) * x.ndim, shape, encode(constant_values, x.dtype)), x)

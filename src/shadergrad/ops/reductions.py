@@ -1,0 +1,114 @@
+"""Sums, extremes and statistics over axes."""
+
+import builtins
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from shadergrad.core import dtypes
+from shadergrad.core.engine import apply
+from shadergrad.core.namespace import xp
+from shadergrad.core.spec import as_axes, as_axis
+from shadergrad.core.tensor import Tensor
+from shadergrad.ops.scalar_calls import cast
+from shadergrad.ops.transfer import as_tensor
+from shadergrad.primitives.reductions import ARG_REDUCE, REDUCE, ArgReduce, Reduce, dropped_shape, kept_shape
+
+_Axes = int | Sequence[int] | None
+
+
+def _reduce(operation: str, scalar: Any, x: Tensor, axis: _Axes, keepdims: bool, of_nothing: Any = None) -> Tensor:
+    axes = tuple(sorted(as_axes(operation, axis, x.ndim)))
+    shape = (kept_shape if keepdims else dropped_shape)(x.shape, axes)
+    if x.dtype.kind == "c" and scalar in ("maximum", "minimum"):
+        raise TypeError(f"{operation}: not defined for {x.dtype}")
+    if builtins.any(x.shape[a] == 0 for a in axes):
+        if of_nothing is None:
+            raise ValueError(f"{operation}: shape {x.shape} is empty along the reduced axes")
+        return xp.full(shape, of_nothing, dtype=x.dtype, device=x.device)
+    return (apply(REDUCE, Reduce(scalar, axes), x) if axes else x).reshape(shape)
+
+
+def _accumulating(x: Any, dtype: Any) -> Tensor:
+    x = as_tensor(x)
+    return cast(x, dtypes.accumulator(x.dtype) if dtype is None else dtypes.as_dtype(dtype))
+
+
+def sum(x: Any, /, *, axis: _Axes = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
+    return _reduce("sum", "add", _accumulating(x, dtype), axis, keepdims, 0)
+
+
+def prod(x: Any, /, *, axis: _Axes = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
+    return _reduce("prod", "multiply", _accumulating(x, dtype), axis, keepdims, 1)
+
+
+def max(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
+    return _reduce("max", "maximum", as_tensor(x), axis, keepdims)
+
+
+def min(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
+    return _reduce("min", "minimum", as_tensor(x), axis, keepdims)
+
+
+def any(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
+    return _reduce("any", "maximum", cast(as_tensor(x), dtypes.bool_), axis, keepdims, False)
+
+
+def all(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
+    return _reduce("all", "minimum", cast(as_tensor(x), dtypes.bool_), axis, keepdims, True)
+
+
+def _count(operation: str, x: Tensor, axis: _Axes) -> int:
+    return math.prod(x.shape[a] for a in as_axes(operation, axis, x.ndim))
+
+
+def _widened(x: Tensor) -> Tensor:
+    """Statistics of float16 values are taken in float32, where their sums don't overflow."""
+    return cast(x, dtypes.promote(x.dtype, dtypes.float32))
+
+
+def mean(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
+    x = as_tensor(x)
+    count = _count("mean", x, axis)
+    return cast(sum(_widened(x), axis=axis, keepdims=keepdims) / count, dtypes.inexact(x.dtype))
+
+
+def _variance(operation: str, x: Tensor, axis: _Axes, correction: float, keepdims: bool) -> Tensor:
+    if x.dtype.kind == "c":
+        raise TypeError(f"{operation}: not defined for {x.dtype}")
+    count, wide = _count(operation, x, axis), _widened(x)
+    centred = wide - mean(wide, axis=axis, keepdims=True)
+    return sum(centred * centred, axis=axis, keepdims=keepdims) / builtins.max(count - correction, 0)
+
+
+def var(x: Any, /, *, axis: _Axes = None, correction: float = 0.0, keepdims: bool = False) -> Tensor:
+    x = as_tensor(x)
+    return cast(_variance("var", x, axis, correction, keepdims), dtypes.inexact(x.dtype))
+
+
+def std(x: Any, /, *, axis: _Axes = None, correction: float = 0.0, keepdims: bool = False) -> Tensor:
+    x = as_tensor(x)
+    return cast(xp.sqrt(_variance("std", x, axis, correction, keepdims)), dtypes.inexact(x.dtype))
+
+
+def _arg_reduce(name: Any, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
+    if axis is None:
+        index = _arg_reduce(name, x.flatten(), 0, False)
+        return index.reshape((1,) * x.ndim) if keepdims else index
+    axis = as_axis(name, axis, x.ndim)
+    if x.shape[axis] == 0:
+        raise ValueError(f"{name}: shape {x.shape} is empty along axis {axis}")
+    if x.dtype.kind == "c":
+        raise TypeError(f"{name}: not defined for {x.dtype}")
+    index = apply(ARG_REDUCE, ArgReduce(name, axis), x)
+    return index.reshape(kept_shape(x.shape, (axis,))) if keepdims else index
+
+
+def argmax(x: Any, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """The index of the first maximum, or of the first NaN."""
+    return _arg_reduce("argmax", as_tensor(x), axis, keepdims)
+
+
+def argmin(x: Any, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """The index of the first minimum, or of the first NaN."""
+    return _arg_reduce("argmin", as_tensor(x), axis, keepdims)

@@ -1,0 +1,91 @@
+"""Calling a row of the scalar table on tensors, arrays and Python numbers."""
+
+from collections.abc import Sequence
+from functools import cache, reduce
+from typing import Any, NamedTuple
+
+from shadergrad.core import dtypes
+from shadergrad.core.dtypes import DType
+from shadergrad.core.engine import apply
+from shadergrad.core.late_float import LateFloat
+from shadergrad.core.tensor import Tensor
+from shadergrad.ops.transfer import as_tensor, default_device
+from shadergrad.primitives.elementwise import MAP, Formula, Term
+from shadergrad.primitives.scalars import SCALARS
+
+_NUMBER_TYPES: dict[type, type] = {bool: bool, int: int, float: float, complex: complex, LateFloat: float}
+
+
+def common_dtype(kinds: Sequence[DType | type]) -> DType:
+    """The type that tensors of these types and Python numbers of these classes are computed in."""
+    strong = [kind for kind in kinds if not isinstance(kind, type)]
+    dtype = reduce(dtypes.promote, strong, dtypes.bool_)
+    return reduce(dtypes.promote_with_number, (_NUMBER_TYPES[kind] for kind in kinds if isinstance(kind, type)), dtype)
+
+
+def cast(x: Tensor, dtype: DType) -> Tensor:
+    if x.dtype == dtype:
+        return x
+    return apply(MAP, Formula((Term("input", x.dtype, (0,)), Term("cast", dtype, (0,)))), x)
+
+
+class _Signature(NamedTuple):
+    operand_dtypes: tuple[DType, ...]
+    formula: Formula
+    is_direct: bool  # all operands are tensors that need no cast
+
+
+@cache
+def _signature(name: str, *kinds: Any) -> _Signature:
+    scalar = SCALARS[name]
+    conditions = 1 if name == "where" else 0
+    dtype = common_dtype(kinds[conditions:])
+    if dtype.kind not in scalar.takes:
+        raise TypeError(f"{name}: not defined for {dtype}")
+    if scalar.gives == "float":
+        dtype = dtypes.inexact(dtype)
+    operand_dtypes = (dtypes.bool_,) * conditions + (dtype,) * (len(kinds) - conditions)
+    terms: list[Term] = []
+    for kind, operand_dtype in zip(kinds, operand_dtypes, strict=True):
+        op = "constant" if isinstance(kind, type) and kind is not LateFloat else "input"
+        terms.append(Term(op, operand_dtype, (sum(term.op == op for term in terms),)))
+    terms.append(Term(name, dtypes.bool_ if scalar.gives == "bool" else dtype, tuple(range(len(kinds)))))
+    is_direct = all(kind is wanted for kind, wanted in zip(kinds, operand_dtypes, strict=True))
+    return _Signature(operand_dtypes, Formula(tuple(terms)), is_direct)
+
+
+def call_scalar(name: str, *operands: Any) -> Tensor:
+    kinds: list[Any] = []
+    for x in operands:
+        kind = type(x)
+        if kind is Tensor:
+            kinds.append(x._value.spec.dtype)
+        elif kind in _NUMBER_TYPES:
+            kinds.append(kind)
+        else:
+            return call_scalar(name, *_without_foreign(operands))
+    operand_dtypes, formula, is_direct = _signature(name, *kinds)
+    if is_direct:
+        return apply(MAP, formula, *operands)
+    inputs, constants = [], []
+    for x, dtype in zip(operands, operand_dtypes, strict=True):
+        if type(x) is Tensor:
+            inputs.append(cast(x, dtype))
+        elif type(x) is LateFloat:
+            inputs.append(x.tensor(dtype))
+        else:
+            constants.append(dtypes.encode(x, dtype))
+    return apply(MAP, Formula(formula.terms, tuple(constants)), *inputs, device=None if inputs else default_device())
+
+
+def _without_foreign(operands: Sequence[Any]) -> list[Any]:
+    like = next((x for x in operands if isinstance(x, Tensor)), None)
+
+    def converted(x: Any) -> Any:
+        if type(x) in _NUMBER_TYPES:
+            return x
+        if isinstance(x, float | int):  # subclasses, NumPy's float64 among them, count as Python numbers
+            return float(x) if isinstance(x, float) else int(x)
+        return Tensor(as_tensor(x, like)._value) if type(x) is not Tensor else x
+
+    return [converted(x) for x in operands]

@@ -1,0 +1,140 @@
+"""Getting data in and out, and from one device to another."""
+
+from typing import Any
+
+import numpy as np
+
+from shadergrad.core.device import Device
+from shadergrad.core.discovery import as_device
+from shadergrad.core.dtypes import DType, HostArray, as_dtype, complex64, complex128, float32, float64, int32
+from shadergrad.core.errors import TracingError
+from shadergrad.core.graph import Graph
+from shadergrad.core.late_float import LateFloat
+from shadergrad.core.lowering import check_fits
+from shadergrad.core.namespace import xp
+from shadergrad.core.options import current_options
+from shadergrad.core.plan import make_plan
+from shadergrad.core.spec import spec_of
+from shadergrad.core.storage import Array, Storage
+from shadergrad.core.tensor import Tensor
+from shadergrad.core.tracing import current_tapes, current_trace, recording
+
+_NARROWED = {float64: float32, complex128: complex64}
+
+
+def host_array(data: Any, dtype: DType | None = None, copy: bool = True) -> HostArray:
+    """`data` in a supported type. Without `copy`, it may share the caller's memory."""
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        raise ValueError("asarray: a masked array's hidden values would be read; call its filled() first")
+    if dtype is None:
+        typed = not isinstance(data, bool | int | float | complex | list | tuple | range) or isinstance(
+            data, np.generic
+        )
+        natural = np.asarray(data)
+        if natural.dtype.kind not in "biufc":
+            raise TypeError(f"asarray: can't make a tensor of {type(data).__name__} with elements of {natural.dtype}")
+        dtype = as_dtype(natural.dtype)
+        if not typed and dtype.kind in "iu" and _holds_python_ints(data):
+            dtype = int32  # NumPy raises OverflowError below for an integer that doesn't fit
+        else:
+            data, dtype = natural, _NARROWED.get(dtype, dtype)
+    with np.errstate(all="ignore"):
+        return np.array(data, dtype, copy=copy or None, order="C")
+
+
+def _holds_python_ints(data: Any) -> bool:
+    while isinstance(data, list | tuple | range) and len(data):
+        data = data[0]
+    return isinstance(data, int)
+
+
+def from_host(array: HostArray, device: Device) -> Tensor:
+    """A tensor that takes over `array`, which nobody may write to afterwards."""
+    return Tensor(Array(spec_of(array.shape, array.dtype), device, Storage(array)))
+
+
+def default_device(device: Any = None) -> Device:
+    trace = current_trace()
+    return trace.device if trace and device is None else as_device(device)
+
+
+def _holds_tensors(data: Any) -> bool:
+    if not isinstance(data, list | tuple):
+        return isinstance(data, Tensor | LateFloat)
+    return not set(map(type, data)) <= {int, float, bool} and any(map(_holds_tensors, data))
+
+
+def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: bool | None = None) -> Tensor:
+    """A tensor with `obj`'s values. They stay on the host until a kernel needs them."""
+    dtype = None if dtype is None else as_dtype(dtype)
+    if isinstance(obj, LateFloat):
+        return obj.tensor(dtype or float32)
+    if isinstance(obj, Tensor):
+        result = obj if dtype is None or dtype == obj.dtype else obj.astype(dtype)
+        if device is not None and as_device(device) is not obj.device:
+            result = _move(result, as_device(device))
+        if copy is False and result is not obj:
+            raise ValueError("asarray: a new type or device needs a copy, so copy=False is impossible")
+        return result if copy is False else result.copy()
+    if copy is False:
+        raise ValueError("asarray: a tensor never shares memory with a foreign array, so copy=False is impossible")
+    if _holds_tensors(obj):
+        if device is None:
+            device = next((item.device for item in obj if isinstance(item, Tensor)), None)
+        return xp.stack([asarray(item, dtype=dtype, device=device) for item in obj])
+    return from_host(host_array(obj, dtype), default_device(device))
+
+
+def as_tensor(x: Any, like: Tensor | None = None) -> Tensor:
+    """An operand as a tensor. Foreign data joins `like`'s device, and keeps double precision if `like` has it."""
+    if isinstance(x, Tensor):
+        return x
+    if like is None:
+        return asarray(x)
+    precise = like.dtype in _NARROWED and not _holds_tensors(x) and np.asarray(x).dtype in _NARROWED
+    return asarray(x, dtype=np.asarray(x).dtype if precise else None, device=like.device)
+
+
+def as_tensors(*operands: Any) -> list[Tensor]:
+    like = next((x for x in operands if isinstance(x, Tensor)), None)
+    return [as_tensor(x, like) for x in operands]
+
+
+def concrete(x: Tensor) -> Array:
+    """The value of `x`. Inside a trace, only one that doesn't depend on the arguments has a value."""
+    value = x._value
+    if isinstance(value, Array):
+        return value
+    if value.array is not None:
+        return value.array
+    if not value.is_constant:
+        raise TracingError(
+            f"can't read a traced tensor ({value.spec}): jit records a function once and replays it, so values that "
+            "depend on its arguments don't exist yet. Use `where` in place of `if`, or read the result outside jit."
+        )
+    with recording(None):
+        (storage,) = make_plan(Graph([], [value]), value.device, current_options()).run([])
+    return Array(value.spec, value.device, storage)
+
+
+def _move(x: Tensor, device: Device) -> Tensor:
+    if any(x._value in tape.watched for tape in current_tapes()):
+        raise ValueError(f"to_device: gradients don't cross from {x.device} to {device}; move the tensor outside grad")
+    array = concrete(x)
+    return from_host(array.storage.on_host(array.spec, array.device), device)
+
+
+def to_device(x: Tensor, device: Any) -> Tensor:
+    device = as_device(device)
+    if device is not x.device:
+        x = _move(x, device)
+    elif current_trace() or any(x._value in tape.watched for tape in current_tapes()):
+        return x.copy()
+    array, runtime = concrete(x), device._runtime
+    storage = Storage(array.storage.host, array.storage.lease, pinned=True)
+    target = device._target(current_options())
+    if runtime is not None and x.dtype in target.limits.dtypes and not current_trace():
+        check_fits("to_device", array.spec, target)
+        with runtime.backend.active:
+            storage.on_device(array.spec, device, runtime.backend.memory_kind(target.limits, x.dtype))
+    return Tensor(Array(array.spec, device, storage))

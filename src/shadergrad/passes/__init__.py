@@ -1,0 +1,10 @@
+"""Graph passes. `jit` runs them in this order, and so does an eager operation that has a decomposition."""
+
+from shadergrad.core.rewriting import PASSES
+from shadergrad.passes.fold_scales import fold_scales
+from shadergrad.passes.fuse import fuse
+from shadergrad.passes.inline import inline
+from shadergrad.passes.layout import choose_layout
+from shadergrad.passes.simplify import simplify
+
+PASSES.extend([inline, simplify, fold_scales, choose_layout, simplify, fuse])

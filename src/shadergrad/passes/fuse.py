@@ -1,0 +1,141 @@
+"""Fuse maps into maps, then each map into the convolution, matmul or reduction that feeds it."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from shadergrad.core.backend import Target
+from shadergrad.core.graph import Graph, Node
+from shadergrad.core.lowering import kernel_for
+from shadergrad.core.primitive import RESHAPE, Fused
+from shadergrad.core.rewriting import rewrite
+from shadergrad.primitives.elementwise import FUSED, MAP, Formula, Term
+
+MAX_TERMS = 64  # compile time grows with a shader's length
+
+
+class _FormulaBuilder:
+    def __init__(self, first_inputs: Sequence[Node] = ()) -> None:
+        self.terms: list[Term] = []
+        self.constants: list[bytes] = []
+        self.inputs: list[Node] = list(first_inputs)
+        self.value_of: dict[Node, int] = {}
+
+    def add(self, term: Term) -> int:
+        self.terms.append(term)
+        return len(self.terms) - 1
+
+    def value(self, node: Node, members: set[Node]) -> int:
+        """The term for `node`: computed in place if it is one of `members`, else read from an input."""
+        if node not in self.value_of:
+            if node in members:
+                self.value_of[node] = self._splice(node, members)
+            else:
+                if node not in self.inputs:
+                    self.inputs.append(node)
+                self.value_of[node] = self.add(Term("input", node.spec.dtype, (self.inputs.index(node),)))
+        return self.value_of[node]
+
+    def _splice(self, node: Node, members: set[Node]) -> int:
+        positions: list[int] = []
+        for term in node.attrs.terms:
+            if term.op == "input":
+                positions.append(self.value(node.inputs[term.args[0]], members))
+            elif term.op == "constant":
+                self.constants.append(node.attrs.constants[term.args[0]])
+                positions.append(self.add(term._replace(args=(len(self.constants) - 1,))))
+            else:
+                positions.append(self.add(term._replace(args=tuple(positions[arg] for arg in term.args))))
+        return positions[-1]
+
+    def formula(self, root: Node, members: set[Node]) -> Formula:
+        self.value(root, members)
+        return Formula(tuple(self.terms), tuple(self.constants), root.spec.shape)
+
+
+def _fits(inputs: Sequence[Node], output: Node, target: Target) -> bool:
+    return sum(target.limits.pages(node.spec) for node in (*inputs, output)) <= target.limits.bindings
+
+
+def _is_spread(node: Node) -> bool:
+    """A fill or a broadcast: computing it again for each reader is cheaper than storing it."""
+    return len(node.attrs.terms) == 1
+
+
+def _may_join(node: Node, root: Node, inside: Counter[Node], uses: Counter[Node]) -> bool:
+    if _is_spread(node):
+        return True
+    if node.is_constant and not root.is_constant:
+        return False  # it is folded instead
+    is_recomputed = node.spec.size < root.spec.size and node.spec.size > 1
+    return inside[node] == uses[node] and not is_recomputed
+
+
+def _group(root: Node, maps: dict[Node, int], uses: Counter[Node], target: Target) -> set[Node]:
+    """The maps to compute within `root`'s launch: those that nothing outside the group reads."""
+    members, inside, terms = {root}, Counter(root.inputs), len(root.attrs.terms)
+    refused: set[Node] = set()
+    while candidates := [node for node in inside if node in maps and node not in members and node not in refused]:
+        node = max(candidates, key=maps.__getitem__)  # latest first, so that all its readers are decided
+        inputs = {*inside, *node.inputs} - members - {node}
+        size = terms + len(node.attrs.terms)
+        if _may_join(node, root, inside, uses) and size <= MAX_TERMS and _fits(list(inputs), root, target):
+            members.add(node)
+            inside.update(node.inputs)
+            terms = size
+        else:
+            refused.add(node)
+    return members
+
+
+def _fuse_maps(graph: Graph, target: Target) -> Graph:
+    nodes, uses = graph.nodes(), graph.use_counts()
+    maps = {node: at for at, node in enumerate(nodes) if node.primitive is MAP and kernel_for(node, target)}
+    groups: dict[Node, set[Node]] = {}
+    absorbed: set[Node] = set()
+    for node in reversed(maps):
+        if node not in absorbed:
+            groups[node] = _group(node, maps, uses, target)
+            spreads = {member for member in groups[node] if _is_spread(member) and member is not node}
+            absorbed |= groups[node] - spreads
+            # A spread may be computed in several groups, so what it reads must exist.
+            absorbed -= {child for spread in spreads for child in spread.inputs}
+    rewritten: dict[Node, Node] = {}
+    for node in nodes:
+        if len(groups.get(node, ())) > 1:
+            builder = _FormulaBuilder()
+            formula = builder.formula(node, groups[node])
+            rewritten[node] = Node(node.spec, node.device, MAP, formula, tuple(rewritten[x] for x in builder.inputs))
+        else:
+            rewritten[node] = node.with_inputs(rewritten[x] for x in node.inputs) if node.primitive else node
+    return Graph(graph.inputs, [rewritten[output] for output in graph.outputs])
+
+
+def _fuse_epilogues(graph: Graph, target: Target) -> Graph:
+    uses = graph.use_counts()
+
+    def is_only_reader(original: Node) -> bool:
+        return uses[original] == 1 and (original.primitive is not RESHAPE or uses[original.inputs[0]] == 1)
+
+    def rule(node: Node, original: Node) -> Node | None:
+        if node.primitive is not MAP or not kernel_for(node, target):
+            return None
+        for operand, old in zip(node.inputs, original.inputs, strict=True):
+            head = operand.inputs[0] if operand.primitive is RESHAPE else operand
+            if head.primitive in (None, MAP, FUSED) or head.is_constant != node.is_constant:
+                continue
+            # Equal widths, because how a kernel stores its results depends on their width.
+            same_size = operand.spec.size == node.spec.size and operand.spec.nbytes == node.spec.nbytes
+            if same_size and is_only_reader(old):
+                assert head.primitive is not None
+                builder = _FormulaBuilder([operand])
+                attrs = Fused(head.primitive, head.attrs, len(head.inputs), builder.formula(node, {node}))
+                fused = Node(node.spec, node.device, FUSED, attrs, (*head.inputs, *builder.inputs[1:]))
+                if _fits(fused.inputs, fused, target) and kernel_for(fused, target):
+                    return fused
+        return None
+
+    return rewrite(graph, rule)
+
+
+def fuse(graph: Graph, target: Target) -> Graph:
+    return graph if target.limits.stage == "host" else _fuse_epilogues(_fuse_maps(graph, target), target)

@@ -1,0 +1,21 @@
+"""Replace what the target has no kernel for by its decomposition, so that later passes see the parts."""
+
+from shadergrad.core.backend import Target
+from shadergrad.core.graph import Graph, Node
+from shadergrad.core.lowering import kernel_for
+from shadergrad.core.rewriting import operands, rewrite
+from shadergrad.core.tensor import Tensor
+
+
+def inline(graph: Graph, target: Target) -> Graph:
+    def decomposes(node: Node) -> bool:
+        return bool(node.primitive and node.primitive.decompose and node.spec.size and not kernel_for(node, target))
+
+    def rule(node: Node, _: Node) -> Tensor | None:
+        if node.primitive and node.primitive.decompose and decomposes(node):
+            return node.primitive.decompose(node.attrs, *operands(node))
+        return None
+
+    while any(map(decomposes, graph.nodes())):
+        graph = rewrite(graph, rule)
+    return graph

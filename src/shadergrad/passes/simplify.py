@@ -1,0 +1,36 @@
+"""Merge chains of reshapes and transposes, and compute equal nodes once."""
+
+from collections.abc import Hashable
+
+from shadergrad.core.backend import Target
+from shadergrad.core.graph import Graph, Node
+from shadergrad.core.primitive import RESHAPE
+from shadergrad.core.rewriting import rewrite
+from shadergrad.primitives.movement import TRANSPOSE
+
+
+def _shortened(node: Node) -> Node:
+    if node.primitive is TRANSPOSE:
+        (source,), order = node.inputs, node.attrs
+        if source.primitive is TRANSPOSE:
+            source, order = source.inputs[0], tuple(source.attrs[axis] for axis in order)
+        moved = [axis for axis in order if source.spec.shape[axis] != 1]
+        if moved != sorted(moved):
+            return Node(node.spec, node.device, TRANSPOSE, order, (source,))
+    elif node.primitive is RESHAPE:
+        (source,) = node.inputs
+    else:
+        return node
+    if source.primitive is RESHAPE:
+        (source,) = source.inputs
+    return source if source.spec == node.spec else Node(node.spec, node.device, RESHAPE, node.spec.shape, (source,))
+
+
+def simplify(graph: Graph, target: Target) -> Graph:
+    seen: dict[Hashable, Node] = {}
+
+    def rule(node: Node, _: Node) -> Node:
+        node = _shortened(node)
+        return node if node.primitive is None else seen.setdefault((node.primitive, node.attrs, node.inputs), node)
+
+    return rewrite(graph, rule)

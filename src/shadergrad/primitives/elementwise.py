@@ -1,0 +1,80 @@
+"""The elementwise map: a formula of scalar functions over broadcast inputs."""
+
+from typing import Any, NamedTuple
+
+from shadergrad.core.dtypes import DType, decode
+from shadergrad.core.engine import apply
+from shadergrad.core.namespace import xp
+from shadergrad.core.primitive import Application, Fused, Primitive
+from shadergrad.core.spec import Shape, Spec, broadcast, spec_of
+from shadergrad.core.tensor import Tensor
+from shadergrad.primitives.scalars import SCALARS
+
+
+class Term(NamedTuple):
+    """One value of a formula. `args` index earlier terms, or the inputs or constants for those two ops."""
+
+    op: str  # "input", "constant", "cast" or a scalar's name
+    dtype: DType
+    args: tuple[int, ...]
+
+
+class Formula(NamedTuple):
+    """The last term is the result. Constants stand apart from the terms: a shader gets them as uniforms."""
+
+    terms: tuple[Term, ...]
+    constants: tuple[bytes, ...] = ()
+    shape: Shape = ()  # takes part in broadcasting
+
+    @property
+    def name(self) -> str:
+        return "+".join(term.op for term in self.terms if term.op not in ("input", "constant")) or "copy"
+
+    def constant(self, term: Term) -> Any:
+        return decode(self.constants[term.args[0]], term.dtype)
+
+
+def identity(dtype: DType, shape: Shape = ()) -> Formula:
+    return Formula((Term("input", dtype, (0,)),), (), shape)
+
+
+def sum_to_shape(g: Tensor, shape: Shape) -> Tensor:
+    """The gradient of broadcasting."""
+    extra = g.ndim - len(shape)
+    axes = [axis for axis in range(g.ndim) if g.shape[axis] != 1 and (axis < extra or shape[axis - extra] == 1)]
+    return (g.sum(axes) if axes else g).reshape(shape)
+
+
+def _rule(formula: Formula, *inputs: Spec) -> Spec:
+    shapes = [spec.shape for spec in inputs] + ([formula.shape] if formula.shape else [])
+    return spec_of(broadcast(formula.name, *shapes), formula.terms[-1].dtype)
+
+
+def _gradient(g: Tensor, use: Application, index: int) -> Tensor | None:
+    # Gradients are taken before fusion, so the formula is one function of inputs and constants.
+    formula: Formula = use.attrs
+    last, x = formula.terms[-1], use.inputs[index]
+    if last.op in ("input", "cast"):
+        return sum_to_shape(g, x.shape).astype(x.dtype)
+    terms = [formula.terms[position] for position in last.args]
+    rule = SCALARS[last.op].gradient_for([(term.op, term.args) for term in terms].index(("input", (index,))))
+    if rule is None:
+        return None
+    operands = [use.inputs[term.args[0]] if term.op == "input" else formula.constant(term).item() for term in terms]
+    return sum_to_shape(xp.broadcast_to(rule(g, *operands, use.output), g.shape), x.shape)
+
+
+MAP = Primitive("map", _rule, _gradient)
+
+
+def _fused_rule(fused: Fused, *inputs: Spec) -> Spec:
+    return spec_of(fused.formula.shape, fused.formula.terms[-1].dtype)
+
+
+def _unfuse(fused: Fused, *inputs: Tensor) -> Tensor:
+    head = apply(fused.primitive, fused.attrs, *inputs[: fused.arity])
+    return apply(MAP, fused.formula, head.reshape(fused.formula.shape), *inputs[fused.arity :])
+
+
+# Its formula's `shape` is the output's shape, and the head's result is reshaped to that.
+FUSED = Primitive("fused", _fused_rule, decompose=_unfuse)

@@ -1,0 +1,94 @@
+"""Primitives that move elements without computing on them."""
+
+from typing import NamedTuple
+
+from shadergrad.core.dtypes import int32
+from shadergrad.core.engine import apply
+from shadergrad.core.namespace import xp
+from shadergrad.core.primitive import Application, Primitive
+from shadergrad.core.spec import Shape, Spec, spec_of
+from shadergrad.core.tensor import Tensor
+
+
+def inverse_order(order: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(order.index(axis) for axis in range(len(order)))
+
+
+def _transpose_rule(order: tuple[int, ...], x: Spec) -> Spec:
+    return spec_of((x.shape[axis] for axis in order), x.dtype)
+
+
+TRANSPOSE = Primitive("transpose", _transpose_rule, lambda g, use, _: g.transpose(inverse_order(use.attrs)))
+
+
+class Slice(NamedTuple):
+    """Along each axis, `shape` elements from `starts`, `steps` apart. Steps may be negative."""
+
+    starts: tuple[int, ...]
+    steps: tuple[int, ...]
+    shape: Shape
+
+
+class Pad(NamedTuple):
+    """The opposite of a slice: the input's elements go `steps` apart from `starts`, and `fill` goes elsewhere."""
+
+    starts: tuple[int, ...]
+    steps: tuple[int, ...]  # positive
+    shape: Shape
+    fill: bytes
+
+
+def _slice_gradient(g: Tensor, use: Application, _: int) -> Tensor:
+    starts, steps, shape = use.attrs
+    if min(steps) < 0:
+        g = g[tuple(slice(None, None, -1 if step < 0 else 1) for step in steps)]
+        starts = tuple(min(a, a + step * (n - 1)) for a, step, n in zip(starts, steps, shape, strict=True))
+    return apply(PAD, Pad(starts, tuple(map(abs, steps)), use.inputs[0].shape, bytes(g.dtype.itemsize)), g)
+
+
+def _pad_gradient(g: Tensor, use: Application, _: int) -> Tensor:
+    return apply(SLICE, Slice(use.attrs.starts, use.attrs.steps, use.inputs[0].shape), g)
+
+
+def _given_shape(attrs: Slice | Pad, x: Spec) -> Spec:
+    return spec_of(attrs.shape, x.dtype)
+
+
+SLICE = Primitive("slice", _given_shape, _slice_gradient)
+PAD = Primitive("pad", _given_shape, _pad_gradient)
+
+
+def _concat_rule(axis: int, *parts: Spec) -> Spec:
+    first = parts[0].shape
+    for part in parts:
+        if (
+            len(part.shape) != len(first)
+            or part.shape[:axis] + part.shape[axis + 1 :] != first[:axis] + first[axis + 1 :]
+        ):
+            raise ValueError(f"concat: shapes {first} and {part.shape} differ off axis {axis}")
+    return spec_of((*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :]), parts[0].dtype)
+
+
+def _concat_gradient(g: Tensor, use: Application, index: int) -> Tensor:
+    axis = use.attrs
+    start = sum(part.shape[axis] for part in use.inputs[:index])
+    return g[(slice(None),) * axis + (slice(start, start + use.inputs[index].shape[axis]),)]
+
+
+CONCAT = Primitive("concat", _concat_rule, _concat_gradient)
+
+
+def _take_rule(axis: int, x: Spec, indices: Spec) -> Spec:
+    return spec_of((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), x.dtype)
+
+
+def _take_gradient(g: Tensor, use: Application, _: int) -> Tensor:
+    x, indices = use.inputs
+    return xp.scatter_add(xp.zeros_like(x), indices, g, axis=use.attrs)
+
+
+# Negative indices count from the end. A GPU clamps those out of range.
+TAKE = Primitive("take", _take_rule, _take_gradient)
+
+# 0, 1, ... up to the count in its attributes.
+IOTA = Primitive("iota", lambda count: spec_of((count,), int32))

@@ -1,0 +1,130 @@
+"""The scalar table: each elementwise function's NumPy form, shader form and gradient, in one row."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from shadergrad.core.dtypes import DType
+from shadergrad.core.namespace import xp
+from shadergrad.primitives import special
+
+SCALARS: dict[str, "Scalar"] = {}
+
+
+def shader_kind(dtype: DType) -> str:
+    """How a shader holds a value: b(ool), i(32), u(32), f(32), or l for an int64 in two words."""
+    return "l" if dtype.itemsize == 8 else dtype.kind
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar:
+    """`shader` is one expression over `{x}`, `{y}` and `{z}`, or one for each group of shader kinds; a lone
+    expression serves floats. `{k}` is the kind's letter, which ends the names in shaders/library.
+
+    `gradient` takes the output's gradient, the operands and the output. There is one for each operand.
+    `takes` lists the NumPy kinds accepted. `gives` is "float" where integers are converted first.
+    """
+
+    name: str
+    numpy: Callable[..., Any]
+    shader: str | Mapping[str, str]
+    gradient: Callable[..., Any] | Sequence[Callable[..., Any] | None] | None = None
+    takes: str = "biufc"
+    gives: Literal["same", "float", "bool"] = "float"
+
+    def __post_init__(self) -> None:
+        SCALARS[self.name] = self
+
+    def shader_for(self, dtype: DType) -> str | None:
+        """`None` where operands of this type fall back to the CPU."""
+        table = {"f": self.shader} if isinstance(self.shader, str) else self.shader
+        return next((text for kinds, text in table.items() if shader_kind(dtype) in kinds), None)
+
+    def gradient_for(self, operand: int) -> Callable[..., Any] | None:
+        return self.gradient[operand] if isinstance(self.gradient, Sequence) else self.gradient
+
+
+def _share_of_extreme(g: Any, mine: Any, other: Any, result: Any) -> Any:
+    """The winner takes the gradient, and a tie splits it."""
+    return xp.where(mine == result, xp.where(other == result, g * 0.5, g), 0)
+
+
+_EXTREME_GRADIENTS = (_share_of_extreme, lambda g, x, y, r: _share_of_extreme(g, y, x, r))
+_NUMBERS, _REALS, _INTEGERS = "iufc", "biuf", "biu"
+
+# fmt: off
+# Arithmetic
+Scalar("add", np.add, {"fiu": "{x} + {y}", "l": "add_l({x}, {y})", "b": "{x} || {y}"},
+       (lambda g, x, y, r: g, lambda g, x, y, r: g), gives="same")
+Scalar("subtract", np.subtract, {"fiu": "{x} - {y}", "l": "add_l({x}, negative_l({y}))"},
+       (lambda g, x, y, r: g, lambda g, x, y, r: -g), _NUMBERS, "same")
+Scalar("multiply", np.multiply, {"fiu": "{x} * {y}", "l": "multiply_l({x}, {y})", "b": "{x} && {y}"},
+       (lambda g, x, y, r: g * y, lambda g, x, y, r: g * x), gives="same")
+Scalar("divide", np.divide, "divide_f({x}, {y})", (lambda g, x, y, r: g / y, lambda g, x, y, r: -g * r / y))
+Scalar("floor_divide", np.floor_divide, {"fiu": "floor_divide_{k}({x}, {y})"}, None, "iuf", "same")
+Scalar("remainder", np.remainder, {"fiu": "remainder_{k}({x}, {y})"},
+       (lambda g, x, y, r: g, lambda g, x, y, r: -g * (x // y)), "iuf", "same")
+Scalar("pow", special.power, {"fiu": "pow_{k}({x}, {y})"},
+       (lambda g, x, y, r: xp.where(y == 0, 0, g * y * x ** (y - 1)),
+        lambda g, x, y, r: g * r * xp.log(xp.where((x == 0) & (y >= 0), 1, x))), _NUMBERS, "same")
+Scalar("negative", np.negative, {"f": "negative_f({x})", "i": "-{x}", "u": "0u - {x}", "l": "negative_l({x})"},
+       lambda g, x, y: -g, _NUMBERS, "same")
+Scalar("abs", np.abs, {"fi": "abs({x})", "ub": "{x}", "l": "abs_l({x})"},
+       lambda g, x, y: g * xp.sign(x), _REALS, "same")
+Scalar("sign", np.sign, {"i": "sign({x})", "u": "min({x}, 1u)", "fl": "sign_{k}({x})"}, None, _NUMBERS, "same")
+Scalar("maximum", np.maximum, {"fl": "maximum_{k}({x}, {y})", "iu": "max({x}, {y})", "b": "{x} || {y}"},
+       _EXTREME_GRADIENTS, _REALS, "same")
+Scalar("minimum", np.minimum, {"fl": "minimum_{k}({x}, {y})", "iu": "min({x}, {y})", "b": "{x} && {y}"},
+       _EXTREME_GRADIENTS, _REALS, "same")
+Scalar("where", np.where, {"fiubl": "select({z}, {y}, {x})"},
+       (None, lambda g, c, x, y, r: xp.where(c, g, 0), lambda g, c, x, y, r: xp.where(c, 0, g)), gives="same")
+
+# Rounding
+Scalar("floor", np.floor, {"f": "floor({x})", "iubl": "{x}"}, None, _REALS, "same")
+Scalar("ceil", np.ceil, {"f": "ceil({x})", "iubl": "{x}"}, None, _REALS, "same")
+Scalar("trunc", np.trunc, {"f": "trunc({x})", "iubl": "{x}"}, None, _REALS, "same")
+Scalar("round", np.round, {"f": "round({x})", "iul": "{x}"}, None, _NUMBERS, "same")
+
+# Powers and logarithms
+Scalar("sqrt", np.sqrt, "sqrt({x})", lambda g, x, y: g * 0.5 / y)
+Scalar("exp", np.exp, "exp({x})", lambda g, x, y: g * y)
+Scalar("expm1", np.expm1, "expm1_f({x})", lambda g, x, y: g * (y + 1))
+Scalar("log", np.log, "log_f({x})", lambda g, x, y: g / x)
+Scalar("log1p", np.log1p, "log1p_f({x})", lambda g, x, y: g / (1 + x))
+Scalar("log2", np.log2, "log_f({x}) * 1.44269504", lambda g, x, y: g / (x * math.log(2)))
+Scalar("log10", np.log10, "log_f({x}) * 0.434294482", lambda g, x, y: g / (x * math.log(10)))
+
+# Angles
+Scalar("sin", np.sin, "sin({x})", lambda g, x, y: g * xp.cos(x))
+Scalar("cos", np.cos, "cos({x})", lambda g, x, y: -g * xp.sin(x))
+Scalar("tanh", np.tanh, "tanh_f({x})", lambda g, x, y: g * (1 - y * y))
+
+# Activations
+Scalar("erf", special.erf, "erf_f({x})", lambda g, x, y: g * (2 / math.sqrt(math.pi)) * xp.exp(-x * x), _REALS)
+Scalar("sigmoid", special.sigmoid, "sigmoid_f({x})", lambda g, x, y: g * y * (1 - y), _REALS)
+Scalar("relu", lambda x: np.maximum(x, x.dtype.type(0)),
+       {"f": "relu_f({x})", "i": "max({x}, 0)", "u": "{x}", "l": "maximum_l({x}, vec2u(0u))"},
+       lambda g, x, y: xp.where(y > 0, g, 0), "iuf", "same")
+
+# Comparisons and tests
+Scalar("equal", np.equal, {"iub": "{x} == {y}", "fl": "equal_{k}({x}, {y})"}, gives="bool")
+Scalar("not_equal", np.not_equal, {"iub": "{x} != {y}", "fl": "!equal_{k}({x}, {y})"}, gives="bool")
+Scalar("less", np.less, {"iu": "{x} < {y}", "fl": "less_{k}({x}, {y})", "b": "!{x} && {y}"}, None, _REALS, "bool")
+Scalar("less_equal", np.less_equal,
+       {"iu": "{x} <= {y}", "f": "less_equal_f({x}, {y})", "l": "!less_l({y}, {x})", "b": "!{x} || {y}"},
+       None, _REALS, "bool")
+Scalar("isnan", np.isnan, {"f": "is_nan({x})", "iubl": "false"}, gives="bool")
+Scalar("isinf", np.isinf, {"f": "is_infinite({x})", "iubl": "false"}, gives="bool")
+Scalar("isfinite", np.isfinite, {"f": "is_finite({x})", "iubl": "true"}, gives="bool")
+
+# Bits
+Scalar("bitwise_and", np.bitwise_and, {"iul": "{x} & {y}", "b": "{x} && {y}"}, None, _INTEGERS, "same")
+Scalar("bitwise_or", np.bitwise_or, {"iul": "{x} | {y}", "b": "{x} || {y}"}, None, _INTEGERS, "same")
+Scalar("bitwise_xor", np.bitwise_xor, {"iul": "{x} ^ {y}", "b": "{x} != {y}"}, None, _INTEGERS, "same")
+Scalar("bitwise_invert", np.invert, {"iul": "~{x}", "b": "!{x}"}, None, _INTEGERS, "same")
+Scalar("bitwise_left_shift", np.left_shift, {"iu": "left_shift_{k}({x}, {y})"}, None, "iu", "same")
+Scalar("bitwise_right_shift", np.right_shift, {"iu": "right_shift_{k}({x}, {y})"}, None, "iu", "same")
+# fmt: on

@@ -1,0 +1,34 @@
+"""Scalar functions that NumPy lacks."""
+
+import math
+
+import numpy as np
+
+from shadergrad.core.dtypes import HostArray
+
+_ERF_SERIES = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(11)]
+# Abramowitz and Stegun, formula 7.1.26: absolute error 1.5e-7.
+_ERFC_FIT = [0.0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429]
+_ERFC_SCALE = 0.3275911
+
+
+def erf(x: HostArray) -> HostArray:
+    if x.dtype == np.float64:
+        return np.vectorize(math.erf, otypes=[np.float64])(x)  # type: ignore[no-any-return]
+    wide = x.astype(np.float64)
+    polyval = np.polynomial.polynomial.polyval
+    near = wide * polyval(wide * wide, _ERF_SERIES)
+    far = 1 - polyval(1 / (1 + _ERFC_SCALE * np.abs(wide)), _ERFC_FIT) * np.exp(-wide * wide)
+    return np.where(np.abs(wide) < 1, near, np.copysign(far, wide)).astype(x.dtype)
+
+
+def sigmoid(x: HostArray) -> HostArray:
+    small = np.exp(-np.abs(x))
+    return np.where(x < 0, small, 1) / (1 + small)  # type: ignore[no-any-return]
+
+
+def power(x: HostArray, y: HostArray) -> HostArray:
+    """NumPy's, except that a negative integer exponent truncates as in C: a GPU can't raise an error."""
+    if x.dtype.kind != "i":
+        return np.power(x, y)
+    return np.where(y < 0, np.where(np.abs(x) == 1, np.power(x, y & 1), 0), np.power(x, np.maximum(y, 0)))

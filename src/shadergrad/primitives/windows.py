@@ -1,0 +1,44 @@
+"""The geometry that convolutions and pools share. All of them are 2-D; other ranks are built on that."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from shadergrad.core.spec import Shape
+
+Pair: TypeAlias = tuple[int, int]
+Layout: TypeAlias = Literal["NCHW", "NHWC"]
+
+TO_NHWC = (0, 2, 3, 1)
+TO_NCHW = (0, 3, 1, 2)
+
+
+def as_nchw(shape: Shape, layout: Layout) -> Shape:
+    return shape if layout == "NCHW" else (shape[0], shape[3], shape[1], shape[2])
+
+
+def in_layout(layout: Layout, batch: int, channels: int, height: int, width: int) -> Shape:
+    return (batch, channels, height, width) if layout == "NCHW" else (batch, height, width, channels)
+
+
+class Window(NamedTuple):
+    """A filter sliding from the "input" image to the "output" one, whichever way a primitive computes.
+
+    Output pixel `o` sees input pixel `o * stride - padding + tap * dilation`, or nothing outside the image.
+    """
+
+    input_size: Pair
+    output_size: Pair
+    filter_size: Pair
+    stride: Pair
+    padding: Pair  # before; the padding after follows from the sizes
+    dilation: Pair
+    layout: Layout
+    groups: int = 1
+
+    @property
+    def taps(self) -> int:
+        return self.filter_size[0] * self.filter_size[1]
+
+    def reach(self, axis: int) -> int:
+        """How many padded input pixels the output sees along an axis."""
+        last_tap = (self.filter_size[axis] - 1) * self.dilation[axis]
+        return (self.output_size[axis] - 1) * self.stride[axis] + last_tap + 1

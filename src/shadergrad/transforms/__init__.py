@@ -1,0 +1,1 @@
+"""Functions of functions: `jit` and the gradients."""

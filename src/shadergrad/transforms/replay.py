@@ -1,0 +1,116 @@
+"""One trace of a `jit` function: recorded once, then replayed on new arguments."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from shadergrad.core.device import Device
+from shadergrad.core.graph import Graph, Node
+from shadergrad.core.late_float import LateFloat, evaluate
+from shadergrad.core.options import current_options, options
+from shadergrad.core.plan import make_plan
+from shadergrad.core.rewriting import rewrite
+from shadergrad.core.spec import Spec
+from shadergrad.core.storage import Array, Storage, check_indices
+from shadergrad.core.tensor import Tensor
+from shadergrad.core.tracing import Trace, recording
+from shadergrad.transforms import trees
+
+
+class Static:
+    """An argument that selects a trace. 1 and True are equal, but select different ones."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Static) and type(other.value) is type(self.value) and other.value == self.value
+
+
+def _substitute(graph: Graph, replacements: dict[Node, Node]) -> Graph:
+    def rule(node: Node, _: Node) -> Node:
+        return node.with_inputs(replacements.get(child, child) for child in node.inputs)
+
+    rewritten = rewrite(graph, rule) if replacements else graph
+    return Graph(graph.inputs, [replacements.get(output, output) for output in rewritten.outputs])
+
+
+class Replay:
+    """`signature` has, for each leaf of the arguments, a `Spec`, the class `float`, or a `Static`."""
+
+    def __init__(
+        self, function: Callable[..., Any], structure: trees.Structure, signature: Sequence[Any], device: Device
+    ) -> None:
+        self.device = device
+        trace = Trace(device)
+        arguments = [trace.new_input(item) for item in signature if isinstance(item, Spec)]
+        tensors = [Tensor(node) for node in arguments]
+        leaves = self._stand_ins(signature, tensors, trace)
+        try:
+            with options(device=device), recording(trace):
+                args, kwargs = trees.unflatten(structure, leaves)
+                results, self._structure = trees.flatten(function(*args, **kwargs))
+                outputs = [trace.node_of(item) for item in results if isinstance(item, Tensor)]
+        finally:
+            # Tensors that the function assigned to. Each replay reads them and assigns to them again.
+            state = [(x, node, x._value) for x, node in trace.captured.values() if x._value is not node.array]
+            for tensor, node, _ in state:
+                assert node.array is not None
+                tensor._value = node.array
+        self._results = [Tensor if isinstance(item, Tensor) else item for item in results]
+        self._assigned = [index for index, tensor in enumerate(tensors) if tensor._value is not arguments[index]]
+        self._state = [tensor for tensor, _, _ in state]
+        state_inputs = {node: trace.new_input(node.spec) for _, node, _ in state}
+        outputs += [trace.node_of(tensors[index]) for index in self._assigned]
+        outputs += [value for _, _, value in state if isinstance(value, Node)]
+        graph = Graph([*arguments, *state_inputs.values(), *trace.host_inputs.values()], outputs)
+        self._output_specs = [node.spec for node in outputs]
+        self._host_inputs: list[Any] = list(trace.host_inputs)
+        self._checks = {(arguments.index(x), name, size) for x, name, size in trace.index_checks if x in arguments}
+        self._captured = [(x, node.array) for x, node in trace.captured.values() if node not in state_inputs]
+        self._assignments_seen = -1
+        trace.captured.clear()
+        with recording(None):
+            self.plan = make_plan(_substitute(graph, state_inputs), device, current_options())
+
+    @staticmethod
+    def _stand_ins(signature: Sequence[Any], tensors: list[Tensor], trace: Trace) -> list[Any]:
+        remaining = iter(tensors)
+        floats = (LateFloat(index, trace) for index in range(len(signature)))
+        return [
+            next(remaining) if isinstance(item, Spec) else next(floats) if item is float else item.value
+            for item in signature
+        ]
+
+    def is_current(self) -> bool:
+        """False once someone has assigned to a tensor that the function captured."""
+        assignments = Tensor._assignments
+        if self._assignments_seen != assignments:
+            if any(tensor._value is not array for tensor, array in self._captured):
+                return False
+            self._assignments_seen = assignments
+        return True
+
+    def run(self, tensors: list[Tensor], floats: Sequence[float]) -> Any:
+        inputs = [tensor._value.storage for tensor in tensors + self._state]
+        for index, operation, length in self._checks:
+            check_indices(operation, inputs[index], length)
+        if self._host_inputs:
+            with np.errstate(all="ignore"):
+                inputs += [Storage(np.array(evaluate(formula, floats), dtype)) for formula, dtype in self._host_inputs]
+        storages = self.plan.run(inputs)
+        device = self.device
+        outputs = (Tensor(Array(spec, device, data)) for spec, data in zip(self._output_specs, storages, strict=True))
+        results = [
+            next(outputs) if item is Tensor else evaluate(item.expression, floats) if type(item) is LateFloat else item
+            for item in self._results
+        ]
+        for tensor, value in zip([tensors[index] for index in self._assigned] + self._state, outputs, strict=True):
+            tensor._assign(value)
+        return trees.unflatten(self._structure, results)
