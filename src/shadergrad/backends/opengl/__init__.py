@@ -1,0 +1,18 @@
+"""The OpenGL backend, on moderngl: fragment shaders over textures (3.3), or compute shaders over buffers (4.3)."""
+
+from functools import partial
+
+from shadergrad.core.backend import Adapter
+from shadergrad.core.errors import BackendError
+from shadergrad.shaders import kernels
+
+
+def discover() -> list[Adapter]:
+    try:
+        from shadergrad.backends.opengl.backend import OpenGLBackend
+        from shadergrad.backends.opengl.context import open_contexts
+    except ImportError as error:
+        raise BackendError(f"opengl: moderngl doesn't load ({error}). Run `pip install moderngl`.") from error
+    contexts = sorted(open_contexts(), key=lambda context: context.is_software)
+    kernels.register_all()
+    return [Adapter(context.renderer, context.is_software, partial(OpenGLBackend, context)) for context in contexts]

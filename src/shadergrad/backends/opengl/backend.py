@@ -1,0 +1,169 @@
+"""An OpenGL device. A launch is a dispatch in the compute stage, and one triangle in the fragment stage."""
+
+import ctypes
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from shadergrad.backends.opengl import native
+from shadergrad.backends.opengl.compiler import Compiler, Program
+from shadergrad.backends.opengl.context import Context
+from shadergrad.backends.opengl.memory import Buffers, Texture, texture_format
+from shadergrad.core.backend import Backend, Launch, Limits, Memory
+from shadergrad.core.dtypes import DType, HostArray
+from shadergrad.core.errors import BackendError
+from shadergrad.core.options import Options, current_options
+from shadergrad.core.spec import Spec, ceil_div
+from shadergrad.shaders.glsl import glsl_source
+from shadergrad.shaders.paging import MAX_PAGES, power_of_two_below
+
+_MAX_PLANES = 8  # every OpenGL 3.3 driver has this many colour attachments
+_ATTACHMENTS = (ctypes.c_uint * _MAX_PLANES)(*range(native.COLOR_ATTACHMENT0, native.COLOR_ATTACHMENT0 + _MAX_PLANES))
+
+
+class _Step:
+    __slots__ = ("count", "grid", "inputs", "is_draw", "outputs", "pages", "program", "uniforms", "vectors")
+
+    def __init__(self, launch: Launch, program: Program, slots: Sequence[int]) -> None:
+        shader: Any = launch.program
+        arguments: Any = launch.arguments
+        self.program = program
+        self.is_draw = shader.stage == "fragment"
+        self.vectors = len(arguments.uniforms) // 16
+        self.uniforms = (ctypes.c_int * (4 * self.vectors)).from_buffer_copy(arguments.uniforms)
+        self.count, self.grid = arguments.count, (*arguments.grid, 1)
+        self.inputs, self.outputs = slots[: len(shader.inputs)], slots[len(shader.inputs) :]
+        bindings = zip(slots, (*shader.inputs, shader.output), strict=False)
+        self.pages = list(enumerate((slot, page) for slot, binding in bindings for page in range(binding.pages)))
+
+
+class OpenGLBackend(Backend):
+    def __init__(self, context: Context) -> None:
+        self.active = self.context = context
+        self._gl = gl = context.gl
+        with context:
+            self._texture_size = self._largest_texture(current_options())
+            self._stages = {"fragment": self._fragment_limits()}
+            if context.moderngl.version_code >= 430:
+                self._stages["compute"] = self._compute_limits(current_options())
+            self._compiler = Compiler(context)
+            self._framebuffer = gl.generate(gl.glGenFramebuffers)
+            gl.glBindVertexArray(gl.generate(gl.glGenVertexArrays))
+        self._timer: Any = None
+
+    def _largest_texture(self, options: Options) -> int:
+        info = self.context.moderngl.info
+        size = min(info["GL_MAX_TEXTURE_SIZE"], *info["GL_MAX_VIEWPORT_DIMS"], 16384)
+        return power_of_two_below(max(8, min(size, options.max_texture_size or size)))
+
+    def _fragment_limits(self) -> Limits:
+        texels = self._texture_size**2
+        units = min(self.context.moderngl.info["GL_MAX_TEXTURE_IMAGE_UNITS"], 16)
+        return Limits(
+            "fragment", max_elements=4 * texels, max_bytes=16 * texels, page_bytes=16 * texels, bindings=units
+        )
+
+    def _compute_limits(self, options: Options) -> Limits:
+        if options.portable_limits:
+            page_bytes, bindings, threads, shared_bytes = 1 << 27, 8, 256, 16384
+        else:
+            page_bytes = power_of_two_below(min(self._gl.integer(native.MAX_STORAGE_BLOCK_SIZE), 1 << 30))
+            bindings = min(self._gl.integer(native.MAX_COMPUTE_STORAGE_BLOCKS), 24)
+            threads = self._gl.integer(native.MAX_COMPUTE_INVOCATIONS)
+            shared_bytes = self._gl.integer(native.MAX_COMPUTE_SHARED_SIZE)
+        return Limits(
+            page_bytes=page_bytes, max_bytes=MAX_PAGES * page_bytes, bindings=bindings, threads=threads,
+            shared_bytes=shared_bytes,
+        )  # fmt: skip
+
+    def limits(self, options: Options) -> Limits:
+        if options.gl_stage == "auto":
+            return self._stages.get("compute", self._stages["fragment"])
+        if options.gl_stage not in self._stages:
+            raise BackendError(f"opengl: gl_stage='compute' needs OpenGL 4.3, which {self.context.renderer} lacks")
+        return self._stages[options.gl_stage]
+
+    def memory_kind(self, limits: Limits, dtype: DType) -> Hashable:
+        return texture_format(dtype) if limits.stage == "fragment" else None
+
+    def allocate(self, kind: Hashable, capacity: int) -> Buffers | Texture:
+        if isinstance(kind, str):
+            return Texture(self.context.moderngl, capacity, kind, self._texture_size)
+        return Buffers(self.context.moderngl, capacity, self._stages["compute"].page_bytes)
+
+    def free(self, memory: Memory) -> None:
+        memory.handle.release()
+
+    def _order_transfer(self, memory: Memory) -> None:
+        if memory.kind is None:
+            self._gl.glMemoryBarrier(native.BUFFER_UPDATE_BARRIER)
+
+    def write(self, memory: Memory, array: HostArray) -> None:
+        self._order_transfer(memory)
+        memory.handle.write(array)
+
+    def read(self, memory: Memory, spec: Spec) -> HostArray:
+        result = np.empty(*spec)
+        self._order_transfer(memory)
+        memory.handle.read_into(result)
+        self._check_errors()
+        return result
+
+    def _check_errors(self) -> None:
+        if (error := self.context.moderngl.error) != "GL_NO_ERROR":
+            kind = MemoryError if error == "GL_OUT_OF_MEMORY" else BackendError
+            raise kind(f"opengl: the driver reported {error}, so recent results can't be trusted")
+
+    def compile(self, programs: Sequence[Any], parallel: bool) -> list[Any]:
+        return self._compiler.compile(programs, parallel)
+
+    def source(self, program: Any) -> str:
+        return glsl_source(program)
+
+    def prepare(self, launch: Launch, compiled: Any, slots: Sequence[int]) -> _Step:
+        return _Step(launch, compiled, slots)
+
+    def run(self, steps: Sequence[Any], memories: Sequence[Memory]) -> None:
+        gl = self._gl
+        for step in steps:
+            gl.glUseProgram(step.program.name)
+            if step.is_draw:
+                self._draw(step, memories)
+                continue
+            gl.glUniform4iv(step.program.uniforms, step.vectors, step.uniforms)
+            for binding, (slot, page) in step.pages:
+                gl.glBindBufferBase(native.SHADER_STORAGE_BUFFER, binding, memories[slot].handle.names[page])
+            gl.glDispatchCompute(*step.grid)
+            gl.glMemoryBarrier(native.SHADER_STORAGE_BARRIER)
+
+    def _draw(self, step: _Step, memories: Sequence[Memory]) -> None:
+        gl = self._gl
+        for unit, slot in enumerate(step.inputs):
+            gl.glActiveTexture(native.TEXTURE0 + unit)
+            gl.glBindTexture(native.TEXTURE_2D, memories[slot].handle.name)
+        gl.glBindFramebuffer(native.FRAMEBUFFER, self._framebuffer)
+        self._attach([memories[slot].handle.name for slot in step.outputs])
+        gl.glDrawBuffers(len(step.outputs), _ATTACHMENTS)
+        width = step.uniforms[0] = memories[step.outputs[0]].handle.width
+        gl.glUniform4iv(step.program.uniforms, step.vectors, step.uniforms)
+        gl.glViewport(0, 0, min(width, step.count), ceil_div(step.count, width))
+        gl.glDrawArrays(native.TRIANGLES, 0, 3)
+        if len(step.outputs) > 1:  # an attachment left behind would clip later draws to its size
+            self._attach([0] * len(step.outputs))
+
+    def _attach(self, textures: list[int]) -> None:
+        for attachment, texture in enumerate(textures, native.COLOR_ATTACHMENT0):
+            self._gl.glFramebufferTexture2D(native.FRAMEBUFFER, attachment, native.TEXTURE_2D, texture, 0)
+
+    def measure(self, step: Any, memories: Sequence[Memory]) -> float:
+        if self._timer is None:
+            self._timer = self.context.moderngl.query(time=True)
+        self.synchronize()
+        with self._timer:
+            self.run([step], memories)
+        return float(self._timer.elapsed) / 1e6
+
+    def synchronize(self) -> None:
+        self._gl.glFinish()
+        self._check_errors()

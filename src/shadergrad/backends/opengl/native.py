@@ -1,0 +1,129 @@
+"""Every use of moderngl's private parts, and the raw OpenGL calls that they give access to.
+
+moderngl waits for each link while it holds the GIL, so programs are compiled and launched through ctypes.
+"""
+
+import contextlib
+import ctypes
+from collections.abc import Callable, Iterator
+from ctypes import c_char_p, c_int, c_uint, c_void_p
+from typing import Any
+
+import moderngl
+
+TRIANGLES = 0x0004
+TEXTURE_2D = 0x0DE1
+TEXTURE0 = 0x84C0
+FRAGMENT_SHADER, VERTEX_SHADER, COMPUTE_SHADER = 0x8B30, 0x8B31, 0x91B9
+LINK_STATUS, COMPLETION_STATUS = 0x8B82, 0x91B1
+FRAMEBUFFER, COLOR_ATTACHMENT0 = 0x8D40, 0x8CE0
+SHADER_STORAGE_BUFFER = 0x90D2
+SHADER_STORAGE_BARRIER, BUFFER_UPDATE_BARRIER = 0x2000, 0x0200
+MAX_COMPUTE_STORAGE_BLOCKS, MAX_STORAGE_BLOCK_SIZE = 0x90DB, 0x90DE
+MAX_COMPUTE_INVOCATIONS, MAX_COMPUTE_SHARED_SIZE = 0x90EB, 0x8262
+_EGL_DRAW, _EGL_READ = 0x3059, 0x305A
+
+# The result type, then the argument types.
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "glActiveTexture": (None, c_uint),
+    "glAttachShader": (None, c_uint, c_uint),
+    "glBindBufferBase": (None, c_uint, c_uint, c_uint),
+    "glBindFramebuffer": (None, c_uint, c_uint),
+    "glBindTexture": (None, c_uint, c_uint),
+    "glBindVertexArray": (None, c_uint),
+    "glCompileShader": (None, c_uint),
+    "glCreateProgram": (c_uint,),
+    "glCreateShader": (c_uint, c_uint),
+    "glDeleteProgram": (None, c_uint),
+    "glDeleteShader": (None, c_uint),
+    "glDetachShader": (None, c_uint, c_uint),
+    "glDispatchCompute": (None, c_uint, c_uint, c_uint),
+    "glDrawArrays": (None, c_uint, c_int, c_int),
+    "glDrawBuffers": (None, c_int, c_void_p),
+    "glFinish": (None,),
+    "glFramebufferTexture2D": (None, c_uint, c_uint, c_uint, c_uint, c_int),
+    "glGenFramebuffers": (None, c_int, c_void_p),
+    "glGenVertexArrays": (None, c_int, c_void_p),
+    "glGetInteger64v": (None, c_uint, c_void_p),
+    "glGetProgramInfoLog": (None, c_uint, c_int, c_void_p, c_void_p),
+    "glGetProgramiv": (None, c_uint, c_uint, c_void_p),
+    "glGetShaderInfoLog": (None, c_uint, c_int, c_void_p, c_void_p),
+    "glGetUniformLocation": (c_int, c_uint, c_char_p),
+    "glIsProgram": (ctypes.c_ubyte, c_uint),
+    "glIsShader": (ctypes.c_ubyte, c_uint),
+    "glLinkProgram": (None, c_uint),
+    "glMaxShaderCompilerThreadsARB": (None, c_uint),
+    "glMaxShaderCompilerThreadsKHR": (None, c_uint),
+    "glMemoryBarrier": (None, c_uint),
+    "glShaderSource": (None, c_uint, c_int, c_void_p, c_void_p),
+    "glUniform1i": (None, c_int, c_int),
+    "glUniform4iv": (None, c_int, c_int, c_void_p),
+    "glUseProgram": (None, c_uint),
+    "glViewport": (None, c_int, c_int, c_int, c_int),
+}
+_FUNCTION_TYPE = getattr(ctypes, "WINFUNCTYPE", ctypes.CFUNCTYPE)
+
+
+class Functions:
+    """A context's entry points, loaded on first use. A loader may give an address for any name at all,
+    so callers go by the version and the extension list."""
+
+    def __init__(self, context: Any) -> None:
+        self._load = context.mglo._context.load
+
+    def __getattr__(self, name: str) -> Any:
+        function = _FUNCTION_TYPE(*_SIGNATURES[name])(self._load(name))
+        setattr(self, name, function)
+        return function
+
+    def integer(self, name: int) -> int:
+        value = ctypes.c_int64()
+        self.glGetInteger64v(name, ctypes.byref(value))
+        return value.value
+
+    def program_integer(self, program: int, name: int) -> int:
+        value = c_int()
+        self.glGetProgramiv(program, name, ctypes.byref(value))
+        return value.value
+
+    @staticmethod
+    def generate(generator: Callable[..., None]) -> int:
+        name = c_uint()
+        generator(1, ctypes.byref(name))
+        return name.value
+
+    @staticmethod
+    def info_log(getter: Callable[..., None], name: int) -> str:
+        text = ctypes.create_string_buffer(4096)
+        getter(name, len(text), None, text)
+        return text.value.decode(errors="replace")
+
+
+class EGL:
+    """Remembers the calling thread's own context, which glcontext would leave unbound."""
+
+    def __init__(self) -> None:
+        self._library = ctypes.PyDLL("libEGL.so.1")
+        for name in ("eglGetCurrentContext", "eglGetCurrentDisplay", "eglGetCurrentSurface"):
+            getattr(self._library, name).restype = c_void_p
+        self._library.eglMakeCurrent.argtypes = [c_void_p] * 4
+
+    def current(self) -> tuple[Any, ...] | None:
+        egl = self._library
+        if not (context := egl.eglGetCurrentContext()):
+            return None
+        surfaces = egl.eglGetCurrentSurface(_EGL_DRAW), egl.eglGetCurrentSurface(_EGL_READ)
+        return egl.eglGetCurrentDisplay(), *surfaces, context
+
+    def restore(self, state: tuple[Any, ...]) -> None:
+        self._library.eglMakeCurrent(*state)
+
+
+@contextlib.contextmanager
+def keeping_default_context() -> Iterator[None]:
+    """Creating a context makes it the one that `moderngl.get_context()` gives to the user's own code."""
+    previous = moderngl._store.default_context
+    try:
+        yield
+    finally:
+        moderngl._store.default_context = previous

@@ -1,0 +1,26 @@
+"""The WebGPU backend, on wgpu: Vulkan, Metal or Direct3D 12."""
+
+from functools import partial
+
+from shadergrad.core.backend import Adapter
+from shadergrad.core.errors import BackendError
+from shadergrad.shaders import kernels
+
+_ADVICE = "Install your GPU's Vulkan driver (Debian and Ubuntu: `apt install libvulkan1 mesa-vulkan-drivers`)."
+_TYPE_ORDER = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
+
+
+def discover() -> list[Adapter]:
+    try:
+        from shadergrad.backends.webgpu import native
+        from shadergrad.backends.webgpu.backend import WebGPUBackend
+    except (ImportError, OSError, RuntimeError) as error:
+        raise BackendError(f"webgpu: the wgpu package doesn't load ({error}). Run `pip install wgpu`.") from error
+    found = sorted(native.find_adapters(), key=lambda adapter: _TYPE_ORDER.get(adapter.info["adapter_type"], 2))
+    if not found:
+        raise BackendError(f"webgpu: no adapter was found. {_ADVICE}")
+    kernels.register_all()
+    return [
+        Adapter(adapter.info["device"], adapter.info["adapter_type"] == "CPU", partial(WebGPUBackend, adapter))
+        for adapter in found
+    ]

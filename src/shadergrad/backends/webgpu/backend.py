@@ -1,0 +1,205 @@
+"""A WebGPU device: buffers, batched launches, and read-back."""
+
+import time
+from collections.abc import Hashable, Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import wgpu
+
+from shadergrad.backends.webgpu import native
+from shadergrad.backends.webgpu.compiler import Compiler, Pipeline
+from shadergrad.core.backend import Backend, Launch, Limits, Memory
+from shadergrad.core.dtypes import HostArray
+from shadergrad.core.errors import BackendError
+from shadergrad.core.options import Options, current_options
+from shadergrad.core.spec import Spec, round_up
+from shadergrad.shaders.paging import MAX_PAGES, page_sizes, page_slices, power_of_two_below
+from shadergrad.shaders.wgsl import wgsl_source
+
+_STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
+_STAGING = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
+_TRANSFER_BYTES = 32 << 20  # the most that waits in staging memory
+# After a wait the GPU is idle, so the first batch is short. Each next one is longer, to spend less on submits.
+_FIRST_BATCH, _LONGEST_BATCH = 8, 128
+_MAX_QUEUED_LAUNCHES = 8192  # the driver keeps their resources until someone waits
+
+_PORTABLE_LIMITS = {
+    "max-storage-buffer-binding-size": 128 << 20,
+    "max-buffer-size": 256 << 20,
+    "max-storage-buffers-per-shader-stage": 8,
+    "max-compute-invocations-per-workgroup": 256,
+    "max-compute-workgroup-storage-size": 16384,
+}
+
+
+class _Pages:
+    __slots__ = ("buffers", "handles", "last_batch")
+
+    def __init__(self, buffers: list[Any]) -> None:
+        self.buffers = buffers
+        self.handles = [native.handle(buffer) for buffer in buffers]
+        self.last_batch = -1
+
+
+class _Step:
+    """A launch, with the bind group for the memories that it last ran on."""
+
+    __slots__ = ("bind_group", "bound", "compiled", "grid", "maker", "pages", "pipeline", "serials_of")
+
+    def __init__(self, device: Any, launch: Launch, compiled: Pipeline, slots: Sequence[int]) -> None:
+        shader: Any = launch.program
+        arguments: Any = launch.arguments
+        bindings = zip(slots, (*shader.inputs, shader.output), strict=True)
+        self.pages = [(slot, page) for slot, binding in bindings for page in range(binding.pages)]
+        self.compiled = compiled
+        self.pipeline = native.handle(compiled.pipeline)
+        self.grid = (*arguments.grid, 1)
+        self.maker = native.BindGroupMaker(device, compiled.layout, arguments.uniforms, len(self.pages))
+        self.serials_of = itemgetter(*slots)
+        self.bound: Any = None
+        self.bind_group: Any = None
+
+
+class WebGPUBackend(Backend):
+    def __init__(self, adapter: Any) -> None:
+        super().__init__()
+        portable = current_options().portable_limits
+        features = [] if portable else [name for name in ("timestamp-query",) if name in adapter.features]
+        required = {name: min(most, adapter.limits[name]) for name, most in _PORTABLE_LIMITS.items() if portable}
+        try:
+            self.device = adapter.request_device_sync(required_features=features, required_limits=required)
+        except Exception as error:
+            raise BackendError(f"webgpu: {adapter.info['device']} didn't start: {error}") from error
+        limits = self.device.limits
+        page_bytes = power_of_two_below(
+            min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 1 << 30)
+        )
+        self._limits = Limits(
+            features=frozenset(features),
+            page_bytes=page_bytes,
+            max_bytes=MAX_PAGES * page_bytes,
+            bindings=min(limits["max-storage-buffers-per-shader-stage"], 24),
+            threads=limits["max-compute-invocations-per-workgroup"],
+            shared_bytes=limits["max-compute-workgroup-storage-size"],
+        )
+        self._compiler = Compiler(self.device)
+        self._queue = native.Queue(self.device)
+        self._staging: Any = None
+        self._timer: tuple[Any, Any] | None = None
+        self._batch = 0
+        self._batch_length = _FIRST_BATCH
+        self._encoded = self._queued = self._staged_bytes = 0
+
+    def limits(self, options: Options) -> Limits:
+        return self._limits
+
+    def _create_buffer(self, size: int, usage: int) -> Any:
+        try:
+            return self.device.create_buffer(size=size, usage=usage)
+        except wgpu.GPUError as error:
+            raise MemoryError(f"webgpu: the device is out of memory for {size:,} more bytes") from error
+
+    def allocate(self, kind: Hashable, capacity: int) -> _Pages:
+        return _Pages([self._create_buffer(size, _STORAGE) for size in page_sizes(capacity, self._limits.page_bytes)])
+
+    def free(self, memory: Memory) -> None:
+        # Cached bind groups would keep a dropped buffer alive. Destroying one that an unsent batch uses is fatal.
+        self._send_uses_of(memory.handle)
+        for buffer in memory.handle.buffers:
+            buffer.destroy()
+
+    def _send_uses_of(self, pages: _Pages) -> None:
+        if pages.last_batch == self._batch:
+            self._submit()
+
+    def _submit(self) -> None:
+        self._queue.submit()
+        self._batch += 1
+        self._queued += self._encoded
+        self._encoded = self._staged_bytes = 0
+
+    def write(self, memory: Memory, array: HostArray) -> None:
+        pages: _Pages = memory.handle
+        self._send_uses_of(pages)  # a write overtakes launches that are encoded but not sent
+        for page, offset, data in page_slices(array, self._limits.page_bytes, _TRANSFER_BYTES):
+            if self._staged_bytes + len(data) > _TRANSFER_BYTES:
+                self._submit()
+            pages.last_batch = self._batch
+            self._queue.write(pages.handles[page], offset, np.pad(data, (0, -len(data) % 4)) if len(data) % 4 else data)
+            self._staged_bytes += len(data)
+
+    def read(self, memory: Memory, spec: Spec) -> HostArray:
+        result = np.empty(*spec)
+        for page, offset, data in page_slices(result, self._limits.page_bytes, _TRANSFER_BYTES):
+            self._read_bytes(memory.handle.handles[page], offset, data)
+        return result
+
+    def _read_bytes(self, buffer: Any, offset: int, target: HostArray) -> None:
+        size = round_up(len(target), 4)
+        # Until the read ends, the staging buffer is nobody's: one that an interrupt left mapped is never used again.
+        staging, self._staging = self._staging, None
+        if staging is None or staging.size < size:
+            staging = self._create_buffer(max(1 << 16, 1 << (size - 1).bit_length()), _STAGING)
+        self._queue.copy(buffer, offset, native.handle(staging), size)
+        self._submit()
+        self._queue.read_mapped(native.handle(staging), size, target)
+        self._staging, self._queued, self._batch_length = staging, 0, _FIRST_BATCH
+
+    def compile(self, programs: Sequence[Any], parallel: bool) -> list[Any]:
+        return self._compiler.compile(programs, parallel)
+
+    def source(self, program: Any) -> str:
+        return wgsl_source(program)
+
+    def prepare(self, launch: Launch, compiled: Any, slots: Sequence[int]) -> _Step:
+        return _Step(self.device, launch, compiled, slots)
+
+    def run(self, steps: Sequence[Any], memories: Sequence[Memory]) -> None:
+        serials = [memory.serial for memory in memories]
+        set_pipeline, set_bind_group, dispatch = native.set_pipeline, native.set_bind_group, native.dispatch
+        encoder = None
+        for step in steps:
+            if encoder is None:
+                encoder = self._queue.compute_pass()
+                for memory in memories:
+                    memory.handle.last_batch = self._batch
+            bound = step.serials_of(serials)
+            if bound != step.bound:
+                step.bound = None
+                step.bind_group = step.maker.make([memories[slot].handle.handles[page] for slot, page in step.pages])
+                step.bound = bound
+            set_pipeline(encoder, step.pipeline)
+            set_bind_group(encoder, 0, step.bind_group, 0, native.NULL)
+            dispatch(encoder, *step.grid)
+            self._encoded += 1
+            if self._encoded >= self._batch_length:
+                self._batch_length = min(2 * self._batch_length, _LONGEST_BATCH)
+                self._submit()
+                encoder = None
+        if self._queued > _MAX_QUEUED_LAUNCHES:
+            self.synchronize()
+
+    def measure(self, step: Any, memories: Sequence[Memory]) -> float:
+        self.synchronize()
+        if "timestamp-query" not in self._limits.features:
+            start = time.perf_counter()
+            self.run([step], memories)
+            self.synchronize()
+            return (time.perf_counter() - start) * 1e3
+        if self._timer is None:
+            usage = wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC
+            self._timer = self.device.create_query_set(type="timestamp", count=2), self._create_buffer(16, usage)
+        query_set, buffer = self._timer
+        self._queue.begin_timed_pass(query_set)
+        self.run([step], memories)
+        self._queue.resolve_timestamps(query_set, buffer)
+        stamps = np.empty(2, np.int64)
+        self._read_bytes(native.handle(buffer), 0, stamps.view(np.uint8))
+        return max(0, int(stamps[1] - stamps[0])) * self._queue.nanoseconds_per_tick() / 1e6
+
+    def synchronize(self) -> None:
+        self._submit()
+        self._queue.wait()
+        self._queued, self._batch_length = 0, _FIRST_BATCH

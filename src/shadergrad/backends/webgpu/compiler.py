@@ -1,0 +1,69 @@
+"""Compiling pipelines. wgpu releases the GIL while the driver works, so threads compile side by side."""
+
+import os
+import re
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import wgpu
+
+from shadergrad.backends.webgpu import native
+from shadergrad.shaders.program import Shader, compile_error
+from shadergrad.shaders.wgsl import wgsl_source
+
+# Tests set this to run the kernels that claim to stay in range with the driver's checks on.
+TRUST_KERNELS = True
+
+
+class Pipeline(NamedTuple):
+    pipeline: Any
+    layout: Any
+
+
+class Compiler:
+    def __init__(self, device: Any) -> None:
+        self._device = device
+        self._layouts: dict[tuple[int, int], tuple[Any, Any]] = {}
+
+    def _layout(self, read: int, written: int) -> tuple[Any, Any]:
+        if (read, written) not in self._layouts:
+            kinds = ["uniform"] + ["read-only-storage"] * read + ["storage"] * written
+            entries = [
+                {"binding": binding, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": kind}}
+                for binding, kind in enumerate(kinds)
+            ]
+            group = self._device.create_bind_group_layout(entries=entries)
+            self._layouts[read, written] = group, self._device.create_pipeline_layout(bind_group_layouts=[group])
+        return self._layouts[read, written]
+
+    def _compile(self, shader: Shader, source: str) -> Pipeline | Exception:
+        try:
+            group, layout = self._layout(sum(binding.pages for binding in shader.inputs), shader.output.pages)
+            if shader.trusted and TRUST_KERNELS:
+                module = native.trusted_shader_module(self._device, source)
+            else:
+                module = self._device.create_shader_module(code=source)
+            stage = {"module": module, "entry_point": "main"}
+            return Pipeline(self._device.create_compute_pipeline(layout=layout, compute=stage), group)
+        except Exception as error:
+            location = re.search(r":(\d+):\d+", str(error))
+            return compile_error(shader, source, str(error), int(location[1]) if location else None)
+
+    def compile(self, shaders: Sequence[Shader], parallel: bool) -> list[Any]:
+        sources = [wgsl_source(shader) for shader in shaders]
+        results: list[Any] = [None] * len(shaders)
+        # Longest first, so that no thread starts a slow one when the others are done.
+        waiting = iter(sorted(range(len(shaders)), key=lambda index: -len(sources[index])))
+
+        def work() -> None:
+            for index in waiting:
+                results[index] = self._compile(shaders[index], sources[index])
+
+        helpers = [threading.Thread(target=work) for _ in range(min(len(shaders), os.cpu_count() or 1) - 1) if parallel]
+        for helper in helpers:
+            helper.start()
+        work()
+        for helper in helpers:
+            helper.join()
+        return results

@@ -1,0 +1,108 @@
+"""Putting a shader together, in the common dialect: library, accessors, formula, the kernel, its entry."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from shadergrad.core.dtypes import DType
+from shadergrad.shaders import formulas, template, types
+from shadergrad.shaders.program import Binding, Shader
+
+_HERE = Path(__file__).parent
+_FUNCTION = re.compile(r"^fn (\w+)\((?:[^\n]*\}$|.*?^\}$)", re.MULTILINE | re.DOTALL)
+_CALL = re.compile(r"\b(\w+)\(")
+_HELPERS = {
+    name: getattr(types, name) for name in ("scalar_type", "quad_type", "has_quads", "scalar_call", "constant_value")
+}
+
+
+class Buffer(NamedTuple):
+    name: str
+    dtype: DType
+    pages: int
+    element: str  # the type of the array's items
+    per_page: int
+
+
+class Assembled(NamedTuple):
+    """The code defines `block` or `work`. A dialect adds the declarations before it, and `main` after it."""
+
+    code: str
+    read: list[Buffer]
+    written: list[Buffer]
+
+
+@cache
+def _library() -> dict[str, str]:
+    text = "\n".join(template.read(path) for path in sorted((_HERE / "library").glob("*.wgsl")))
+    return {match[1]: match[0] for match in _FUNCTION.finditer(text)}
+
+
+def _library_for(code: str) -> str:
+    """The library functions that `code` needs, each after those it calls."""
+    library, needed = _library(), dict[str, str]()
+
+    def visit(text: str, caller: str) -> None:
+        for name in dict.fromkeys(_CALL.findall(text)):
+            if name in library and name not in needed and name != caller:
+                visit(library[name], name)
+                needed[name] = library[name]
+
+    visit(code, "")
+    return "".join(f"{text}\n" for text in needed.values())
+
+
+def _buffer(binding: Binding, by_quads: bool, page_bytes: int) -> Buffer:
+    dtype = binding.dtype
+    if dtype.itemsize < 4:
+        element, lanes = "u32" if dtype.itemsize == 1 else "vec2u", 4
+    elif by_quads and types.has_quads(dtype):
+        element, lanes = types.quad_type(dtype), 4
+    else:
+        element, lanes = types.scalar_type(dtype), 1
+    return Buffer(*binding, element, page_bytes // (lanes * dtype.itemsize))
+
+
+def _part(name: str, parameters: dict[str, Any]) -> str:
+    return template.expand(template.read(_HERE / name), parameters)
+
+
+def assemble(shader: Shader) -> Assembled:
+    parameters: dict[str, Any] = {
+        **_HELPERS,
+        "FRAGMENT": shader.stage == "fragment",
+        "THREADS": shader.threads,
+        "UNIT": shader.unit,
+        "INPUTS": shader.inputs,
+        "OUTPUT": shader.output.dtype,
+        "PLANES": shader.planes,
+        "RESULT": shader.result,
+        "T": types.scalar_type(shader.result),
+        "T4": types.quad_type(shader.result),
+        "OUT": types.scalar_type(shader.output.dtype),
+        "OUT4": types.quad_type(shader.output.dtype),
+        **dict(shader.parameters),
+    }
+    text = shader.template if isinstance(shader.template, str) else template.read(shader.template)
+    body = template.expand(text, parameters)
+    parameters |= {
+        "HAS_BODY": bool(text),
+        "VALUES": shader.values_per_invocation,
+        "USES_QUADS": shader.unit == "quad" or "finish_quad(" in body,
+        "FINISH": shader.finish is not None,
+        **(formulas.template_parameters(shader.finish) if shader.finish else {}),
+    }
+    code = _part("finish.wgsl", parameters) + body
+    if shader.unit in ("value", "quad"):
+        code += _part("invocation.wgsl", parameters)
+    read, written = [], []
+    if shader.stage == "fragment":
+        code = _part("textures.wgsl", parameters) + code
+    else:
+        read = [_buffer(binding, f"{binding.name}_quad(" in code, shader.page_bytes) for binding in shader.inputs]
+        written = [_buffer(shader.output, "store_quad(" in code, shader.page_bytes)]
+        code = _part("buffers.wgsl", parameters | {"READ": read, "WRITTEN": written}) + code
+    if baked := dict(shader.baked):
+        code = re.sub(r"\bu\.(\w+)", lambda m: f"baked({baked[m[1]]})" if m[1] in baked else m[0], code)
+    return Assembled(_library_for(code) + code, read, written)

@@ -1,0 +1,116 @@
+"""What a GPU kernel calls to run a shader template."""
+
+import struct
+from collections.abc import Callable, Hashable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from shadergrad.core.backend import Launch
+from shadergrad.core.engine import apply, launch_planes
+from shadergrad.core.kernels import Call, register_kernel
+from shadergrad.core.lowering import check_fits
+from shadergrad.core.primitive import Primitive
+from shadergrad.core.spec import Spec, ceil_div, round_up, spec_of
+from shadergrad.core.tensor import Tensor
+from shadergrad.primitives.elementwise import MAP
+from shadergrad.shaders import formulas
+from shadergrad.shaders.program import Arguments, Binding, Shader, Unit
+
+# Mesa ends all of an invocation's loops, silently, after 65,535 iterations between them. An invocation may compute
+# four values with nested loops, so longer sums are split into parts of this length.
+LOOP_LIMIT = 4096
+
+_Lower = TypeVar("_Lower", bound=Callable[..., Tensor])
+
+
+def gpu_kernel(
+    primitive: Primitive, condition: Callable[[Call], bool] | None = None, *, priority: int = 0, fuses: bool = True
+) -> Callable[[_Lower], _Lower]:
+    """Register a kernel with both GPU backends. Priority 0 marks the generic kernel, and higher ones are tuned."""
+
+    def register(lower: _Lower) -> _Lower:
+        for backend in ("webgpu", "opengl"):
+            settings: dict[str, Any] = {"condition": condition, "priority": priority, "fuses": fuses}
+            register_kernel(primitive, backend, tuned=priority > 0, **settings)(lower)
+        return lower
+
+    return register
+
+
+def is_compute(call: Call) -> bool:
+    return call.target.limits.stage == "compute"
+
+
+def with_epilogue(call: Call, result: Tensor) -> Tensor:
+    """For a kernel whose last step is another primitive: the call's epilogue as a launch of its own."""
+    result = result.astype(call.output.dtype)
+    if call.epilogue is None:
+        return result
+    return apply(MAP, call.epilogue, result.reshape(call.epilogue.shape), *call.epilogue_inputs)
+
+
+def dispatch_planes(
+    call: Call,
+    template: Path | str,
+    inputs: Mapping[str, Tensor],
+    sizes: Mapping[str, int],
+    *,
+    name: str | None = None,
+    output: Spec | None = None,
+    unit: Unit = "value",
+    count: int | None = None,
+    threads: int = 256,
+    planes: int = 1,
+    trusted: bool = False,
+    **parameters: Hashable,
+) -> list[Tensor]:
+    """Run `template`, which reads input `x` as `x_at(i)` or `x_quad(q)`, a size as `u.name`, a parameter as `${NAME}`.
+
+    Without `output` this is the kernel's last launch: it writes the call's output, through its epilogue.
+    `count` is the number of blocks or groups, for those units.
+    """
+    limits = call.target.limits
+    name = name or (template.stem if isinstance(template, Path) else "custom")
+    result, finish, uniforms = (output or call.output).dtype, None, dict(sizes)
+    if output is None:
+        output = call.output
+        if (formula := call.epilogue) is not None:
+            output = spec_of(formula.shape, formula.terms[-1].dtype)
+            operands = [x._value.spec for x in call.epilogue_inputs]
+            finish, formula_uniforms = formulas.describe(formula, operands, output.shape, has_head=template != "")
+            uniforms |= formula_uniforms
+            inputs = {**inputs, **{f"operand{k}": x for k, x in enumerate(call.epilogue_inputs)}}
+    check_fits(name, output, call.target)
+    bindings = tuple(Binding(key, x.dtype, limits.pages(x._value.spec)) for key, x in inputs.items())
+    written = Binding("result", output.dtype, limits.pages(output))
+    if (needed := sum(binding.pages for binding in (*bindings, written))) > limits.bindings:
+        raise MemoryError(
+            f"{name}: its tensors, {output.nbytes:,} bytes of output among them, need {needed} bindings of "
+            f"{limits.page_bytes:,} bytes, and the limit on {call.target.backend} is {limits.bindings}"
+        )
+    uniforms["elements"] = output.size
+    baked = {} if call.target.shape_uniforms else {k: v for k, v in uniforms.items() if not k.startswith("scalar")}
+    varying = {key: value for key, value in uniforms.items() if key not in baked}
+    shader = Shader(
+        name, template, tuple(parameters.items()), unit, bindings, written, planes, result, finish,
+        ("row_texels", "count", "scalar_zero", *varying), tuple(baked.items()), limits.stage, threads,
+        limits.page_bytes, trusted,
+    )  # fmt: skip
+    if count is None:
+        count = ceil_div(output.size, 4 if unit == "quad" else shader.values_per_invocation)
+    values = [0, count, 0, *varying.values()]
+    packed = struct.pack(f"<{len(values)}i", *values).ljust(round_up(4 * len(values), 16), b"\0")
+    arguments = Arguments(packed, count if unit == "group" or limits.stage == "fragment" else ceil_div(count, threads))
+    return launch_planes(Launch(name, shader, arguments, output, planes), *inputs.values())
+
+
+def dispatch(
+    call: Call, template: Path | str, inputs: Mapping[str, Tensor], sizes: Mapping[str, int], **settings: Any
+) -> Tensor:
+    """`dispatch_planes` for the usual single output."""
+    return dispatch_planes(call, template, inputs, sizes, **settings)[0]
+
+
+def numbered(name: str, values: Any) -> dict[str, int]:
+    """Uniforms `name0`, `name1`, ..."""
+    return {f"{name}{position}": value for position, value in enumerate(values)}

@@ -1,0 +1,76 @@
+"""A formula as shader functions: `finish` for one element, and `finish_quad` for four."""
+
+import math
+from collections.abc import Sequence
+
+from shadergrad.core.spec import Shape, Spec
+from shadergrad.primitives.elementwise import Formula, Term
+from shadergrad.primitives.scalars import SCALARS
+from shadergrad.shaders import types
+from shadergrad.shaders.program import Finish, Operand
+
+
+def is_supported(formula: Formula) -> bool:
+    return all(
+        term.op not in SCALARS or SCALARS[term.op].shader_for(formula.terms[term.args[-1]].dtype) is not None
+        for term in formula.terms
+    )
+
+
+def _runs(operand: Shape, output: Shape) -> list[tuple[int, int, int]]:
+    """For each run of axes that isn't broadcast, innermost first: its stride in the output, size, and own stride."""
+    runs: list[tuple[int, int, int]] = []
+    output_stride = stride = 1
+    for size, full in zip(reversed(operand), reversed(output), strict=False):
+        if size > 1:
+            if runs and runs[-1][0] * runs[-1][1] == output_stride:
+                runs[-1] = (runs[-1][0], runs[-1][1] * size, runs[-1][2])
+            else:
+                runs.append((output_stride, size, stride))
+        output_stride *= full
+        stride *= size
+    return runs
+
+
+def describe(formula: Formula, operands: Sequence[Spec], shape: Shape, has_head: bool) -> tuple[Finish, dict[str, int]]:
+    """Split a formula on these operands into its structure and its uniforms."""
+    uniforms: dict[str, int] = {}
+    layouts = []
+    for k, spec in enumerate(operands):
+        if spec.size == math.prod(shape):
+            layouts.append(Operand(None))
+            continue
+        runs = _runs(spec.shape, shape)
+        layouts.append(Operand(len(runs), bool(runs) and runs[0][0] == 1))
+        for r, run in enumerate(runs):
+            uniforms |= zip((f"operand{k}_period{r}", f"operand{k}_size{r}", f"operand{k}_stride{r}"), run, strict=True)
+        if runs:
+            uniforms[f"operand{k}_aligned"] = int((runs[0][1] if runs[0][0] == 1 else runs[0][0]) % 4 == 0)
+    for term in formula.terms:
+        if term.op == "constant":
+            uniforms |= types.constant_uniforms(str(term.args[0]), formula.constants[term.args[0]], term.dtype)
+    return Finish(formula.terms, tuple(layouts), has_head), uniforms
+
+
+def _expression(term: Term, terms: Sequence[Term]) -> str:
+    if term.op == "input":
+        return f"x{term.args[0]}"
+    if term.op == "constant":
+        return types.constant_value(str(term.args[0]), term.dtype)
+    operand_dtype = terms[term.args[-1]].dtype
+    if term.op == "cast":
+        return types.cast(f"t{term.args[0]}", operand_dtype, term.dtype)
+    return types.narrowed(types.scalar_call(term.op, operand_dtype, *(f"t{arg}" for arg in term.args)), term.dtype)
+
+
+def template_parameters(finish: Finish) -> dict[str, object]:
+    """What finish.wgsl needs."""
+    terms = finish.terms
+    by_index = {term.args[0]: term.dtype for term in terms if term.op == "input"}
+    inputs = [by_index[index] for index in range(len(by_index))]
+    return {
+        "HEAD": inputs[0] if finish.has_head else None,
+        "FORMULA_INPUTS": inputs,
+        "OPERANDS": list(zip(inputs[finish.has_head :], finish.operands, strict=True)),
+        "STEPS": [(types.scalar_type(term.dtype), _expression(term, terms)) for term in terms],
+    }

@@ -1,0 +1,3 @@
+#include source_index.wgsl
+
+fn value(i: i32) -> ${T} { return x_at(source_index(i)); }

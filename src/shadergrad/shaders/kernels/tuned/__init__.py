@@ -1,0 +1,1 @@
+"""Kernels that use vectors, registers and shared memory. Each states its conditions."""

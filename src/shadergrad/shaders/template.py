@@ -1,0 +1,48 @@
+"""A small preprocessor: `${expression}`, and lines with `#if`, `#elif`, `#else`, `#for`, `#end` or `#include`.
+
+Expressions are Python over the kernel's parameters. Templates come from the package or from the programmer,
+never from a model file.
+"""
+
+import re
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+_DIRECTIVE = re.compile(r"\s*#(if|elif|else|for|end|include)\b\s*(.*)")
+_SUBSTITUTION = re.compile(r"\$\{(.*?)\}")
+
+
+@cache
+def read(path: Path) -> str:
+    """A template file, with the files beside it that it includes."""
+    lines = path.read_text(encoding="utf-8").splitlines()
+    for number, line in enumerate(lines):
+        if (match := _DIRECTIVE.match(line)) and match[1] == "include":
+            lines[number] = read(path.with_name(match[2]))
+    return "\n".join(lines)
+
+
+@lru_cache(256)
+def _as_python(template: str) -> CodeType:
+    code, depth = [], 0
+    for line in template.splitlines():
+        if match := _DIRECTIVE.match(line):
+            keyword, rest = match.groups()
+            depth -= keyword in ("elif", "else", "end")
+            if keyword != "end":
+                code += [f"{' ' * depth}{keyword} {rest}:", f"{' ' * depth} pass"]
+                depth += 1
+        else:
+            parts = _SUBSTITUTION.split(line)
+            pieces = (f"str({part})" if position % 2 else repr(part) for position, part in enumerate(parts))
+            code.append(f"{' ' * depth}_emit({' + '.join(pieces)})")
+    return compile("\n".join(code), "<shader template>", "exec")
+
+
+def expand(template: str, parameters: Mapping[str, Any]) -> str:
+    lines: list[str] = []
+    exec(_as_python(template), {**parameters, "_emit": lines.append})
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,75 @@
+"""How shaders name and convert element types."""
+
+from shadergrad.core import dtypes
+from shadergrad.core.dtypes import DType
+from shadergrad.primitives.scalars import SCALARS, shader_kind
+
+_SCALAR_TYPES = {"b": "bool", "i": "i32", "u": "u32", "f": "f32", "l": "vec2u"}
+_NARROWING = {dtypes.float16: "round_to_half({})", dtypes.int8: "((({}) << 24u) >> 24u)", dtypes.uint8: "(({}) & 255u)"}
+_CASTS = {
+    "fb": "!equal_f({}, 0.0)", "ib": "({} != 0)", "ub": "({} != 0u)", "lb": "!equal_l({}, vec2u(0u))",
+    "fi": "i_from_f({})", "fu": "u_from_f({})", "fl": "l_from_f({})",
+    "il": "l_from_i({})", "ul": "vec2u({}, 0u)", "bl": "vec2u(u32({}), 0u)",
+    "lf": "f_from_l({})", "li": "i32({}.x)", "lu": "{}.x",
+}  # fmt: skip
+
+
+def scalar_type(dtype: DType) -> str:
+    return _SCALAR_TYPES[shader_kind(dtype)]
+
+
+def quad_type(dtype: DType) -> str:
+    """The type of four neighbouring elements. int64 has none."""
+    return f"vec4{dtype.kind}"
+
+
+def has_quads(*element_types: DType) -> bool:
+    return all(dtype.itemsize <= 4 for dtype in element_types)
+
+
+def in_registers(dtype: DType) -> DType:
+    """The type that loses nothing of what a shader holds for `dtype`: right for partial results."""
+    return dtypes.float32 if dtype.kind == "f" else dtype
+
+
+def narrowed(expression: str, dtype: DType) -> str:
+    """Small types are computed in 32 bits, then wrapped or rounded."""
+    return _NARROWING.get(dtype, "{}").format(expression)
+
+
+def cast(name: str, source: DType, target: DType) -> str:
+    if source.kind == "f" and target == dtypes.uint8:
+        return narrowed(f"u32(i_from_f({name}))", target)
+    kinds = shader_kind(source) + shader_kind(target)
+    return narrowed(
+        name if kinds[0] == kinds[1] else _CASTS.get(kinds, scalar_type(target) + "({})").format(name), target
+    )
+
+
+def scalar_call(name: str, dtype: DType, *operands: str) -> str:
+    """A row of the scalar table applied to named values of `dtype`."""
+    text = SCALARS[name].shader_for(dtype)
+    assert text is not None
+    return text.format(k=shader_kind(dtype), **dict(zip("xyz", operands, strict=False)))
+
+
+def constant_words(data: bytes, dtype: DType) -> tuple[int, ...]:
+    """A constant as the 32-bit uniforms that `constant_value` reads."""
+    wide = {"f": dtypes.float32, "i": dtypes.int32, "l": dtypes.int64}.get(shader_kind(dtype), dtypes.uint32)
+    return tuple(dtypes.decode(data, dtype).astype(wide).reshape(1).view(dtypes.int32).tolist())
+
+
+def constant_uniforms(name: str, data: bytes, dtype: DType) -> dict[str, int]:
+    """Uniforms whose names start with "scalar" stay uniforms even with `shape_uniforms=False`."""
+    return {f"scalar_{name}_{word}": value for word, value in enumerate(constant_words(data, dtype))}
+
+
+def constant_value(name: str, dtype: DType) -> str:
+    word = f"u.scalar_{name}_0"
+    return {
+        "b": f"({word} != 0)",
+        "i": word,
+        "u": f"u32({word})",
+        "f": f"bitcast<f32>({word})",
+        "l": f"vec2u(u32({word}), u32(u.scalar_{name}_1))",
+    }[shader_kind(dtype)]

@@ -1,0 +1,87 @@
+"""What the tests share."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import shadergrad as sg
+
+ROOT = Path(__file__).parent.parent
+SETTINGS = {
+    "cpu": {"device": "cpu"},
+    "webgpu": {"device": "webgpu"},
+    "opengl-fragment": {"device": "opengl", "gl_stage": "fragment"},
+    "opengl-compute": {"device": "opengl", "gl_stage": "compute"},
+}
+BACKENDS = list(SETTINGS)
+GPU_BACKENDS = BACKENDS[1:]
+
+
+@contextmanager
+def using(backend, **options):
+    """Run on one backend with shaders forced. A missing one is skipped, except in CI."""
+    with sg.options(**{"cpu_forward": False, "strict": True, **SETTINGS[backend], **options}):
+        try:
+            sg.asarray(0.0).to_device(SETTINGS[backend]["device"])
+        except sg.BackendError as error:
+            if os.environ.get("CI"):
+                raise
+            pytest.skip(str(error))
+        yield
+
+
+def as_numpy(x):
+    return x.detach().numpy() if hasattr(x, "detach") else np.asarray(x)
+
+
+def relative_error(actual, expected):
+    """max|a - b| / max|b|"""
+    actual, expected = (as_numpy(x).astype(np.result_type(as_numpy(x), np.float64)) for x in (actual, expected))
+    assert actual.shape == expected.shape
+    return np.abs(actual - expected).max(initial=0) / max(np.abs(expected).max(initial=0), 1e-30)
+
+
+def assert_close(actual, expected, tolerance=1e-5):
+    error = relative_error(actual, expected)
+    assert error <= tolerance, f"relative error {error:.3g}"
+
+
+def assert_same(actual, expected):
+    """Equal in shape, type and every element. NaN equals NaN."""
+    np.testing.assert_array_equal(as_numpy(actual), as_numpy(expected), strict=True)
+
+
+def small_integers(rng, shape, dtype=np.float32):
+    """Sums of products of these are exact in any order."""
+    return rng.integers(0 if np.dtype(dtype).kind in "ub" else -3, 2 if dtype is bool else 4, shape).astype(dtype)
+
+
+@contextmanager
+def counting():
+    """After the block, holds how much each field of `sg.stats()` grew."""
+    before, change = asdict(sg.stats()), SimpleNamespace()
+    yield change
+    vars(change).update({name: value - before[name] for name, value in asdict(sg.stats()).items()})
+
+
+def kernels_run(function, *args, **kwargs):
+    """The function's result, and the names of the kernels that it launched."""
+    with sg.profile() as profile:
+        result = function(*args, **kwargs)
+    return result, [kernel.name for kernel in profile.kernels]
+
+
+def run_python(code, timeout=300, **environment):
+    """Run code in a new interpreter, which can import `tests`."""
+    return subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env={**os.environ, **environment}, cwd=ROOT, capture_output=True, text=True, timeout=timeout, check=False,
+    )  # fmt: skip
