@@ -1,0 +1,41 @@
+# Each target makes the virtual environment if there is none, and installs what it needs.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+WORKERS ?= 2
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 LP_NUM_THREADS=1 $(BIN)/python -m pytest
+
+.PHONY: demo test test-slow test-gpu test-limits lint drivers
+
+demo: $(VENV)/.installed-demo drivers  ## make demo PICTURE=cat.jpg
+	$(BIN)/python examples/classify.py $(if $(PICTURE),"$(PICTURE)")
+
+test: $(VENV)/.installed-test drivers
+	$(PYTEST) -n $(WORKERS) -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.installed-test drivers
+	$(PYTEST) -n $(WORKERS) -m slow $(ARGS)
+
+test-gpu: $(VENV)/.installed-test drivers
+	$(PYTEST) -n $(WORKERS) -m gpu $(ARGS)
+
+# The least that WebGPU and OpenGL promise, then textures small enough for ordinary tensors to fill many rows.
+test-limits: $(VENV)/.installed-test drivers
+	SHADERGRAD_PORTABLE_LIMITS=1 $(PYTEST) -n $(WORKERS) -m "gpu and not slow" -k "webgpu or compute" $(ARGS)
+	SHADERGRAD_MAX_TEXTURE_SIZE=1024 $(PYTEST) -n $(WORKERS) -m "gpu and not slow" -k fragment $(ARGS)
+
+lint: $(VENV)/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+drivers: | $(VENV)/.installed-demo
+	@sh .ci/install-drivers $(BIN)/python
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@
