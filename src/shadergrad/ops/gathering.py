@@ -1,17 +1,23 @@
-"""Reading elements by index."""
+"""Reading and writing elements by index."""
 
 from typing import Any
 
+import numpy as np
+
 from shadergrad.core.engine import apply
 from shadergrad.core.graph import Node
+from shadergrad.core.namespace import xp
 from shadergrad.core.primitive import RESHAPE
-from shadergrad.core.spec import as_axis
+from shadergrad.core.spec import Shape, around_axis, as_axis, broadcast
 from shadergrad.core.storage import check_indices
 from shadergrad.core.tensor import Tensor
 from shadergrad.core.tracing import current_trace
-from shadergrad.ops.transfer import as_tensors
+from shadergrad.ops.transfer import as_tensor, asarray
 from shadergrad.primitives.elementwise import MAP
+from shadergrad.primitives.gathering import GATHER, scatter_along
 from shadergrad.primitives.movement import TAKE, TRANSPOSE
+
+_COMBINERS = ("replace", "add", "multiply", "maximum", "minimum")
 
 
 def _keeps_values(node: Node) -> bool:
@@ -39,13 +45,89 @@ def require_in_range(operation: str, indices: Tensor, length: int) -> None:
         trace.index_checks.append((value, operation, length))
 
 
-def take(x: Any, indices: Any, /, *, axis: int | None = None) -> Tensor:
-    """The elements at `indices` along `axis`, or of the flattened tensor. Negative indices count from the end."""
-    x, indices = as_tensors(x, indices)
+def as_indices(operation: str, indices: Any, like: Tensor) -> Tensor:
+    try:
+        indices = as_tensor(indices, like)
+    except OverflowError as error:
+        raise IndexError(f"{operation}: an index is out of range: {error}") from None
+    # An empty list has no integer type of its own.
+    return indices if indices.size or indices.dtype.kind != "f" else indices.astype(int)
+
+
+def _operands(operation: str, x: Any, indices: Any, axis: int | None) -> tuple[Tensor, Tensor, int]:
+    x = as_tensor(x, indices if isinstance(indices, Tensor) else None)
     if axis is None:
         x, axis = x.flatten(), 0
-    axis = as_axis("take", axis, x.ndim)
-    if not indices.size:
-        indices = indices.astype(int)
-    require_in_range("take", indices, x.shape[axis])
+    indices, axis = as_indices(operation, indices, x), as_axis(operation, axis, x.ndim)
+    require_in_range(operation, indices, x.shape[axis])
+    return x, indices, axis
+
+
+def take(x: Any, indices: Any, /, *, axis: int | None = None) -> Tensor:
+    """The elements at `indices` along `axis`, or of the flattened tensor. Negative indices count from the end."""
+    x, indices, axis = _operands("take", x, indices, axis)
     return apply(TAKE, axis, x, indices)
+
+
+def take_along_axis(x: Any, indices: Any, /, *, axis: int | None = -1) -> Tensor:
+    """For each element of `indices`, the element of `x` at that place along `axis`. The other axes broadcast."""
+    x, indices, axis = _operands("take_along_axis", x, indices, axis)
+    mismatch = f"take_along_axis: indices of shape {indices.shape} don't fit shape {x.shape} along axis {axis}"
+    if indices.ndim != x.ndim:
+        raise ValueError(mismatch)
+    try:
+        shape = broadcast("take_along_axis", (*x.shape[:axis], 1, *x.shape[axis + 1 :]), indices.shape)
+    except ValueError:
+        raise ValueError(mismatch) from None
+    x = xp.broadcast_to(x, (*shape[:axis], x.shape[axis], *shape[axis + 1 :]))
+    indices = xp.broadcast_to(indices, shape)
+    as_three_axes = (t.reshape(around_axis(t.shape, axis)) for t in (x, indices))
+    return apply(GATHER, None, *as_three_axes).reshape(shape)
+
+
+def as_new_values(operation: str, values: Any, x: Tensor) -> Tensor:
+    """`values` converted for storing in `x`, as NumPy's assignment converts them."""
+    is_complex = isinstance(values, complex) or (isinstance(values, Tensor | np.ndarray) and values.dtype.kind == "c")
+    if is_complex and x.dtype.kind != "c":
+        raise TypeError(f"{operation}: complex values don't fit type {x.dtype}")
+    if isinstance(values, Tensor) and values.device is not x.device:
+        raise ValueError(f"{operation}: the operands are on {x.device} and on {values.device}; move one with to_device")
+    return asarray(values, dtype=x.dtype, device=x.device)
+
+
+def spread(operation: str, values: Tensor, shape: Shape) -> Tensor:
+    """`values` broadcast to the shape of the elements that they update."""
+    sizes = zip(reversed(values.shape), reversed(shape), strict=False)
+    if values.ndim > len(shape) or any(own not in (1, wanted) for own, wanted in sizes):
+        raise ValueError(f"{operation}: values of shape {values.shape} don't broadcast to shape {shape}")
+    return xp.broadcast_to(values, shape)
+
+
+def scatter_unchecked(x: Tensor, indices: Tensor, updates: Tensor, axis: int, combine: str) -> Tensor:
+    outer, length, inner = around_axis(x.shape, axis)
+    indices, updates = indices.reshape(1, indices.size, 1), updates.reshape(outer, indices.size, inner)
+    return scatter_along(x.reshape(outer, length, inner), indices, updates, combine).reshape(x.shape)
+
+
+def _scatter(operation: str, x: Any, indices: Any, updates: Any, axis: int, combine: str) -> Tensor:
+    x, indices, axis = _operands(operation, as_tensor(x, updates) if type(updates) is Tensor else x, indices, axis)
+    if x.dtype.kind == "c" and combine in ("maximum", "minimum"):
+        raise TypeError(f"{operation}: {combine} is not defined for {x.dtype}")
+    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    updates = spread(operation, as_new_values(operation, updates, x), shape)
+    return scatter_unchecked(x, indices, updates, axis, combine)
+
+
+def scatter(x: Any, indices: Any, updates: Any, /, *, axis: int = 0, combine: str = "replace") -> Tensor:
+    """`x` with `updates` at the places that `take(x, indices, axis=axis)` reads. They are cast to `x`'s type.
+
+    `combine` is "replace", where the last of equal indices wins, "add", "multiply", "maximum" or "minimum".
+    """
+    if combine not in _COMBINERS:
+        raise ValueError(f"scatter: combine must be one of {', '.join(_COMBINERS)}, not {combine!r}")
+    return _scatter("scatter", x, indices, updates, axis, combine)
+
+
+def scatter_add(x: Any, indices: Any, updates: Any, /, *, axis: int = 0) -> Tensor:
+    """`x` with `updates` added at `indices` along `axis`: the transpose of `take`. Equal indices add up."""
+    return _scatter("scatter_add", x, indices, updates, axis, "add")

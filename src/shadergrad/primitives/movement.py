@@ -5,7 +5,7 @@ from typing import NamedTuple
 from shadergrad.core.dtypes import int32
 from shadergrad.core.engine import apply
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import Application, Primitive
+from shadergrad.core.primitive import Application, Primitive, like_first_input
 from shadergrad.core.spec import Shape, Spec, spec_of
 from shadergrad.core.tensor import Tensor
 
@@ -38,12 +38,16 @@ class Pad(NamedTuple):
     fill: bytes
 
 
-def _slice_gradient(g: Tensor, use: Application, _: int) -> Tensor:
-    starts, steps, shape = use.attrs
+def _among_zeros(values: Tensor, region: Slice, shape: Shape) -> Tensor:
+    starts, steps, counts = region
     if min(steps) < 0:
-        g = g[tuple(slice(None, None, -1 if step < 0 else 1) for step in steps)]
-        starts = tuple(min(a, a + step * (n - 1)) for a, step, n in zip(starts, steps, shape, strict=True))
-    return apply(PAD, Pad(starts, tuple(map(abs, steps)), use.inputs[0].shape, bytes(g.dtype.itemsize)), g)
+        values = values[tuple(slice(None, None, -1 if step < 0 else 1) for step in steps)]
+        starts = tuple(min(a, a + step * (n - 1)) for a, step, n in zip(starts, steps, counts, strict=True))
+    return apply(PAD, Pad(starts, tuple(map(abs, steps)), shape, bytes(values.dtype.itemsize)), values)
+
+
+def _slice_gradient(g: Tensor, use: Application, _: int) -> Tensor:
+    return _among_zeros(g, use.attrs, use.inputs[0].shape)
 
 
 def _pad_gradient(g: Tensor, use: Application, _: int) -> Tensor:
@@ -56,6 +60,15 @@ def _given_shape(attrs: Slice | Pad, x: Spec) -> Spec:
 
 SLICE = Primitive("slice", _given_shape, _slice_gradient)
 PAD = Primitive("pad", _given_shape, _pad_gradient)
+
+
+def _set_slice(region: Slice, x: Tensor, values: Tensor) -> Tensor:
+    inside = _among_zeros(xp.ones_like(values, dtype=bool), region, x.shape)
+    return xp.where(inside, _among_zeros(values, region, x.shape), x)
+
+
+# The first input with the second in place of a slice.
+SET_SLICE = Primitive("set_slice", like_first_input, decompose=_set_slice)
 
 
 def _concat_rule(axis: int, *parts: Spec) -> Spec:

@@ -2,10 +2,10 @@
 
 import platform
 
-from shadergrad.backends.cpu import elementwise, movement, reductions, windows
+from shadergrad.backends.cpu import elementwise, gathering, movement, ordering, reductions, threefry, windows
 from shadergrad.core.backend import Adapter
 
-__all__ = ["discover", "elementwise", "movement", "reductions", "windows"]
+__all__ = ["discover", "elementwise", "gathering", "movement", "ordering", "reductions", "threefry", "windows"]
 
 
 def discover() -> list[Adapter]:

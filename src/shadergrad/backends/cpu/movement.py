@@ -1,7 +1,6 @@
-"""Copies and gathers in NumPy."""
+"""Copies in NumPy."""
 
 import operator
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
 from shadergrad.core.dtypes import HostArray, decode
 from shadergrad.core.kernels import Call
 from shadergrad.core.spec import Shape
-from shadergrad.primitives.movement import CONCAT, IOTA, PAD, SLICE, TAKE, TRANSPOSE
+from shadergrad.primitives.movement import CONCAT, IOTA, PAD, SET_SLICE, SLICE, TRANSPOSE
 
 
 def _slices(starts: Shape, steps: Shape, counts: Shape) -> tuple[slice, ...]:
@@ -42,20 +41,21 @@ def pad(call: Call) -> HostFunction:
     return run
 
 
+@numpy_kernel(SET_SLICE)
+def set_slice(call: Call) -> HostFunction:
+    region = _slices(*call.attrs)
+
+    def run(x: HostArray, values: HostArray) -> HostArray:
+        result = x.copy()
+        result[region] = values
+        return result
+
+    return run
+
+
 @numpy_kernel(CONCAT)
 def concat(call: Call) -> HostFunction:
     return lambda *parts: np.concatenate(parts, call.attrs)
-
-
-@numpy_kernel(TAKE)
-def take(call: Call) -> HostFunction:
-    length = call.inputs[0].shape[call.attrs]
-
-    def run(x: HostArray, indices: HostArray) -> Any:
-        # Host indices were checked before. Computed ones are clamped, as on a GPU, so forwarding changes nothing.
-        return np.take(x, np.clip(indices.astype(np.int64), -length, length - 1), call.attrs)
-
-    return run
 
 
 @numpy_kernel(IOTA)

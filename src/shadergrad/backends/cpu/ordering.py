@@ -1,0 +1,41 @@
+"""Scans, sorts and searches in NumPy."""
+
+import numpy as np
+
+from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
+from shadergrad.core.dtypes import HostArray, float64
+from shadergrad.core.kernels import Call
+from shadergrad.primitives.scanning import SCAN
+from shadergrad.primitives.sorting import ARGSORT, SEARCH, TRUE_POSITIONS
+
+
+@numpy_kernel(SCAN)
+def scan(call: Call) -> HostFunction:
+    (combine, axis), dtype = call.attrs, call.output.dtype
+    # NumPy adds one element after another. In double precision that is as accurate as a GPU's tree.
+    wide = np.promote_types(dtype, float64) if dtype.kind in "fc" else dtype
+    return lambda x: getattr(np, combine).accumulate(x, axis, wide).astype(dtype, copy=False)
+
+
+@numpy_kernel(ARGSORT)
+def argsort(call: Call) -> HostFunction:
+    descending, kept = call.attrs
+
+    def run(x: HostArray) -> HostArray:
+        if descending:  # reversed twice, so that equal values keep their order
+            order = x.shape[1] - 1 - np.argsort(x[:, ::-1], axis=1, stable=True)[:, ::-1]
+        else:
+            order = np.argsort(x, axis=1, stable=True)
+        return order[:, :kept].astype(np.int32)
+
+    return run
+
+
+@numpy_kernel(SEARCH)
+def searchsorted(call: Call) -> HostFunction:
+    return lambda ascending, values: np.searchsorted(ascending, values, call.attrs).astype(np.int32)
+
+
+@numpy_kernel(TRUE_POSITIONS)
+def true_positions(call: Call) -> HostFunction:
+    return lambda mask: np.flatnonzero(mask).astype(np.int32)
