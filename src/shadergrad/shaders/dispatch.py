@@ -9,10 +9,10 @@ from shadergrad.core.backend import Launch
 from shadergrad.core.engine import apply, launch_planes
 from shadergrad.core.kernels import Call, register_kernel
 from shadergrad.core.lowering import check_fits
-from shadergrad.core.primitive import Primitive
+from shadergrad.core.primitive import Fused, Primitive
 from shadergrad.core.spec import Spec, ceil_div, round_up, spec_of
 from shadergrad.core.tensor import Tensor
-from shadergrad.primitives.elementwise import MAP
+from shadergrad.primitives.elementwise import FUSED, MAP
 from shadergrad.shaders import formulas
 from shadergrad.shaders.program import Arguments, Binding, Shader, Unit
 
@@ -41,12 +41,24 @@ def is_compute(call: Call) -> bool:
     return call.target.limits.stage == "compute"
 
 
+def writes_words(call: Call) -> bool:
+    """Whether a workgroup can store the output one element at a time."""
+    return is_compute(call) and call.output.dtype.itemsize == 4
+
+
 def with_epilogue(call: Call, result: Tensor) -> Tensor:
-    """For a kernel whose last step is another primitive: the call's epilogue as a launch of its own."""
+    """The call's epilogue as a launch of its own."""
     result = result.astype(call.output.dtype)
     if call.epilogue is None:
         return result
     return apply(MAP, call.epilogue, result.reshape(call.epilogue.shape), *call.epilogue_inputs)
+
+
+def finish_with(call: Call, primitive: Primitive, attrs: Hashable, *inputs: Tensor) -> Tensor:
+    """A kernel's last step as another primitive, which takes over the epilogue if it can."""
+    if call.epilogue is None or inputs[0].dtype != call.output.dtype:
+        return with_epilogue(call, apply(primitive, attrs, *inputs))
+    return apply(FUSED, Fused(primitive, attrs, len(inputs), call.epilogue), *inputs, *call.epilogue_inputs)
 
 
 def dispatch_planes(

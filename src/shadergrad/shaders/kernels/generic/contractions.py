@@ -11,10 +11,10 @@ from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.convolution import BACKPROP_FILTER, BACKPROP_INPUT, CONV
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.pooling import POOL
+from shadergrad.primitives.reductions import REDUCE, Reduce
 from shadergrad.primitives.resampling import RESAMPLE
 from shadergrad.primitives.windows import Window, as_nchw
-from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, gpu_kernel
-from shadergrad.shaders.kernels.generic.reductions import reduce_parts
+from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, finish_with, gpu_kernel
 from shadergrad.shaders.types import constant_uniforms, in_registers
 
 _HERE = Path(__file__).parent
@@ -22,13 +22,13 @@ _HERE = Path(__file__).parent
 
 def _contract(
     call: Call, template: str, inputs: Mapping[str, Tensor], sizes: Mapping[str, int], terms: int,
-    combine: str = "add", **parameters: Any,
+    combine: Any = "add", **parameters: Any,
 ) -> Tensor:  # fmt: skip
     parts = ceil_div(terms, LOOP_LIMIT)
     output = None if parts == 1 else spec_of((parts, call.output.size), in_registers(call.output.dtype))
     sizes = {**sizes, "terms": terms, "part_terms": ceil_div(terms, parts), "outputs": call.output.size}
     result = dispatch(call, _HERE / template, inputs, sizes, output=output, SPLIT=parts > 1, **parameters)
-    return result if parts == 1 else reduce_parts(call, combine, result, 0)
+    return result if parts == 1 else finish_with(call, REDUCE, Reduce(combine, (0,)), result)
 
 
 def window_sizes(window: Window, channels: int, filters: int) -> dict[str, int]:
@@ -63,7 +63,8 @@ def conv(call: Call, x: Tensor, w: Tensor) -> Tensor:
 def backprop_input(call: Call, dy: Tensor, w: Tensor) -> Tensor:
     window: Window = call.attrs
     sizes, terms = filter_sizes(window, w.shape), window.taps * w.shape[0] // window.groups
-    return _contract(call, "conv2d_backprop_input.wgsl", {"dy": dy, "w": w}, sizes, terms, LAYOUT=window.layout)
+    by_tap = w.transpose(2, 3, 0, 1)  # neighbouring channels read neighbouring weights
+    return _contract(call, "conv2d_backprop_input.wgsl", {"dy": dy, "w": by_tap}, sizes, terms, LAYOUT=window.layout)
 
 
 @gpu_kernel(BACKPROP_FILTER)

@@ -4,9 +4,8 @@
 fn combine_terms(i: i32, first: i32, stop: i32) -> ${T} {
     let p: vec4i = position_of(i, input_size());
     let depth = u.group_filters;
-    let taps = u.taps_y * u.taps_x;
     let first_filter = quotient(p.z, u.group_channels) * depth;
-    let weights = (first_filter * u.group_channels + modulo(p.z, u.group_channels)) * taps;
+    let weights = first_filter * u.group_channels + modulo(p.z, u.group_channels);
     var total: ${T} = ${T}(0);
     for (var tap = quotient(first, depth); tap * depth < stop; tap++) {
         let shifted: vec2i = p.xy - tap_offset(tap);
@@ -16,7 +15,7 @@ fn combine_terms(i: i32, first: i32, stop: i32) -> ${T} {
             let pixel = index_of(vec4i(reader, first_filter, p.w), output_size());
             for (var f = max(first - tap * depth, 0); f < min(stop - tap * depth, depth); f++) {
                 let x: ${T} = dy_at(pixel + f * channel_stride(output_size()));
-                let y: ${T} = w_at(weights + f * u.group_channels * taps + tap);
+                let y: ${T} = w_at(weights + (tap * u.filters + f) * u.group_channels);
                 #include multiply_add.wgsl
             }
         }

@@ -9,7 +9,7 @@ from shadergrad.core.kernels import Call
 from shadergrad.core.spec import around_axis, ceil_div, spec_of
 from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.reductions import ARG_REDUCE, REDUCE, Reduce
-from shadergrad.shaders.dispatch import dispatch, gpu_kernel, with_epilogue
+from shadergrad.shaders.dispatch import dispatch, finish_with, gpu_kernel
 from shadergrad.shaders.types import in_registers
 
 _HERE = Path(__file__).parent
@@ -26,21 +26,13 @@ def as_one_axis(call: Call) -> tuple[int, int, int] | None:
     return math.prod(shape[: axes[0]]), length, math.prod(shape[axes[-1] + 1 :])
 
 
-def reduce_parts(call: Call, name: str, parts: Tensor, axis: int) -> Tensor:
-    """The call's result from partial results along `axis`, with the epilogue fused if the types allow it."""
-    attrs = Reduce(name, (axis,))  # type: ignore[arg-type]
-    if parts.dtype != call.output.dtype or call.epilogue is None:
-        return with_epilogue(call, apply(REDUCE, attrs, parts))
-    return reduce(call._replace(attrs=attrs, inputs=(parts._value.spec,)), parts)
-
-
 @gpu_kernel(REDUCE)
 def reduce(call: Call, x: Tensor) -> Tensor:
     name, axes = call.attrs
     if (merged := as_one_axis(call)) is None:
         split = max(position for position in range(1, len(axes)) if axes[position] > axes[position - 1] + 1)
         inner_first = apply(REDUCE, Reduce(name, axes[split:]), x.astype(in_registers(x.dtype)))
-        return with_epilogue(call, apply(REDUCE, Reduce(name, axes[:split]), inner_first))
+        return finish_with(call, REDUCE, Reduce(name, axes[:split]), inner_first)
     outer, length, inner = merged
     while True:
         parts = ceil_div(length, _FAN_IN)

@@ -1,0 +1,131 @@
+"""Convolution and its backprops as tiled products, in NHWC."""
+
+import math
+from collections.abc import Callable
+
+from shadergrad.core.engine import apply
+from shadergrad.core.kernels import Call, register_kernel
+from shadergrad.core.primitive import Primitive
+from shadergrad.core.spec import ceil_div
+from shadergrad.core.tensor import Tensor
+from shadergrad.primitives.convolution import BACKPROP_FILTER, BACKPROP_INPUT, CONV
+from shadergrad.primitives.matmul import MATMUL
+from shadergrad.primitives.movement import TRANSPOSE
+from shadergrad.primitives.windows import TO_NCHW, TO_NHWC, Window
+from shadergrad.shaders.dispatch import finish_with, gpu_kernel
+from shadergrad.shaders.kernels.generic.contractions import filter_sizes
+from shadergrad.shaders.kernels.tuned import gemm
+
+_MAX_STRIDE = 64  # finding a phase's first live tap loops over the stride
+
+
+def _is_pointwise(window: Window) -> bool:
+    return window[1:5] == (window.input_size, (1, 1), (1, 1), (0, 0)) and window.groups == 1
+
+
+def _through_nhwc(call: Call, primitive: Primitive, image: Tensor, w: Tensor) -> Tensor:
+    """For one NCHW convolution on its own. Two copies cost little beside its arithmetic; `jit` avoids even those."""
+    result = apply(primitive, call.attrs._replace(layout="NHWC"), image.transpose(TO_NHWC), w)
+    return finish_with(call, TRANSPOSE, TO_NCHW, result)
+
+
+def _mix_channels(call: Call, image: Tensor, matrix: Tensor) -> Tensor:
+    """A pointwise convolution by a (new channels, channels) matrix."""
+    if call.attrs.layout == "NCHW":
+        return finish_with(call, MATMUL, None, matrix[None], image.reshape(*image.shape[:2], -1))
+    return finish_with(call, MATMUL, None, image.reshape(1, -1, image.shape[3]), matrix.mT[None])
+
+
+def _condition(product_of: Callable[[Call], gemm.Product], filter_at: int | None) -> Callable[[Call], bool]:
+    def holds(call: Call) -> bool:
+        filters = call.output if filter_at is None else call.inputs[filter_at]
+        is_depthwise = call.attrs.groups > 1 and filters.shape[1] == 1
+        return gemm.suits(call) and not is_depthwise and gemm.has_room(call, product_of(call))
+
+    return holds
+
+
+def _conv_product(call: Call) -> gemm.Product:
+    window: Window = call.attrs
+    filters, channels = call.inputs[1].shape[:2]
+    return gemm.Product(
+        window.groups, call.output.size // filters, filters // window.groups, window.taps * channels, True
+    )
+
+
+@gpu_kernel(CONV, _condition(_conv_product, 1), priority=10)
+def conv(call: Call, x: Tensor, w: Tensor) -> Tensor:
+    window: Window = call.attrs
+    if _is_pointwise(window):
+        return _mix_channels(call, x, w.reshape(w.shape[:2]))
+    if window.layout == "NCHW":
+        return _through_nhwc(call, CONV, x, w)
+    by_term = w.reshape(window.groups, -1, w.shape[1], window.taps).transpose(0, 3, 2, 1)
+    inputs = {"image": x, "b": gemm.padded_to_quads(by_term, -1)}
+    sizes = filter_sizes(window, w.shape)
+    return gemm.multiply(call, "conv2d_tiled.wgsl", _conv_product(call), inputs, sizes, WHOLE_QUADS=w.shape[1] % 4 == 0)
+
+
+def live_tap_sizes(window: Window) -> dict[str, int]:
+    """The uniforms that live_taps.wgsl speaks of, and the size of one phase of the input."""
+    sizes = {}
+    for axis, size, stride, dilation in zip("yx", window.input_size, window.stride, window.dilation, strict=True):
+        common = math.gcd(stride, dilation)
+        sizes |= {f"period_{axis}": stride // common, f"step_{axis}": dilation // common}
+        sizes[f"phase_{axis}"] = ceil_div(size, stride)
+    return sizes
+
+
+def has_small_stride(call: Call) -> bool:
+    return bool(max(call.attrs.stride) <= _MAX_STRIDE)
+
+
+def _backprop_input_product(call: Call) -> gemm.Product:
+    window: Window = call.attrs
+    live = live_tap_sizes(window)
+    filters, channels, height, width = call.inputs[1].shape
+    taps = ceil_div(height, live["period_y"]) * ceil_div(width, live["period_x"])
+    pixels = call.output.shape[0] * live["phase_y"] * live["phase_x"]
+    return gemm.Product(window.groups * math.prod(window.stride), pixels, channels, taps * filters // window.groups)
+
+
+_backprop_input_suits = _condition(_backprop_input_product, 1)
+
+
+@register_kernel(
+    BACKPROP_INPUT, "webgpu", condition=lambda call: has_small_stride(call) and _backprop_input_suits(call),
+    priority=10, tuned=True, fuses=True,
+)  # fmt: skip
+def backprop_input(call: Call, dy: Tensor, w: Tensor) -> Tensor:
+    window: Window = call.attrs
+    if _is_pointwise(window):
+        return _mix_channels(call, dy, w.reshape(w.shape[:2]).mT)
+    if window.layout == "NCHW":
+        return _through_nhwc(call, BACKPROP_INPUT, dy, w)
+    inputs = {"image": dy, "b": gemm.padded_to_quads(w.transpose(2, 3, 0, 1), -1)}
+    sizes = {**filter_sizes(window, w.shape), **live_tap_sizes(window), "groups": window.groups}
+    product, whole_quads = _backprop_input_product(call), sizes["group_filters"] % 4 == 0
+    return gemm.multiply(call, "conv2d_backprop_input_tiled.wgsl", product, inputs, sizes, WHOLE_QUADS=whole_quads)
+
+
+def _backprop_filter_product(call: Call) -> gemm.Product:
+    window: Window = call.attrs
+    filters, channels = call.output.shape[:2]
+    return gemm.Product(window.groups, filters // window.groups, window.taps * channels, call.inputs[1].size // filters)
+
+
+@gpu_kernel(BACKPROP_FILTER, _condition(_backprop_filter_product, None), priority=10)
+def backprop_filter(call: Call, x: Tensor, dy: Tensor) -> Tensor:
+    window: Window = call.attrs
+    if window.layout == "NCHW":
+        x, by_filter = x.transpose(TO_NHWC), dy.transpose(1, 0, 2, 3)
+    else:
+        by_filter = dy.transpose(3, 0, 1, 2)
+    product, (filters, channels, _, _) = _backprop_filter_product(call), call.output.shape
+    sizes = filter_sizes(window, call.output.shape) | {"a_row_stride": product.depth}
+    sizes["a_aligned"] = int(product.depth % 4 == 0)
+    by_tap = gemm.multiply(
+        call._replace(epilogue=None), "conv2d_backprop_filter_tiled.wgsl", product, {"a": by_filter, "image": x}, sizes,
+        WHOLE_QUADS=channels % 4 == 0,
+    )  # fmt: skip
+    return finish_with(call, TRANSPOSE, (0, 2, 1), by_tap.reshape(filters, window.taps, channels))

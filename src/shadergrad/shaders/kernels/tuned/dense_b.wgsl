@@ -1,0 +1,6 @@
+// B is a row-major matrix, whose rows are padded to whole quads.
+var<private> b_start: i32;
+var<private> b_column: i32;
+
+fn b_seek(column: i32) { b_column = b_start + (column >> 2u); }
+fn b_load(k: i32) -> ${T4} { return b_quad(b_column + k * u.row_quads); }

@@ -1,0 +1,35 @@
+// An invocation computes four channels of PIXELS neighbouring outputs in a row, and reads each input that they
+// share only once. The filter is (rows, columns, channel quads).
+fn block(n: i32) {
+    let own_quad = modulo(n, u.quads);
+    let run = quotient(n, u.quads);
+    let row = quotient(run, u.runs);
+    let image = quotient(row, u.out_y);
+    let first_x = (run - row * u.runs) * ${PIXELS};
+    let left = first_x * ${STRIDE} - u.pad_x;
+    let top = (row - image * u.out_y) * u.stride_y - u.pad_y;
+    let zero: ${T4} = ${T4}(${T}(0));
+    #for p in range(PIXELS)
+    var sum${p}: ${T4} = zero;
+    #end
+    for (var tap_y = 0; tap_y < ${TAPS[0]}; tap_y++) {
+        let y = top + tap_y * u.dilation_y;
+        let start = ((image * u.in_y + y) * u.in_x + left) * u.quads + own_quad;
+        #for x in sorted(set(p * STRIDE + t * DILATION for p in range(PIXELS) for t in range(TAPS[1])))
+        var pixel${x}: ${T4} = zero;
+        if (within(y, u.in_y) && within(left + ${x}, u.in_x)) { pixel${x} = x_quad(start + ${x} * u.quads); }
+        #end
+        #for t in range(TAPS[1])
+        let weight${t}: ${T4} = w_quad((tap_y * ${TAPS[1]} + ${t}) * u.quads + own_quad);
+        #for p in range(PIXELS)
+        sum${p} += pixel${p * STRIDE + t * DILATION} * weight${t};
+        #end
+        #end
+    }
+    #for p in range(PIXELS)
+    if (first_x + ${p} < u.out_x) {
+        let at = (row * u.out_x + first_x + ${p}) * u.quads + own_quad;
+        store_quad(at, finish_quad(at, sum${p}));
+    }
+    #end
+}

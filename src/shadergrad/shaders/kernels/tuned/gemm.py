@@ -1,0 +1,147 @@
+"""The register-tiled product behind matmul and the convolutions: choosing a tile, and splitting the depth."""
+
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from shadergrad.core import dtypes
+from shadergrad.core.backend import Limits
+from shadergrad.core.kernels import Call
+from shadergrad.core.namespace import xp
+from shadergrad.core.spec import ceil_div, round_up, spec_of
+from shadergrad.core.tensor import Tensor
+from shadergrad.shaders.dispatch import dispatch, dispatch_planes, is_compute
+from shadergrad.shaders.types import in_registers
+
+HERE = Path(__file__).parent
+
+_MAX_PART_DEPTH = 16384  # keeps the loops far below the point where Mesa cuts them short
+_MAX_PARTS = 2048
+
+
+class Tile(NamedTuple):
+    """A workgroup's share of the result and of the depth, and a thread's share of that."""
+
+    rows: int
+    columns: int
+    depth: int
+    thread_rows: int
+    thread_columns: int
+    buffers: int = 2
+    unroll: bool = False
+    patch: bool = False
+    aligned: bool = False
+
+    @property
+    def threads_x(self) -> int:
+        return self.columns // self.thread_columns
+
+    @property
+    def threads(self) -> int:
+        return self.threads_x * self.rows // self.thread_rows
+
+    @property
+    def a_stride(self) -> int:
+        return self.depth // 4 + self.patch
+
+    @property
+    def a_loads(self) -> int:
+        return self.rows * self.depth // 4 // self.threads
+
+    @property
+    def b_loads(self) -> int:
+        return ceil_div(self.depth * self.columns // 4, self.threads)
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.buffers * 16 * (self.rows * self.a_stride + self.depth * self.columns // 4)
+
+    @property
+    def outputs(self) -> list[tuple[int, int]]:
+        """A thread's (row, quad) pairs."""
+        return list(itertools.product(range(self.thread_rows), range(self.thread_columns // 4)))
+
+
+_FRAGMENT_TILE = Tile(4, 4, 4, 4, 4)
+TILES = (Tile(128, 32, 16, 4, 4, 1), Tile(64, 64, 16, 4, 4), Tile(128, 128, 8, 8, 8))
+
+
+class Product(NamedTuple):
+    batches: int
+    rows: int
+    columns: int
+    depth: int
+    interleaved: bool = False  # the result is (rows, batches, columns), not (batches, rows, columns)
+
+    def tiles(self, tile: Tile) -> int:
+        return self.batches * ceil_div(self.rows, tile.rows) * ceil_div(self.columns, tile.columns)
+
+
+def choose(product: Product, limits: Limits) -> tuple[Tile, int]:
+    """The tile, and the number of parts to split the depth into."""
+    tile = Tile(128, 32, 16, 4, 4, 1) if product.columns <= 32 else Tile(64, 64, 16, 4, 4)
+    if product.tiles(Tile(128, 128, 8, 8, 8)) >= 200 and product.columns > 64:
+        tile = Tile(128, 128, 8, 8, 8)
+    return tile, max(1, min(256 // product.tiles(tile), product.depth // 64))
+
+
+def suits(call: Call) -> bool:
+    return call.output.dtype in (dtypes.float32, dtypes.float16, dtypes.int32)
+
+
+def padded_to_quads(x: Tensor, *axes: int) -> Tensor:
+    """`x` with zeros after these axes, up to a multiple of four."""
+    return xp.pad(x, [(0, -size % 4 if axis - x.ndim in axes else 0) for axis, size in enumerate(x.shape)])
+
+
+def multiply(
+    call: Call, template: str, product: Product, inputs: Mapping[str, Tensor], sizes: Mapping[str, int], **settings: Any
+) -> Tensor:
+    """Run a template that includes gemm.wgsl. The call's output is the result's rows, one after another."""
+    limits = call.target.limits
+    tile, parts = choose(product, limits) if is_compute(call) else (_FRAGMENT_TILE, 1)
+    parts = min(max(parts, ceil_div(product.depth, _MAX_PART_DEPTH)), _MAX_PARTS)
+    part_depth = round_up(ceil_div(product.depth, parts), tile.depth)
+    parts = ceil_div(product.depth, part_depth)
+    row_quads = ceil_div(product.columns, 4)
+    layout = {
+        **dict(zip(("batches", "rows", "columns"), product, strict=False)),
+        "result_batch_stride": 1 if product.interleaved else product.rows,
+        "result_row_stride": product.batches if product.interleaved else 1,
+        "row_quads": row_quads,
+        "part_quads": call.output.size // product.columns * row_quads,
+        "tiles_y": ceil_div(product.rows, tile.rows),
+    }
+    sizes = {**sizes, **layout, "depth": product.depth, "part_depth": part_depth}
+    sizes["tiles_x"] = ceil_div(product.columns, tile.columns)
+    count = parts * product.tiles(tile)
+    settings |= {"count": count, "TILE": tile, "trusted": True}
+    if is_compute(call):
+        settings |= {"unit": "group", "threads": tile.threads}
+        if parts == 1 and product.columns % 4 == 0:
+            return dispatch(call, HERE / template, inputs, sizes, **settings)
+        quads = parts * layout["part_quads"]
+    else:
+        settings |= {"unit": "block", "planes": tile.rows}
+        quads = count
+    partial = spec_of((4 * quads,), in_registers(call.output.dtype))
+    planes = dispatch_planes(call, HERE / template, inputs, sizes, output=partial, **settings)
+    return dispatch(
+        call, HERE / "sum_parts.wgsl", named_planes(planes), {**layout, "parts": parts},
+        unit="quad", threads=128, trusted=True, BLOCK=len(planes),
+    )  # fmt: skip
+
+
+def named_planes(planes: list[Tensor]) -> dict[str, Tensor]:
+    return {f"plane{index}": plane for index, plane in enumerate(planes)}
+
+
+def has_room(call: Call, product: Product) -> bool:
+    """Whether the padded and split copies fit the device. Otherwise the generic kernel, which needs none, serves."""
+    parts = ceil_div(product.depth, _MAX_PART_DEPTH)
+    columns = round_up(product.columns, 4)
+    padded_result = parts * call.output.size // product.columns * columns
+    padded_operand = call.inputs[1].size // min(product.columns, 4) * 4 if product.columns % 4 else 0
+    largest = spec_of((max(padded_result, padded_operand),), dtypes.float32)
+    return parts <= _MAX_PARTS and call.target.limits.holds(largest)

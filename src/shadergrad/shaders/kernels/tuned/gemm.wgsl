@@ -1,0 +1,12 @@
+// A batch of (rows, depth) x (depth, columns) products. The including file says where the operands come from:
+//   select_batch(batch) -> i32   prepares for one product of the batch, and gives its depth
+//   a_line(row) -> vec4i         whatever `a_load` needs to know of a row
+//   a_load(line, k, stop)        A[row, k .. k + 3], with zeros from `stop` on
+//   b_seek(column), b_load(k)    B[k, column .. column + 3]; lanes past the last column may hold anything
+//   result_row(row) -> i32       the row's place among all rows of the result, or -1
+// The depth may be split into parts, each of which writes its own copy of the result.
+#if FRAGMENT
+#include gemm_fragment.wgsl
+#else
+#include gemm_workgroup.wgsl
+#end

@@ -1,0 +1,9 @@
+        #for n in range(TILE.a_loads)
+        next_a${n} = a_load(line${n}, k + 4 * a_step, stop);
+        #end
+        #for n in range(TILE.b_loads)
+        next_b${n} = zero;
+        if (k + b_step + ${n * THREADS * 4 // TILE.columns} < min(stop, k + DEPTH)) {
+            next_b${n} = b_load(k + b_step + ${n * THREADS * 4 // TILE.columns});
+        }
+        #end

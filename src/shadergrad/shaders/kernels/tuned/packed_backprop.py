@@ -1,0 +1,83 @@
+"""The packed backprop-input kernel: all of it on OpenGL, and the depthwise case on WebGPU."""
+
+from typing import Any
+
+from shadergrad.core.dtypes import float32
+from shadergrad.core.kernels import Call, register_kernel
+from shadergrad.core.spec import ceil_div, spec_of
+from shadergrad.core.tensor import Tensor
+from shadergrad.primitives.convolution import BACKPROP_INPUT
+from shadergrad.primitives.movement import TRANSPOSE
+from shadergrad.primitives.windows import TO_NCHW, TO_NHWC, Window
+from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, dispatch_planes, finish_with, is_compute
+from shadergrad.shaders.kernels.generic.contractions import filter_sizes
+from shadergrad.shaders.kernels.tuned import gemm
+from shadergrad.shaders.kernels.tuned.convolution import has_small_stride, live_tap_sizes
+from shadergrad.shaders.types import in_registers
+
+_PIXELS = 4
+_MOST_TAPS_TOGETHER = 7  # unrolled
+
+
+def _is_depthwise(call: Call) -> bool:
+    filters, channels, _, _ = call.inputs[1].shape
+    return bool(channels == 1 and filters == call.attrs.groups > 1)
+
+
+def _sizes(call: Call) -> dict[str, int]:
+    window: Window = call.attrs
+    sizes = filter_sizes(window, call.inputs[1].shape) | live_tap_sizes(window)
+    # Depthwise, a texel holds four groups, so all channels are laid out as one group.
+    groups = 1 if _is_depthwise(call) else window.groups
+    channel_quads, filter_quads = (ceil_div(sizes[name] // groups, 4) for name in ("channels", "filters"))
+    runs = ceil_div(sizes["phase_x"], _PIXELS)
+    return sizes | {
+        "groups": groups,
+        "columns": sizes["channels"] // groups,
+        "channel_quads": channel_quads,
+        "filter_quads": filter_quads,
+        "pixel_quads": groups * channel_quads,
+        "dy_quads": groups * filter_quads,
+        "runs": runs,
+        "blocks": call.output.shape[0] * sizes["in_y"] * sizes["stride_x"] * runs * groups * channel_quads,
+    }
+
+
+def _suits(call: Call) -> bool:
+    sizes, taps = _sizes(call), call.attrs.taps
+    quads_a_tap = 1 if _is_depthwise(call) else sizes["filter_quads"]
+    padded_dy = call.inputs[0].size // sizes["filters"] * sizes["dy_quads"]
+    padded_w = taps * 4 * quads_a_tap * sizes["pixel_quads"]
+    largest = 4 * max(sizes["blocks"] * (_PIXELS if is_compute(call) else 1), padded_dy, padded_w)
+    live_taps = ceil_div(sizes["taps_y"], sizes["period_y"]) * ceil_div(sizes["taps_x"], sizes["period_x"])
+    fits = live_taps * quads_a_tap <= 4 * LOOP_LIMIT and call.target.limits.holds(spec_of((largest,), float32))
+    return gemm.suits(call) and has_small_stride(call) and fits
+
+
+def backprop_input(call: Call, dy: Tensor, w: Tensor) -> Tensor:
+    window: Window = call.attrs
+    sizes, depthwise = _sizes(call), _is_depthwise(call)
+    dy = dy.transpose(TO_NHWC) if window.layout == "NCHW" else dy
+    by_tap = w.reshape(-1, window.taps).mT.reshape(window.taps, sizes["groups"], -1, sizes["columns"])
+    inputs = {
+        "dy": gemm.padded_to_quads(dy.reshape(-1, sizes["filters"] // sizes["groups"]), -1),
+        "w": gemm.padded_to_quads(by_tap, *((-1,) if depthwise else (-2, -1))),
+    }
+    taps = min(ceil_div(sizes["taps_x"], sizes["period_x"]), _MOST_TAPS_TOGETHER)
+    plane_count = 1 if is_compute(call) else _PIXELS
+    planes = dispatch_planes(
+        call, gemm.HERE / "conv2d_backprop_input_packed.wgsl", inputs, sizes,
+        name=None if call.target.backend == "opengl" else "depthwise_backprop_input",
+        output=spec_of((4 * sizes["blocks"] * _PIXELS // plane_count,), in_registers(dy.dtype)),
+        unit="block", count=sizes["blocks"], threads=128, planes=plane_count, trusted=True,
+        PIXELS=_PIXELS, TAPS=taps, STEP=sizes["step_x"], DEPTHWISE=depthwise,
+    )  # fmt: skip
+    unpack: Any = (gemm.HERE / "unpack_phases.wgsl", gemm.named_planes(planes), sizes)
+    if window.layout == "NHWC":
+        return dispatch(call, *unpack, unit="quad", BLOCK=_PIXELS)
+    nhwc = dispatch(call._replace(epilogue=None), *unpack, unit="quad", BLOCK=_PIXELS)
+    return finish_with(call, TRANSPOSE, TO_NCHW, nhwc.reshape(dy.shape[0], *window.input_size, -1))
+
+
+for _backend, _condition in (("opengl", _suits), ("webgpu", lambda call: _is_depthwise(call) and _suits(call))):
+    register_kernel(BACKPROP_INPUT, _backend, condition=_condition, priority=20, tuned=True, fuses=True)(backprop_input)

@@ -1,0 +1,32 @@
+// Swaps the input's and the output's innermost axes through shared memory, so that both reads and writes run along
+// memory. A tile is 32 along the input's axis by 64 along the output's, and its extra column avoids bank conflicts.
+var<workgroup> tile: array<${T}, 64 * 33>;
+
+fn work(group: i32, thread: i32) {
+    let across = modulo(group, u.tiles_across) * 32;
+    var rest = quotient(group, u.tiles_across);
+    let along = modulo(rest, u.tiles_along) * 64;
+    rest = quotient(rest, u.tiles_along);
+    var source = across + along * u.along_stride;
+    var destination = along + across * u.across_stride;
+    #for axis in reversed(range(OTHER_AXES))
+    source += modulo(rest, u.size${axis}) * u.source_stride${axis};
+    destination += modulo(rest, u.size${axis}) * u.destination_stride${axis};
+    rest = quotient(rest, u.size${axis});
+    #end
+
+    for (var turn = 0; turn < 8; turn++) {
+        let x = thread & 31;
+        let y = (thread >> 5u) + 8 * turn;
+        var element: ${T} = ${T}(0);
+        if (across + x < u.across && along + y < u.along) { element = x_at(source + y * u.along_stride + x); }
+        tile[y * 33 + x] = element;
+    }
+    workgroupBarrier();
+    for (var turn = 0; turn < 8; turn++) {
+        let y = thread & 63;
+        let x = (thread >> 6u) + 4 * turn;
+        let i = destination + x * u.across_stride + y;
+        if (across + x < u.across && along + y < u.along) { store(i, finish(i, tile[y * 33 + x])); }
+    }
+}

@@ -1,0 +1,58 @@
+"""Both depthwise kernels, against PyTorch."""
+
+import numpy as np
+import pytest
+
+import shadergrad as sg
+from tests.kernels.cases import convolution, random_convolution
+from tests.support import assert_same, kernels_run, small_integers, using
+
+pytestmark = pytest.mark.gpu
+SHARED = "depthwise_nchw_shared"
+
+
+@pytest.fixture(params=["webgpu", "opengl-compute"])
+def compute(request):
+    with using(request.param):
+        yield
+
+
+def names_after_checking(case):
+    y, names = kernels_run(case.run)
+    assert_same(y, case.y)
+    return names
+
+
+def test_nchw_random_shapes_and_attributes(compute):
+    rng = np.random.default_rng(1)
+    for _ in range(10):
+        multiplier, channels = int(rng.integers(1, 3)), int(rng.integers(2, 6))
+        case = random_convolution(rng, "NCHW", 1, multiplier, channels, most_taps=7, most_stride=2, spare=70)
+        assert names_after_checking(case) == [SHARED]
+
+
+def test_nchw_filter_with_more_taps_than_threads(compute):
+    case = convolution(np.random.default_rng(2), (1, 2, 40, 45), 2, (19, 17), padding=((9, 9), (8, 8)), groups=2)
+    assert names_after_checking(case) == [SHARED]
+
+
+def test_nchw_tile_past_the_shared_memory_limit_goes_elsewhere(compute):
+    case = convolution(np.random.default_rng(3), (1, 2, 210, 210), 2, (3, 3), dilation=(100, 100), groups=2)
+    assert names_after_checking(case) == ["conv2d"]
+
+
+def test_nchw_bias_and_activation_are_fused(compute):
+    rng = np.random.default_rng(4)
+    case, bias = convolution(rng, (2, 5, 9, 11), 5, (3, 3), groups=5), small_integers(rng, 5)
+    y, names = kernels_run(sg.jit(lambda x: sg.nn.relu(sg.nn.depthwise_conv2d(x, case.w, bias))), case.x)
+    assert names[-1] == SHARED
+    assert_same(y, np.maximum(case.y + bias[:, None, None], 0))
+    assert kernels_run(sg.nn.depthwise_conv2d, case.x, case.w, bias)[1] == [SHARED]
+
+
+def test_nhwc_has_its_own_kernel(gpu_backend):
+    rng = np.random.default_rng(5)
+    for channels in (4, 3, 8, 13, 16, 6):
+        names = names_after_checking(random_convolution(rng, "NHWC", 1, 1, channels, most_taps=5))
+        assert "depthwise_nhwc" in names
+        assert SHARED not in names

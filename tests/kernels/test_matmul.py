@@ -1,0 +1,52 @@
+"""The tiled matrix product, against PyTorch."""
+
+import numpy as np
+import pytest
+import torch
+
+import shadergrad as sg
+from shadergrad.shaders.kernels.tuned import gemm
+from tests.support import assert_close, assert_same, kernels_run, small_integers, using
+
+pytestmark = pytest.mark.gpu
+
+
+def check(a, b):
+    product, names = kernels_run(sg.matmul, a, b)
+    assert "matmul_tiled" in names
+    assert_same(product, torch.tensor(a) @ torch.tensor(b))
+
+
+def test_random_shapes(gpu_backend):
+    rng = np.random.default_rng(1)
+    for batch_a, batch_b in [((), ()), ((3,), (3,)), ((2, 3), ()), ((), (2,)), ((2, 1), (3,))] * 4:
+        rows, depth, columns = rng.integers(1, [150, 300, 150]).tolist()
+        check(small_integers(rng, (*batch_a, rows, depth)), small_integers(rng, (*batch_b, depth, columns)))
+
+
+@pytest.mark.parametrize("backend_name", ["webgpu", "opengl-compute"])
+@pytest.mark.parametrize("tile", gemm.TILES, ids=lambda tile: f"{tile.rows}x{tile.columns}")
+def test_every_tile_whole_and_split(backend_name, tile, monkeypatch):
+    rng = np.random.default_rng([2, *tile])
+    with using(backend_name):
+        for parts, columns in [(1, 132), (3, 131)]:
+            monkeypatch.setattr(gemm, "choose", lambda product, limits, parts=parts: (tile, parts))
+            # Each tile gets shapes of its own, because plans are cached by shape.
+            rows, depth = 257 + gemm.TILES.index(tile), 100 + parts
+            check(small_integers(rng, (2, rows, depth)), small_integers(rng, (2, depth, columns)))
+
+
+def test_integers_are_exact(gpu_backend):
+    rng = np.random.default_rng(3)
+    check(*(rng.integers(-6000, 6000, shape, np.int32) for shape in ((9, 50), (50, 7))))
+
+
+def test_float16_is_summed_in_float32(gpu_backend):
+    a, b = np.full((5, 4096), 0.1, np.float16), np.ones((4096, 8), np.float16)
+    assert_close(sg.matmul(a, b), a.astype(np.float64) @ b, 2**-11)
+
+
+def test_nan_stays_in_its_own_row_and_column(gpu_backend):
+    a, b = np.ones((6, 7), np.float32), np.ones((7, 5), np.float32)
+    a[2, 0] = b[0, 4] = np.nan
+    check(a, b)
