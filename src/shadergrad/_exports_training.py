@@ -1,1 +1,7 @@
 """Exports, until they move into `__init__`."""
+
+from shadergrad.transforms.grad import grad, stop_gradient, value_and_grad, vjp
+from shadergrad.transforms.grad_custom import custom_vjp
+from shadergrad.transforms.trees import tree_leaves, tree_map
+
+__all__ = ["custom_vjp", "grad", "stop_gradient", "tree_leaves", "tree_map", "value_and_grad", "vjp"]

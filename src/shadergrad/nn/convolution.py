@@ -8,7 +8,7 @@ from shadergrad.core.engine import apply
 from shadergrad.core.primitive import Primitive
 from shadergrad.core.spec import as_shape
 from shadergrad.core.tensor import Tensor
-from shadergrad.nn.geometry import Ints, Padding, forward_window, image_shape, transposed
+from shadergrad.nn.geometry import Ints, Padding, forward_window, image_shape, transposed, window_of
 from shadergrad.ops.creation import zeros
 from shadergrad.ops.data_types import promoted
 from shadergrad.ops.scalar_calls import cast
@@ -17,15 +17,15 @@ from shadergrad.primitives.convolution import BACKPROP_INPUT, CONV, WITH_BIAS
 from shadergrad.primitives.windows import Window, as_nchw, in_layout
 
 
-def _check_filter(operation: str, x: Tensor, w: Tensor, channels: int, groups: int, reads_axis: int) -> None:
+def check_filter(operation: str, x: Tensor, w: Tensor, channels: int, groups: int, reads_axis: int) -> None:
     """`reads_axis` is the filter axis that meets the channels of `x`."""
-    if w.ndim != 4 or operator.index(groups) < 1:
-        raise ValueError(f"{operation}: expected a 4-D filter and groups >= 1, got shape {w.shape} and {groups}")
+    if w.ndim != x.ndim or operator.index(groups) < 1:
+        raise ValueError(f"{operation}: expected a {x.ndim}-D filter and groups >= 1, got shape {w.shape} and {groups}")
     if w.shape[0] % groups or channels != w.shape[reads_axis] * (groups if reads_axis else 1):
         raise ValueError(f"{operation}: input {x.shape} and filter {w.shape} don't match in {groups} group(s)")
 
 
-def _convolve(operation: str, primitive: Primitive, window: Window, *operands: Tensor | None) -> Tensor:
+def convolve(operation: str, primitive: Primitive, window: Window, *operands: Tensor | None) -> Tensor:
     tensors = promoted(*(x for x in operands if x is not None))
     x, w, *bias = (cast(tensor, dtypes.accumulator(tensor.dtype)) for tensor in tensors)
     shape = primitive.rule(window, x._value.spec, w._value.spec).shape
@@ -52,9 +52,9 @@ def conv2d(
     """Cross-correlate `x` with filters `w` of shape (out channels, in channels / groups, height, width)."""
     x, w = as_tensors(x, w)
     shape = image_shape("conv2d", x, layout)
-    _check_filter("conv2d", x, w, shape[1], groups, 1)
+    check_filter("conv2d", x, w, shape[1], groups, 1)
     window = forward_window("conv2d", shape[2:], w.shape[2:], stride, padding, dilation, layout, int(groups))
-    return _convolve("conv2d", CONV, window, x, w, bias)
+    return convolve("conv2d", CONV, window, x, w, bias)
 
 
 def depthwise_conv2d(
@@ -68,10 +68,12 @@ def depthwise_conv2d(
     layout: str = "NCHW",
 ) -> Tensor:
     """`conv2d` with a group for each input channel: `w` is (channels * multiplier, 1, height, width)."""
+    operation = "depthwise_conv2d"
     x, w = as_tensors(x, w)
-    channels = image_shape("depthwise_conv2d", x, layout)[1]
-    _check_filter("depthwise_conv2d", x, w, channels, channels, 1)
-    return conv2d(x, w, bias, stride=stride, padding=padding, dilation=dilation, groups=channels, layout=layout)
+    _, channels, *size = image_shape(operation, x, layout)
+    check_filter(operation, x, w, channels, channels, 1)
+    window = forward_window(operation, size, w.shape[2:], stride, padding, dilation, layout, channels)
+    return convolve(operation, CONV, window, x, w, bias)
 
 
 def conv_transpose2d(
@@ -90,12 +92,9 @@ def conv_transpose2d(
     operation = "conv_transpose2d"
     x, w = as_tensors(x, w)
     shape = image_shape(operation, x, layout)
-    _check_filter(operation, x, w, shape[1], groups, 0)
-    size: Any = shape[2:]
-    taps: Any = w.shape[2:]
-    output, strides, pads, dilations = transposed(operation, size, taps, stride, padding, output_padding, dilation)
-    window = Window(output, size, taps, strides, (pads[0][0], pads[1][0]), dilations, layout, int(groups))  # type: ignore[arg-type]
-    return _convolve(operation, BACKPROP_INPUT, window, x, w, bias)
+    check_filter(operation, x, w, shape[1], groups, 0)
+    axes = transposed(operation, shape[2:], w.shape[2:], stride, padding, output_padding, dilation)
+    return convolve(operation, BACKPROP_INPUT, window_of(axes, layout, int(groups)), x, w, bias)
 
 
 def conv2d_backprop_input(
@@ -114,8 +113,8 @@ def conv2d_backprop_input(
     dy, w = as_tensors(dy, w)
     input_shape = as_shape(operation, input_shape)
     dy_shape, shape = image_shape(operation, dy, layout), image_shape(operation, input_shape, layout)
-    _check_filter(operation, dy, w, dy_shape[1], groups, 0)
+    check_filter(operation, dy, w, dy_shape[1], groups, 0)
     window = forward_window(operation, shape[2:], w.shape[2:], stride, padding, dilation, layout, int(groups))
     if shape[:2] != (dy_shape[0], w.shape[1] * groups) or window.output_size != dy_shape[2:]:
         raise ValueError(f"{operation}: conv2d of {input_shape} with filter {w.shape} doesn't give shape {dy.shape}")
-    return _convolve(operation, BACKPROP_INPUT, window, dy, w)
+    return convolve(operation, BACKPROP_INPUT, window, dy, w)

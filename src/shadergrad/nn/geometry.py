@@ -1,7 +1,7 @@
 """Turning the arguments of convolutions and pools into a `Window`."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from shadergrad.core.spec import Shape, as_ints, ceil_div
 from shadergrad.core.tensor import Tensor
@@ -43,32 +43,74 @@ def image_shape(operation: str, x: Tensor | Shape, layout: Any) -> Shape:
     return as_nchw(shape, layout)
 
 
+def spatial_size(operation: str, x: Tensor, rank: int) -> Shape:
+    if x.ndim != rank + 2:
+        raise ValueError(f"{operation}: expected a batch axis, a channel axis and {rank} more, got shape {x.shape}")
+    return x.shape[2:]
+
+
+class Axis(NamedTuple):
+    """A filter sliding along one axis, in a `Window`'s terms."""
+
+    input_size: int = 1
+    output_size: int = 1
+    taps: int = 1
+    stride: int = 1
+    before: int = 0
+    dilation: int = 1
+    after: int = 0
+
+    @property
+    def span(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
+    def seen(self, tap: int) -> slice:
+        """The part of the padded input that a tap sees."""
+        first = tap * self.dilation
+        return slice(first, first + (self.output_size - 1) * self.stride + 1, self.stride)
+
+
+def window_of(axes: Sequence[Axis], layout: Any = "NCHW", groups: int = 1) -> Window:
+    """The window over two axes, or over one as an image with a single row."""
+    rows, columns = axes if len(axes) == 2 else (Axis(), *axes)
+    size, output, taps, stride, before, dilation, _ = zip(rows, columns, strict=True)
+    return Window(size, output, taps, stride, before, dilation, layout, groups)
+
+
 def sliding(
-    operation: str, size: Shape, taps: Shape, stride: Ints, padding: Padding, dilation: Ints
-) -> tuple[Any, Any, list[Pair], Any]:
-    """The output size, stride, padding and dilation of a filter sliding over any number of axes."""
+    operation: str, size: Sequence[int], taps: Shape, stride: Ints, padding: Padding, dilation: Ints,
+    ceil_mode: bool = False,
+) -> list[Axis]:  # fmt: skip
+    """A filter sliding over any number of axes. With `ceil_mode` the last window may hang over the padding."""
     strides = per_axis(operation, "stride", stride, len(size))
     dilations = per_axis(operation, "dilation", dilation, len(size))
     spans = [(k - 1) * d + 1 for k, d in zip(taps, dilations, strict=True)]
     same = [max(0, (ceil_div(n, s) - 1) * s + span - n) for n, s, span in zip(size, strides, spans, strict=True)]
     pads = padding_pairs(operation, padding, same)
-    output = tuple((n + sum(p) - span) // s + 1 for n, p, span, s in zip(size, pads, spans, strides, strict=True))
-    if min(output) < 1 or min(taps) < 1:
-        raise ValueError(f"{operation}: a filter of size {taps} doesn't fit an input of size {size} padded by {pads}")
-    return output, strides, pads, dilations
+    axes = []
+    for n, k, s, d, span, (before, after) in zip(size, taps, strides, dilations, spans, pads, strict=True):
+        count = (n + before + after - span) // s + 1
+        if ceil_mode and not isinstance(padding, str):
+            count = ceil_div(n + before + after - span, s) + 1
+            count -= (count - 1) * s >= n + before  # a last window that would start in the padding is dropped
+        if count < 1 or k < 1:
+            raise ValueError(
+                f"{operation}: a {taps} filter doesn't fit an input of size {tuple(size)} padded by {pads}"
+            )
+        axes.append(Axis(n, count, k, s, before, d, after))
+    return axes
 
 
 def forward_window(
     operation: str, size: Any, taps: Any, stride: Ints, padding: Padding, dilation: Ints, layout: Any, groups: int = 1
 ) -> Window:
-    output, strides, pads, dilations = sliding(operation, size, taps, stride, padding, dilation)
-    return Window(size, output, taps, strides, (pads[0][0], pads[1][0]), dilations, layout, groups)
+    return window_of(sliding(operation, size, taps, stride, padding, dilation), layout, groups)
 
 
 def transposed(
     operation: str, size: Shape, taps: Shape, stride: Ints, padding: Padding, output_padding: Ints, dilation: Ints
-) -> tuple[Any, Any, list[Pair], Any]:
-    """As `sliding`, for a transposed convolution. "same" gives `stride` times the input's size."""
+) -> list[Axis]:
+    """The convolution that a transposed one reverses, so `size` is its output's. "same" scales by the stride."""
     strides = per_axis(operation, "stride", stride, len(size))
     dilations = per_axis(operation, "dilation", dilation, len(size))
     extras = per_axis(operation, "output_padding", output_padding, len(size), least=0)
@@ -76,10 +118,13 @@ def transposed(
         raise ValueError(f"{operation}: output_padding {extras} must be smaller than the stride or the dilation")
     spans = [(k - 1) * d + 1 for k, d in zip(taps, dilations, strict=True)]
     pads = padding_pairs(operation, padding, [max(0, span - s) for span, s in zip(spans, strides, strict=True)])
-    if padding == "same":
-        pads = [(before, span - s - before) for (before, _), span, s in zip(pads, spans, strides, strict=True)]
-    axes = zip(size, strides, spans, pads, extras, strict=True)
-    output = tuple((n - 1) * s + span - sum(p) + extra for n, s, span, p, extra in axes)
-    if min(output) < 1 or min(taps) < 1:
-        raise ValueError(f"{operation}: size {size} with a {taps} filter and padding {pads} leaves no output")
-    return output, strides, pads, dilations
+    axes = []
+    for n, k, s, d, span, (before, after), extra in zip(
+        size, taps, strides, dilations, spans, pads, extras, strict=True
+    ):
+        after = (span - s - before if isinstance(padding, str) and padding == "same" else after) - extra
+        length = (n - 1) * s + span - before - after
+        if length < 1 or k < 1:
+            raise ValueError(f"{operation}: size {size} with a {taps} filter and padding {pads} leaves no output")
+        axes.append(Axis(length, n, k, s, before, d, after))
+    return axes

@@ -1,11 +1,83 @@
 """Normalisation layers, as functions."""
 
+import math
+import operator
 from typing import Any
 
+from shadergrad.core.engine import apply
+from shadergrad.core.late_float import LateFloat
+from shadergrad.core.spec import Shape, as_shape
 from shadergrad.core.tensor import Tensor
-from shadergrad.nn.activations import as_floats
+from shadergrad.nn.arguments import as_floats, as_number, widened
+from shadergrad.nn.geometry import Ints
+from shadergrad.ops.creation import full
 from shadergrad.ops.elementwise import sqrt
-from shadergrad.ops.transfer import as_tensor
+from shadergrad.ops.scalar_calls import cast
+from shadergrad.primitives.composite import fused
+from shadergrad.primitives.normalization import STANDARDIZE
+from shadergrad.transforms.grad_tape import Gradients, Pullback, alias, with_pullback
+
+
+def _parameter(operation: str, values: Any, x: Tensor, shape: Shape, trailing_axes: int = 0) -> Any:
+    """A weight, bias or statistic of `shape`, ready to broadcast against `x`. `None` stays."""
+    if values is None:
+        return None
+    tensor = as_floats(operation, values, x)
+    if tensor.shape != shape:
+        raise ValueError(f"{operation}: input {x.shape} needs parameters of shape {shape}, not {tensor.shape}")
+    return tensor.reshape(shape + (1,) * trailing_axes)
+
+
+def _channel_axis(operation: str, x: Tensor, layout: str) -> int:
+    if layout not in ("NCHW", "NHWC") or x.ndim < 2:
+        raise ValueError(f"{operation}: expected an NCHW or NHWC tensor, got layout {layout!r} and shape {x.shape}")
+    return 1 if layout == "NCHW" else x.ndim - 1
+
+
+@fused
+def _affine(x: Tensor, mean: Tensor | None, scale: Tensor | None, bias: Tensor | None) -> Tensor:
+    y = x if mean is None else x - mean
+    y = y if scale is None else y * scale
+    return cast(y if bias is None else y + bias, x.dtype)
+
+
+def _scaled_and_shifted(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    return x if weight is None and bias is None else _affine(x, None, weight, bias)
+
+
+@fused
+def _batch_norm_backprop(g: Tensor, centred: Tensor, g_mean: Tensor, slope: Tensor, scale: Tensor) -> Tensor:
+    return (g - g_mean - centred * slope) * scale
+
+
+@fused
+def _blend(running: Tensor, latest: Tensor, keep: float, take: float) -> Tensor:
+    return cast(running * keep + latest * take, running.dtype)
+
+
+def _by_batch_statistics(x: Tensor, weight: Tensor, bias: Tensor, axis: int, eps: float) -> list[Tensor]:
+    """The result, and the batch's mean and variance. Reductions keep their axes, so any layout suits them."""
+    axes = [other for other in range(x.ndim) if other != axis]
+    share = x.shape[axis] / x.size
+
+    def forward(x: Tensor, weight: Tensor, bias: Tensor) -> tuple[list[Tensor], Pullback]:
+        mean = x.sum(axes, keepdims=True) * share
+        centred = x - mean
+        variance = (centred * centred).sum(axes, keepdims=True) * share
+        inverse_deviation = 1 / sqrt(variance + eps)
+        scale = weight * inverse_deviation
+
+        def pullback(arriving: Gradients) -> Gradients:
+            g = arriving[0]
+            assert g is not None
+            d_bias = g.sum(axes, keepdims=True)
+            d_weight = (g * centred).sum(axes, keepdims=True) * inverse_deviation
+            dx = _batch_norm_backprop(g, centred, d_bias * share, d_weight * inverse_deviation * share, scale)
+            return dx, d_weight.reshape(weight.shape), d_bias.reshape(bias.shape)
+
+        return [_affine(centred, None, scale, bias), mean, variance], pullback
+
+    return with_pullback("batch_norm", forward, x, weight, bias)
 
 
 def batch_norm(
@@ -15,21 +87,93 @@ def batch_norm(
     weight: Any = None,
     bias: Any = None,
     *,
+    training: bool = False,
+    momentum: float = 0.1,
     eps: float = 1e-5,
     layout: str = "NCHW",
 ) -> Tensor:
-    """Normalise each channel by the given statistics. Channels are axis 1, or the last with `layout="NHWC"`."""
-    x = as_floats(x)
-    if layout not in ("NCHW", "NHWC") or x.ndim < 2:
-        raise ValueError(f"batch_norm: expected an NCHW or NHWC tensor, got layout {layout!r} and shape {x.shape}")
-    axis = 1 if layout == "NCHW" else x.ndim - 1
+    """Normalise each channel by the given statistics. Channels are axis 1, or the last with `layout="NHWC"`.
 
-    def per_channel(values: Any) -> Tensor:
-        tensor = as_tensor(values, x)
-        if tensor.shape != (x.shape[axis],):
-            raise ValueError(f"batch_norm: shape {tensor.shape} doesn't match the channels of shape {x.shape}")
-        return tensor.reshape(tensor.size, *(1,) * (x.ndim - 1 - axis))
+    With `training`, the batch's own statistics are used, and the running ones are updated in place or may be `None`.
+    """
+    x = as_floats("batch_norm", x)
+    axis, eps = _channel_axis("batch_norm", x, layout), as_number("batch_norm", "eps", eps, 0)
+    channels, trailing = x.shape[axis], x.ndim - 1 - axis
+    mean, variance, weight, bias = (
+        _parameter("batch_norm", values, x, (channels,), trailing)
+        for values in (running_mean, running_var, weight, bias)
+    )
+    if not training:
+        if mean is None or variance is None:
+            raise ValueError("batch_norm: running_mean and running_var are needed unless training is true")
+        return _affine(x, mean, (1 if weight is None else weight) / sqrt(widened(variance) + eps), bias)
+    momentum = as_number("batch_norm", "momentum", momentum, 0, 1)
+    if not all(s is None or (isinstance(s, Tensor) and s.dtype.kind == "f") for s in (running_mean, running_var)):
+        raise TypeError("batch_norm: training updates the running statistics in place, so they must be float tensors")
+    if not x.size:
+        return x.copy()
+    if (count := x.size // channels) == 1:
+        raise ValueError(f"batch_norm: training needs more than one value for each channel, got shape {x.shape}")
+    wide, shape = widened(x), (channels, *(1,) * trailing)
+    weight, bias = (
+        full(shape, neutral, dtype=wide.dtype, device=x.device) if values is None else cast(values, wide.dtype)
+        for values, neutral in ((weight, 1), (bias, 0))
+    )
+    y, mean, variance = _by_batch_statistics(wide, weight, bias, axis, eps)
+    for running, latest, correction in ((running_mean, mean, 1), (running_var, variance, count / (count - 1))):
+        if running is not None:
+            running._assign(
+                _blend(alias(running, ()), alias(latest, ()).flatten(), 1 - momentum, momentum * correction)
+            )
+    return cast(y, x.dtype)
 
-    scale = (1 if weight is None else per_channel(weight)) / sqrt(per_channel(running_var) + eps)
-    result = (x - per_channel(running_mean)) * scale
-    return result if bias is None else result + per_channel(bias)
+
+def _standardized(operation: str, x: Tensor, length: int, eps: float) -> Tensor:
+    """Zero mean and unit variance over each run of `length` elements."""
+    eps = as_number(operation, "eps", eps, 0)
+    if not x.size:
+        return x.copy()
+    rows = x.reshape(x.size // length, length)
+    if isinstance(eps, LateFloat):  # it can't be an attribute
+        assert STANDARDIZE.decompose is not None
+        return STANDARDIZE.decompose(eps, rows).reshape(x.shape)
+    return apply(STANDARDIZE, eps, rows).reshape(x.shape)
+
+
+def _trailing_shape(operation: str, x: Tensor, normalized_shape: Ints) -> Shape:
+    shape = as_shape(operation, normalized_shape)
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise ValueError(f"{operation}: shape {x.shape} doesn't end in the normalized shape {shape}")
+    return shape
+
+
+def layer_norm(x: Any, normalized_shape: Ints, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Tensor:
+    """Normalise over the last axes, whose sizes are `normalized_shape`."""
+    x = as_floats("layer_norm", x)
+    shape = _trailing_shape("layer_norm", x, normalized_shape)
+    weight, bias = (_parameter("layer_norm", values, x, shape) for values in (weight, bias))
+    return _scaled_and_shifted(_standardized("layer_norm", x, math.prod(shape), eps), weight, bias)
+
+
+def rms_norm(x: Any, normalized_shape: Ints, weight: Any = None, eps: float | None = None) -> Tensor:
+    """Divide by the root mean square over the last axes. `eps` defaults to the precision of the sum."""
+    x = as_floats("rms_norm", x)
+    shape, wide = _trailing_shape("rms_norm", x, normalized_shape), widened(x)
+    eps = 2.0 ** (-52 if x.dtype.itemsize == 8 else -23) if eps is None else as_number("rms_norm", "eps", eps, 0)
+    y = wide / sqrt((wide * wide).mean(range(-len(shape), 0), keepdims=True) + eps)
+    return cast(_scaled_and_shifted(y, _parameter("rms_norm", weight, x, shape), None), x.dtype)
+
+
+def group_norm(
+    x: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, *, layout: str = "NCHW"
+) -> Tensor:
+    """Normalise each sample over each group of channels. A group for every channel makes it instance norm."""
+    x = as_floats("group_norm", x)
+    axis = _channel_axis("group_norm", x, layout)
+    channels = x.shape[axis]
+    if operator.index(num_groups) < 1 or channels % num_groups:
+        raise ValueError(f"group_norm: the channels of shape {x.shape} don't form {num_groups} equal groups")
+    weight, bias = (_parameter("group_norm", values, x, (channels,), x.ndim - 1 - axis) for values in (weight, bias))
+    y = x if axis == 1 else x.transpose(0, axis, *range(1, axis))
+    y = _standardized("group_norm", y, math.prod(x.shape[1:]) // num_groups, eps)
+    return _scaled_and_shifted(y if axis == 1 else y.transpose(0, *range(2, x.ndim), 1), weight, bias)

@@ -1,38 +1,82 @@
-"""2-D pooling."""
+"""Pooling over one, two or three axes."""
 
 from typing import Any
 
 import numpy as np
 
 from shadergrad.core import dtypes
+from shadergrad.core.dtypes import HostArray
 from shadergrad.core.engine import apply
+from shadergrad.core.spec import Shape
 from shadergrad.core.tensor import Tensor
-from shadergrad.nn.geometry import Ints, Padding, image_shape, per_axis, sliding
+from shadergrad.nn.arguments import as_floats
+from shadergrad.nn.geometry import Axis, Ints, Padding, image_shape, per_axis, sliding, spatial_size, window_of
+from shadergrad.nn.resize import resample
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensor, asarray
 from shadergrad.primitives.pooling import POOL, Pool
-from shadergrad.primitives.windows import Pair, Window, in_layout
+from shadergrad.primitives.windows import in_layout
 
 
-def _window(
-    operation: str, x: Tensor, kernel_size: Ints, stride: Ints | None, padding: Padding, dilation: Ints,
-    ceil_mode: bool, layout: Any,
-) -> tuple[Window, list[Pair]]:  # fmt: skip
-    size: Any = image_shape(operation, x, layout)[2:]
-    taps = per_axis(operation, "kernel_size", kernel_size)
+def _counted(axis: Axis, counts_padding: bool) -> HostArray:
+    """How many cells each window's mean is over."""
+    seen = np.arange(axis.output_size)[:, None] * axis.stride + np.arange(axis.taps) * axis.dilation - axis.before
+    low, high = (-axis.before, axis.after) if counts_padding else (0, 0)
+    return np.asarray(((seen >= low) & (seen < axis.input_size + high)).sum(1))
+
+
+def _pool_images(x: Tensor, rows: Axis, columns: Axis, counts_padding: bool | None, layout: Any = "NCHW") -> Tensor:
+    """The mean of each window, or the maximum if `counts_padding` is `None`."""
+    window = window_of((rows, columns), layout)
+    if counts_padding is None:
+        return apply(POOL, Pool("max_pool2d", window), x)
+    result = apply(POOL, Pool("avg_pool2d", window), x)
+    counts = [_counted(axis, counts_padding) for axis in (rows, columns)]
+    if counts[0].min() * counts[1].min() == window.taps:
+        return result
+    correction = (window.taps / np.maximum(np.outer(*counts), 1)).reshape(in_layout(layout, 1, 1, *window.output_size))
+    return cast(result * asarray(correction, dtype=dtypes.promote(x.dtype, dtypes.float32), device=x.device), x.dtype)
+
+
+def _size_to_pool(operation: str, x: Tensor, rank: int, layout: str) -> Shape:
+    size = image_shape(operation, x, layout)[2:] if rank == 2 else spatial_size(operation, x, rank)
     if min(size) < 1 or x.dtype.kind == "c":
         raise ValueError(f"{operation}: can't pool {x._value.spec}")
-    strides = per_axis(operation, "stride", taps if stride is None else stride)
-    if ceil_mode and not isinstance(padding, str):
-        _, _, pads, dilations = sliding(operation, size, (1, 1), strides, padding, dilation)
-        overhang = [(before, after + s - 1) for (before, after), s in zip(pads, strides, strict=True)]
-        output = sliding(operation, size, taps, strides, overhang, dilation)[0]
-        # A last window that would start in the padding is dropped.
-        axes = zip(output, strides, size, pads, strict=True)
-        output = tuple(o - ((o - 1) * s >= n + before) for o, s, n, (before, _) in axes)
+    return size
+
+
+def _pool(
+    rank: int, x: Any, kernel_size: Ints, stride: Ints | None, padding: Padding, dilation: Ints, ceil_mode: bool,
+    counts_padding: bool | None = None, layout: str = "NCHW",
+) -> Tensor:  # fmt: skip
+    operation = f"{'max' if counts_padding is None else 'avg'}_pool{rank}d"
+    x = as_tensor(x) if counts_padding is None else as_floats(operation, x)
+    size, taps = _size_to_pool(operation, x, rank, layout), per_axis(operation, "kernel_size", kernel_size, rank)
+    axes = sliding(operation, size, taps, taps if stride is None else stride, padding, dilation, ceil_mode)
+    if rank == 2:
+        return _pool_images(x, axes[0], axes[1], counts_padding, layout)
+    batch, channels = x.shape[:2]
+    if rank == 1:
+        y = _pool_images(x.reshape(batch, channels, 1, *size), Axis(), axes[0], counts_padding)
     else:
-        output, _, pads, dilations = sliding(operation, size, taps, strides, padding, dilation)
-    return Window(size, output, taps, strides, (pads[0][0], pads[1][0]), dilations, layout), pads
+        # Planes first and then depth, so that the first of equal maxima still wins.
+        planes = _pool_images(x.reshape(batch, channels * size[0], *size[1:]), axes[1], axes[2], counts_padding)
+        area = planes.shape[2] * planes.shape[3]
+        y = _pool_images(planes.reshape(batch, channels, size[0], area), axes[0], Axis(area, area), counts_padding)
+    return y.reshape(batch, channels, *(axis.output_size for axis in axes))
+
+
+def max_pool1d(
+    x: Any,
+    kernel_size: Ints,
+    *,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """`max_pool2d` for `x` of shape (batch, channels, length)."""
+    return _pool(1, x, kernel_size, stride, padding, dilation, ceil_mode)
 
 
 def max_pool2d(
@@ -45,10 +89,35 @@ def max_pool2d(
     ceil_mode: bool = False,
     layout: str = "NCHW",
 ) -> Tensor:
-    """The maximum of each window. The stride defaults to the window's size."""
-    x = as_tensor(x)
-    window, _ = _window("max_pool2d", x, kernel_size, stride, padding, dilation, ceil_mode, layout)
-    return apply(POOL, Pool("max_pool2d", window), x)
+    """The maximum of each window. The stride defaults to the window's size, and the first maximum gets the gradient."""
+    return _pool(2, x, kernel_size, stride, padding, dilation, ceil_mode, layout=layout)
+
+
+def max_pool3d(
+    x: Any,
+    kernel_size: Ints,
+    *,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """`max_pool2d` for `x` of shape (batch, channels, depth, height, width)."""
+    return _pool(3, x, kernel_size, stride, padding, dilation, ceil_mode)
+
+
+def avg_pool1d(
+    x: Any,
+    kernel_size: Ints,
+    *,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """`avg_pool2d` for `x` of shape (batch, channels, length)."""
+    return _pool(1, x, kernel_size, stride, padding, dilation, ceil_mode, bool(count_include_pad))
 
 
 def avg_pool2d(
@@ -63,18 +132,36 @@ def avg_pool2d(
     layout: str = "NCHW",
 ) -> Tensor:
     """The mean of each window. Padding counts as zeros unless `count_include_pad` is false."""
-    x = as_tensor(x)
-    x = cast(x, dtypes.inexact(x.dtype))
-    window, pads = _window("avg_pool2d", x, kernel_size, stride, padding, dilation, ceil_mode, layout)
-    result = apply(POOL, Pool("avg_pool2d", window), x)
-    counts = []
-    for axis, (before, after) in enumerate(pads):
-        starts = np.arange(window.output_size[axis]) * window.stride[axis] - before
-        seen = starts[:, None] + np.arange(window.filter_size[axis]) * window.dilation[axis]
-        low, high = (-before, after) if count_include_pad else (0, 0)
-        counts.append(((seen >= low) & (seen < window.input_size[axis] + high)).sum(1))
-    counted = np.outer(*counts)
-    if (counted == window.taps).all():
-        return result
-    correction = (window.taps / np.maximum(counted, 1)).reshape(in_layout(window.layout, 1, 1, *window.output_size))
-    return result * asarray(correction, dtype=x.dtype, device=x.device)
+    return _pool(2, x, kernel_size, stride, padding, dilation, ceil_mode, bool(count_include_pad), layout=layout)
+
+
+def avg_pool3d(
+    x: Any,
+    kernel_size: Ints,
+    *,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """`avg_pool2d` for `x` of shape (batch, channels, depth, height, width)."""
+    return _pool(3, x, kernel_size, stride, padding, dilation, ceil_mode, bool(count_include_pad))
+
+
+def adaptive_avg_pool2d(x: Any, output_size: Ints, *, layout: str = "NCHW") -> Tensor:
+    """Means over windows chosen to give `output_size`. A size of 1 is global average pooling."""
+    operation = "adaptive_avg_pool2d"
+    x = as_floats(operation, x)
+    size, new = _size_to_pool(operation, x, 2, layout), per_axis(operation, "output_size", output_size)
+    first_axis = layout.index("H")
+    if new == (1, 1):
+        return x.mean((first_axis, first_axis + 1), keepdims=True)
+    for axis, (length, count) in enumerate(zip(size, new, strict=True), first_axis):
+        starts, stops = (
+            np.arange(count)[:, None] * length // count,
+            -(np.arange(1, count + 1)[:, None] * -length // count),
+        )
+        cells = starts + np.arange((stops - starts).max())
+        x = resample(x, axis, np.minimum(cells, stops - 1), (cells < stops) / (stops - starts))
+    return x

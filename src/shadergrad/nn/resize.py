@@ -15,6 +15,7 @@ from shadergrad.ops.gathering import take
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensor, asarray
 from shadergrad.primitives.resampling import RESAMPLE
+from shadergrad.transforms.grad_tape import Gradients, Pullback, with_pullback
 
 _MODES = ("nearest", "nearest-exact", "bilinear", "bicubic")
 
@@ -24,12 +25,35 @@ def resample(x: Tensor, axis: int, indices: HostArray, weights: HostArray | None
 
     Indices past an edge read the edge.
     """
-    table = asarray(np.clip(indices, 0, x.shape[axis] - 1), dtype=dtypes.int32, device=x.device)
-    if weights is None:
-        return take(x, table, axis=axis)
-    x = cast(x, dtypes.inexact(x.dtype))
-    factors = asarray(weights, dtype=dtypes.promote(x.dtype, dtypes.float32), device=x.device)
-    return apply(RESAMPLE, axis, x, table, factors)
+    length = x.shape[axis]
+    indices = np.clip(indices, 0, length - 1).astype(np.int32)
+    x = x if weights is None else cast(x, dtypes.inexact(x.dtype))
+
+    def pullback(arriving: Gradients) -> Gradients:
+        return [None if g is None else resample(g, axis, *_transposed(indices, weights, length)) for g in arriving]
+
+    def forward(x: Tensor) -> tuple[list[Tensor], Pullback]:
+        table = asarray(indices, device=x.device)
+        if weights is None:
+            return [take(x, table, axis=axis)], pullback
+        factors = asarray(weights, dtype=dtypes.promote(x.dtype, dtypes.float32), device=x.device)
+        return [apply(RESAMPLE, axis, x, table, factors)], pullback
+
+    return with_pullback("resize", forward, x)[0] if indices.size else forward(x)[0][0]
+
+
+def _transposed(indices: HostArray, weights: HostArray | None, length: int) -> tuple[HostArray, HostArray]:
+    """For each input, the outputs that read it and their weights: with these the gradient needs no scatter."""
+    order = np.argsort(indices, axis=None, kind="stable")
+    sources, readers = indices.ravel()[order], order // (indices.size // len(indices))
+    starts = np.searchsorted(sources, np.arange(length))
+    slots = np.arange(indices.size) - starts[sources]
+    # A short row repeats a reader with weight 0.
+    table = np.repeat(readers[np.minimum(starts, indices.size - 1), None], slots.max() + 1, axis=1)
+    factors = np.zeros(table.shape)
+    table[sources, slots] = readers
+    factors[sources, slots] = 1 if weights is None else weights.ravel()[order]
+    return table, factors
 
 
 def cubic_weights(distance: HostArray, a: float = -0.75) -> HostArray:
@@ -68,7 +92,9 @@ def resize(
         new = per_axis("resize", "size", size)
         steps = [before / after for before, after in zip(old, new, strict=True)]
     elif size is None and scale_factor is not None:
-        factors = np.broadcast_to(scale_factor, 2).tolist()
+        factors = np.ravel(scale_factor).tolist() * (2 if np.size(scale_factor) == 1 else 1)
+        if len(factors) != 2 or not all(isinstance(f, int | float) and 0 < f < math.inf for f in factors):
+            raise ValueError(f"resize: scale_factor must be one or two positive numbers, not {scale_factor!r}")
         new = per_axis("resize", "the scaled size", [math.floor(n * f) for n, f in zip(old, factors, strict=True)])
         steps = [1 / factor for factor in factors]
     else:

@@ -1,10 +1,13 @@
-"""Pooling over a `Window`."""
+"""Pooling over a `Window`, and its gradients. Every input and output here is an image in the window's layout."""
 
 from typing import Literal, NamedTuple
 
-from shadergrad.core.primitive import Primitive
+from shadergrad.core.dtypes import int32
+from shadergrad.core.engine import apply
+from shadergrad.core.primitive import Application, Primitive
 from shadergrad.core.spec import Spec, spec_of
-from shadergrad.primitives.windows import Window, as_nchw, in_layout
+from shadergrad.core.tensor import Tensor
+from shadergrad.primitives.windows import Pair, Window, as_nchw, in_layout
 
 
 class Pool(NamedTuple):
@@ -14,9 +17,34 @@ class Pool(NamedTuple):
     window: Window
 
 
-def _rule(pool: Pool, x: Spec) -> Spec:
-    batch, channels, _, _ = as_nchw(x.shape, pool.window.layout)
-    return spec_of(in_layout(pool.window.layout, batch, channels, *pool.window.output_size), x.dtype)
+def _resized(x: Spec, window: Window, size: Pair) -> Spec:
+    batch, channels, _, _ = as_nchw(x.shape, window.layout)
+    return spec_of(in_layout(window.layout, batch, channels, *size), x.dtype)
 
 
-POOL = Primitive("pool2d", _rule)
+def _pooled_rule(pool: Pool, x: Spec, *_: Spec) -> Spec:
+    return _resized(x, pool.window, pool.window.output_size)
+
+
+def _spread_rule(pool: Pool, dy: Spec, *_: Spec) -> Spec:
+    return _resized(dy, pool.window, pool.window.input_size)
+
+
+def _pool_gradient(g: Tensor, use: Application, _: int) -> Tensor:
+    if use.attrs.name == "avg_pool2d":
+        return apply(POOL_SPREAD, use.attrs, g)
+    return apply(POOL_SPREAD, use.attrs, g, apply(POOL_WINNERS, use.attrs, use.inputs[0], use.output))
+
+
+def _spread_gradient(g: Tensor, use: Application, _: int) -> Tensor:
+    return apply(POOL if use.attrs.name == "avg_pool2d" else POOL_PICK, use.attrs, g, *use.inputs[1:])
+
+
+POOL = Primitive("pool2d", _pooled_rule, _pool_gradient)
+# From an image and its maxima, where each window's first maximum lies: row * width + column, or past the last pixel
+# for a window that sees only padding.
+POOL_WINNERS = Primitive("pool2d_winners", lambda pool, x, y: spec_of(y.shape, int32))
+# The transpose of a pool: each value of `dy` is added to its window's winner, or shared evenly if none are given.
+POOL_SPREAD = Primitive("pool2d_spread", _spread_rule, _spread_gradient)
+# The pixels of an image that the winners name, or 0.
+POOL_PICK = Primitive("pool2d_pick", _pooled_rule, lambda g, use, _: apply(POOL_SPREAD, use.attrs, g, use.inputs[1]))

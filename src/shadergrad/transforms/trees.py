@@ -2,23 +2,32 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from shadergrad.core.spec import Spec
 
 # `None` for a leaf, else the container's type, what it needs besides its children, and their structures.
 Structure: TypeAlias = tuple[type, Hashable, tuple["Structure", ...]] | None
 
+# Where a leaf stands: in plain containers only, among a layer's attributes, or among a layer's buffers.
+Role: TypeAlias = Literal["plain", "attribute", "buffer"]
+
 
 class Container(NamedTuple):
+    """`names` and `roles` describe the children, from the type and what `split` gave besides them."""
+
     split: Callable[[Any], tuple[Hashable, Iterable[Any]]]
-    join: Callable[[type, Any, list[Any]], Any]
+    join: Callable[[Any, Any, list[Any]], Any]
+    names: Callable[[Any, Any], Iterable[Any]] | None = None
+    roles: Callable[[Any, Any], Iterable[Role]] | None = None
 
 
 _SEQUENCE = Container(lambda items: (None, items), lambda cls, _, children: cls(children))
-_NAMED_TUPLE = Container(_SEQUENCE.split, lambda cls, _, children: cls(*children))
+_NAMED_TUPLE = Container(_SEQUENCE.split, lambda cls, _, children: cls(*children), lambda cls, _: cls._fields)
 _MAPPING = Container(
-    lambda items: (tuple(items), items.values()), lambda cls, keys, children: cls(zip(keys, children, strict=True))
+    lambda items: (tuple(items), items.values()),
+    lambda cls, keys, children: cls(zip(keys, children, strict=True)),
+    lambda _, keys: keys,
 )
 CONTAINERS: dict[type, Container] = {list: _SEQUENCE, tuple: _SEQUENCE, dict: _MAPPING, OrderedDict: _MAPPING}
 
@@ -52,3 +61,49 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
     return _build(structure, iter(leaves))
+
+
+def describe(structure: Structure, prefix: str = "", role: Role = "plain") -> Iterator[tuple[str, Role]]:
+    """Each leaf's path, joined by dots, and its role."""
+    if structure is None:
+        yield prefix[:-1], role
+        return
+    cls, extra, children = structure
+    container = CONTAINERS.get(cls, _NAMED_TUPLE)
+    names = container.names(cls, extra) if container.names else range(len(children))
+    roles = container.roles(cls, extra) if container.roles and role != "buffer" else [role] * len(children)
+    for child, name, child_role in zip(children, names, roles, strict=True):
+        yield from describe(child, f"{prefix}{name}.", child_role)
+
+
+def named_leaves(operation: str, tree: Any) -> dict[str, Any]:
+    """The leaves by path. Unlike a structure, paths don't depend on the order of a dict, or on list against tuple."""
+    leaves, structure = flatten(tree)
+    named: dict[str, Any] = {}
+    for (path, _), leaf in zip(describe(structure), leaves, strict=True):
+        if path in named:
+            raise ValueError(f"{operation}: two entries have the path {path!r}")
+        named[path] = leaf
+    return named
+
+
+def tree_leaves(tree: Any, /) -> list[Any]:
+    """The leaves of nested lists, tuples, dicts and layers, without those that are `None`."""
+    return [leaf for leaf in flatten(tree)[0] if leaf is not None]
+
+
+def tree_map(function: Callable[..., Any], tree: Any, /, *others: Any) -> Any:
+    """`tree` with `function` applied to each leaf, and to the leaves at the same path in `others`.
+
+    A leaf stays as it is where any of the trees has `None`, which is the gradient of what isn't a parameter.
+    """
+    leaves, structure = flatten(tree)
+    paths = [path for path, _ in describe(structure)]
+    columns = [leaves]
+    for other in others:
+        named = named_leaves("tree_map", other)
+        if differing := named.keys() ^ set(paths):
+            raise ValueError(f"tree_map: the trees differ at {sorted(differing)}")
+        columns.append([named[path] for path in paths])
+    rows = zip(*columns, strict=True)
+    return unflatten(structure, [row[0] if any(leaf is None for leaf in row) else function(*row) for row in rows])

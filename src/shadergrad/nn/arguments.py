@@ -1,0 +1,39 @@
+"""Checks that the network functions share."""
+
+import math
+from numbers import Real
+from typing import Any
+
+from shadergrad.core import dtypes
+from shadergrad.core.late_float import LateFloat
+from shadergrad.core.tensor import Tensor
+from shadergrad.ops.data_types import promoted
+from shadergrad.ops.scalar_calls import cast
+from shadergrad.ops.transfer import as_tensor
+
+
+def as_floats(operation: str, x: Any, like: Tensor | None = None) -> Tensor:
+    tensor = as_tensor(x, like)
+    if tensor.dtype.kind == "c":
+        raise TypeError(f"{operation}: not defined for {tensor.dtype}")
+    return cast(tensor, dtypes.inexact(tensor.dtype))
+
+
+def as_common_floats(operation: str, *operands: Any) -> list[Tensor]:
+    return [as_floats(operation, x) for x in promoted(*operands)]
+
+
+def widened(x: Tensor) -> Tensor:
+    """Sums of float16 values are taken in float32, where they don't overflow."""
+    return cast(x, dtypes.promote(x.dtype, dtypes.float32))
+
+
+def as_number(operation: str, name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> Any:
+    """A Python float in a range, or a float argument of a traced function, whose value isn't known yet."""
+    if isinstance(value, LateFloat):
+        return value
+    if not isinstance(value, Real):
+        raise TypeError(f"{operation}: {name} must be a number, not {type(value).__name__}")
+    if not least <= float(value) <= most:
+        raise ValueError(f"{operation}: {name} must be from {least} to {most}, not {value}")
+    return float(value)

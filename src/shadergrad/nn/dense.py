@@ -1,0 +1,62 @@
+"""Linear maps, embeddings and dropout."""
+
+import operator
+from typing import Any
+
+from shadergrad.core.engine import apply
+from shadergrad.core.namespace import xp
+from shadergrad.core.tensor import Tensor
+from shadergrad.nn.arguments import as_floats, as_number
+from shadergrad.ops.elementwise import where
+from shadergrad.ops.gathering import require_in_range
+from shadergrad.ops.transfer import as_tensor, as_tensors
+from shadergrad.primitives.composite import fused
+from shadergrad.primitives.movement import TAKE
+from shadergrad.transforms.grad_tape import alias, is_watched
+
+
+def linear(x: Any, weight: Any, bias: Any = None) -> Tensor:
+    """`x @ weight.T + bias`, with a weight of shape (out features, in features)."""
+    x, weight = as_tensors(x, weight)
+    if weight.ndim != 2 or x.shape[-1:] != weight.shape[1:]:
+        raise ValueError(f"linear: input {x.shape} and weight {weight.shape} don't match")
+    if bias is None:
+        return x @ weight.T
+    bias = as_tensor(bias, x)
+    if bias.shape != weight.shape[:1]:
+        raise ValueError(f"linear: a bias of shape {bias.shape} doesn't match {weight.shape[0]} output features")
+    return x @ weight.T + bias
+
+
+def embedding(indices: Any, weight: Any, padding_idx: int | None = None) -> Tensor:
+    """The rows of `weight` at `indices`. Row `padding_idx` gets no gradient."""
+    indices, weight = as_tensors(indices, weight)
+    if weight.ndim != 2:
+        raise ValueError(f"embedding: expected a 2-D weight, got shape {weight.shape}")
+    count = weight.shape[0]
+    if padding_idx is not None and not -count <= operator.index(padding_idx) < count:
+        raise ValueError(f"embedding: padding_idx {padding_idx} is out of range for {count} rows")
+    indices = indices if indices.size else indices.astype(int)
+    require_in_range("embedding", indices, count)
+    rows = apply(TAKE, 0, weight, indices)
+    if padding_idx is None or not is_watched(rows):
+        return rows
+    positions = indices.astype(int)
+    is_padding = (positions == padding_idx % count) | (positions == padding_idx % count - count)
+    return where(is_padding[..., None], alias(rows, ()), rows)
+
+
+@fused
+def _dropout(x: Tensor, draws: Tensor, p: Any) -> Tensor:
+    # With p = 1 nothing is kept, and the gradient mustn't be 0 / 0.
+    return where(draws >= p, x / (1 - p + (p == 1)), 0)
+
+
+def dropout(x: Any, p: float = 0.5, training: bool = True, *, key: Any = None) -> Tensor:
+    """Zero each element with probability `p`, and scale the others to keep the mean. `key` is from `sg.random`."""
+    x, p = as_floats("dropout", x), as_number("dropout", "p", p, 0, 1)
+    if not training or (isinstance(p, float) and p == 0):
+        return x.copy()
+    if key is None:
+        raise ValueError("dropout: training needs a key from sg.random, and a new one for each step")
+    return _dropout(x, xp.random.uniform(as_tensor(key, x), x.shape), p)

@@ -1,0 +1,161 @@
+"""Reverse-mode differentiation of functions over nested containers."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from shadergrad.core.late_float import LateFloat
+from shadergrad.core.spec import as_ints
+from shadergrad.core.tensor import Tensor
+from shadergrad.core.tracing import Tape, current_tapes, current_trace, recording
+from shadergrad.ops.creation import ones_like, zeros_like
+from shadergrad.ops.transfer import as_tensor, asarray
+from shadergrad.transforms import trees
+from shadergrad.transforms.grad_tape import Gradients, alias, walk_back
+
+
+def is_parameter(leaf: Any, role: trees.Role) -> bool:
+    """Of a layer's attributes, only the float tensors that aren't buffers have gradients."""
+    if role == "plain":
+        return leaf is not None
+    return role == "attribute" and isinstance(leaf, Tensor) and leaf.dtype.kind == "f"
+
+
+def is_numeric(leaf: Any) -> bool:
+    return isinstance(leaf, Tensor | float | LateFloat) or (hasattr(leaf, "__array__") and hasattr(leaf, "shape"))
+
+
+def gradients_like(operation: str, gradients: Any, structure: trees.Structure, leaves: Sequence[Any]) -> Gradients:
+    """A caller's gradients for `leaves`, checked and in their order. Only float tensors get one."""
+    named = trees.named_leaves(operation, gradients)
+    paths = [path for path, _ in trees.describe(structure)]
+    # `None` is zero for a whole container too.
+    zeros = tuple(f"{path}." if path else "" for path, g in named.items() if g is None)
+    if differing := [path for path in named.keys() ^ set(paths) if not f"{path}.".startswith(zeros)]:
+        raise ValueError(f"{operation}: the gradients and their values differ in structure at {sorted(differing)}")
+    result: list[Tensor | None] = []
+    for path, x in zip(paths, leaves, strict=True):
+        g = named.get(path)
+        if g is None or not isinstance(x, Tensor) or x.dtype.kind not in "fc":
+            result.append(None)
+            continue
+        g = as_tensor(g, x)
+        if g.shape != x.shape:
+            where = f" at {path!r}" if path else ""
+            raise ValueError(f"{operation}: a gradient of shape {g.shape} doesn't match shape {x.shape}{where}")
+        result.append(g if g.dtype == x.dtype else g.astype(x.dtype))
+    return result
+
+
+class _Run:
+    """One recorded call of `function(*primals)`."""
+
+    def __init__(self, operation: str, function: Callable[..., Any], primals: Sequence[Any], has_aux: bool) -> None:
+        leaves, self._structure = trees.flatten(tuple(primals))
+        self._tape, enclosing = Tape(), current_tapes()
+        like = next((leaf for leaf in leaves if isinstance(leaf, Tensor)), None)
+        self._sources: list[Tensor | None] = []
+        for leaf, (path, role) in zip(leaves, trees.describe(self._structure), strict=True):
+            source = None
+            if is_parameter(leaf, role):
+                source = (
+                    (asarray(leaf) if isinstance(leaf, LateFloat) else as_tensor(leaf, like))
+                    if is_numeric(leaf)
+                    else None
+                )
+                if source is None or source.dtype.kind != "f":
+                    kind = type(leaf).__name__ if source is None else source.dtype
+                    raise TypeError(f"{operation}: can only differentiate by real floats, and {path!r} is {kind}")
+                source = alias(source, enclosing)  # a new value: the same tensor may also be captured, or given twice
+                self._tape.watched.add(source._value)
+            self._sources.append(source)
+        given = [leaf if source is None else source.copy() for leaf, source in zip(leaves, self._sources, strict=True)]
+        with recording(current_trace(), (*enclosing, self._tape)):
+            result = function(*trees.unflatten(self._structure, given))
+        for leaf, source, stand_in in zip(leaves, self._sources, given, strict=True):
+            if source is not None and isinstance(leaf, Tensor) and stand_in._value is not source._value:
+                leaf._assign(stand_in)  # as a plain call would have
+        if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+            raise TypeError(f"{operation}: with has_aux, the function must return a pair (value, aux)")
+        self.value, self.aux = result if has_aux else (result, None)
+
+    def gradients(self, outputs: Sequence[Any], seeds: Gradients, is_last_use: bool) -> Any:
+        tape = self._tape
+        if not is_last_use:
+            tape = Tape()
+            tape.watched, tape.entries = set(self._tape.watched), list(self._tape.entries)
+        found = walk_back(tape, zip(outputs, seeds, strict=True))
+        leaves = [
+            None if x is None else found[x._value].copy() if x._value in found else zeros_like(x) for x in self._sources
+        ]
+        return trees.unflatten(self._structure, leaves)
+
+
+def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`function(*primals)`, a pullback, and with `has_aux` the function's second result.
+
+    The pullback maps a gradient for the result to a tuple with one for each primal. It may be called many times.
+    """
+    run = _Run("vjp", function, primals, has_aux)
+    leaves, structure = trees.flatten(run.value)
+    outputs = [y.copy() if isinstance(y, Tensor) else y for y in leaves]
+
+    def pullback(gradient: Any) -> Any:
+        return run.gradients(outputs, gradients_like("vjp", gradient, structure, outputs), is_last_use=False)
+
+    return (run.value, pullback, run.aux) if has_aux else (run.value, pullback)
+
+
+def _differentiated(
+    operation: str, function: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
+) -> Callable[..., tuple[Any, Any]]:
+    if not callable(function):
+        raise TypeError(f"{operation}: expected a function, got {type(function).__name__}")
+    numbers = as_ints(operation, argnums)
+
+    def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        positions = [number % len(args) for number in numbers if -len(args) <= number < len(args)]
+        if len(set(positions)) != len(numbers):
+            raise ValueError(f"{operation}: argnums {argnums} aren't distinct places among {len(args)} argument(s)")
+
+        def of_chosen(*chosen: Any) -> Any:
+            replaced = dict(zip(positions, chosen, strict=True))
+            return function(*(replaced.get(position, arg) for position, arg in enumerate(args)), **kwargs)
+
+        run = _Run(operation, of_chosen, [args[position] for position in positions], has_aux)
+        value = asarray(run.value) if is_numeric(run.value) else run.value
+        if not isinstance(value, Tensor) or value.ndim or value.dtype.kind != "f":
+            kind = value._value.spec if isinstance(value, Tensor) else type(value).__name__
+            raise TypeError(f"{operation}: the function must return one real float, not {kind}; see vjp and has_aux")
+        gradients = run.gradients([value], [ones_like(value)], is_last_use=True)
+        return (value, run.aux) if has_aux else value, gradients if isinstance(argnums, Sequence) else gradients[0]
+
+    return value_and_gradient
+
+
+def value_and_grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """As `grad`, but the new function returns `(value, gradient)`, or with `has_aux`, `((value, aux), gradient)`."""
+    return functools.wraps(function, updated=())(_differentiated("value_and_grad", function, argnums, has_aux))
+
+
+def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """The gradient of a function that returns one float, by the argument at `argnums` or by several.
+
+    An argument may be a nested container or a layer, and its gradient has the same form. With `has_aux`,
+    `function` returns `(value, aux)` and the new function `(gradient, aux)`.
+    """
+    both = _differentiated("grad", function, argnums, has_aux)
+
+    @functools.wraps(function, updated=())
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        value, gradients = both(*args, **kwargs)
+        return (gradients, value[1]) if has_aux else gradients
+
+    return gradient
+
+
+def stop_gradient(x: Any, /) -> Any:
+    """The same tensor, or container of tensors, as a constant to every gradient."""
+    return trees.tree_map(lambda leaf: alias(leaf, ()) if isinstance(leaf, Tensor) else leaf, x)

@@ -1,0 +1,91 @@
+"""Walking a tape backwards, and putting hand-written gradients on one."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from shadergrad.core.engine import apply
+from shadergrad.core.graph import Node
+from shadergrad.core.primitive import RESHAPE, Application, Primitive
+from shadergrad.core.storage import Array
+from shadergrad.core.tensor import Tensor
+from shadergrad.core.tracing import Tape, current_tapes, current_trace, recording
+
+Gradients: TypeAlias = Sequence[Tensor | None]  # `None` is zero
+Pullback: TypeAlias = Callable[[Gradients], Gradients]
+
+
+class _HandWritten(NamedTuple):
+    """A tape entry's attributes, where one rule stands for many primitives and may have several outputs."""
+
+    outputs: list[Array | Node]
+    pullback: Pullback
+
+
+def alias(x: Tensor, tapes: Iterable[Tape]) -> Tensor:
+    """The same data as a new value, which only `tapes` connect with `x`."""
+    with recording(current_trace(), tuple(tapes)):
+        return apply(RESHAPE, x.shape, x)
+
+
+def is_watched(*tensors: Tensor) -> bool:
+    return any(x._value in tape.watched for tape in current_tapes() for x in tensors)
+
+
+def with_pullback(
+    operation: str, forward: Callable[..., tuple[Sequence[Tensor], Pullback]], *inputs: Tensor
+) -> list[Tensor]:
+    """The outputs of `forward(*inputs)`, which also returns the function from their gradients to the inputs'.
+
+    Enclosing tapes still see what `forward` computes, so a pullback that uses those values has higher derivatives.
+    """
+    tapes = current_tapes()
+    involved = [tape for tape in tapes if any(x._value in tape.watched for x in inputs)]
+    if not involved:
+        return list(forward(*inputs)[0])
+    kept = [x.copy() for x in inputs]
+    outputs, pullback = forward(*(alias(x, involved[:-1]) for x in inputs))
+    if any(y._value in tape.watched for tape in tapes if tape not in involved[:-1] for y in outputs):
+        raise ValueError(f"{operation}: it depends on a differentiated tensor that isn't a differentiable argument")
+    outputs = [alias(y, ()) for y in outputs]
+    rule = _HandWritten([y._value for y in outputs], pullback)
+    if floats := [y.copy() for y in outputs if y.dtype.kind == "f"]:
+        for tape in involved:
+            tape.watched.update(y._value for y in floats)
+            tape.entries.append((RESHAPE, Application(rule, kept, floats[0])))
+    return outputs
+
+
+def _input_gradients(tape: Tape, primitive: Primitive, use: Application, found: dict[Any, Tensor]) -> Gradients:
+    if isinstance(use.attrs, _HandWritten):
+        arriving = [found.pop(value, None) for value in use.attrs.outputs]
+        return use.attrs.pullback(arriving) if any(g is not None for g in arriving) else ()
+    g = found.pop(use.output._value, None)
+    if g is None or not g.size:
+        return ()
+    if primitive.gradient is None or any(x.dtype.kind == "c" for x in (g, *use.inputs)):
+        name = getattr(use.attrs, "name", primitive.name)
+        raise TypeError(f"grad: {name} of {use.inputs[0].dtype} has no gradient; use stop_gradient or custom_vjp")
+    return [primitive.gradient(g, use, i) if x._value in tape.watched else None for i, x in enumerate(use.inputs)]
+
+
+def walk_back(tape: Tape, seeds: Iterable[tuple[Tensor, Tensor | None]]) -> dict[Any, Tensor]:
+    """The gradients of the tape's sources, by value, from pairs of an output and its gradient.
+
+    This empties the tape as it goes, so that each activation is freed once its gradient has been taken.
+    """
+    found: dict[Any, Tensor] = {}
+
+    def add(pairs: Iterable[tuple[Tensor, Tensor | None]]) -> None:
+        for x, g in pairs:
+            if g is not None and x._value in tape.watched:
+                g = g if g.dtype == x.dtype else g.astype(x.dtype)
+                found[x._value] = found[x._value] + g if x._value in found else g
+
+    add(seeds)
+    while tape.entries:
+        primitive, use = tape.entries.pop()
+        add(zip(use.inputs, _input_gradients(tape, primitive, use, found), strict=False))
+        tape.watched.difference_update(
+            use.attrs.outputs if isinstance(use.attrs, _HandWritten) else [use.output._value]
+        )
+    return found
