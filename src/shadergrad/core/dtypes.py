@@ -65,6 +65,11 @@ def inexact(dtype: DType) -> DType:
     return dtype if dtype.kind in "fc" else float32
 
 
+def real_part(dtype: DType) -> DType:
+    """The type of a magnitude, or of each half of a complex number."""
+    return dtype if dtype.kind != "c" else float32 if dtype == complex64 else float64
+
+
 def accumulator(dtype: DType) -> DType:
     """The type of a sum or product of `dtype` values."""
     if dtype.kind in "biu" and dtype.itemsize < 4:
@@ -88,6 +93,14 @@ def encode(number: Any, dtype: DType) -> bytes:
         with np.errstate(over="ignore"):
             return np.array(number, dtype).tobytes()
     return np.array(number, dtype).tobytes()
+
+
+def encode_argument(operation: str, number: Any, dtype: DType) -> bytes:
+    """`encode` for a number that a caller gave."""
+    try:
+        return encode(number.item() if isinstance(number, np.integer) else number, dtype)
+    except (OverflowError, TypeError, ValueError) as error:
+        raise type(error)(f"{operation}: {number!r} doesn't fit type {dtype}") from None
 
 
 def decode(data: bytes, dtype: DType) -> Any:

@@ -20,6 +20,7 @@ from shadergrad.core.tracing import current_trace
 
 _Axes = int | Sequence[int] | None
 _NEVER_OPERANDS = (str, bytes, type(None), dict, set)
+DLPACK_HOST = (1, 0)  # DLPack's name for the CPU
 
 
 def _operators(name: str) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
@@ -41,6 +42,12 @@ def _operators(name: str) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
         return self
 
     return plain, reflected, in_place
+
+
+def _refuse_out(operation: str, out: object) -> None:
+    """`numpy.sum(x)` and its kin call the method of that name, with `out=None`."""
+    if out is not None:
+        raise TypeError(f"{operation}: tensors are values, so there is no `out`; use the result")
 
 
 class Tensor:
@@ -94,6 +101,14 @@ class Tensor:
     def mT(self) -> Tensor:
         return xp.matrix_transpose(self)
 
+    @property
+    def real(self) -> Tensor:
+        return xp.real(self)
+
+    @property
+    def imag(self) -> Tensor:
+        return xp.imag(self)
+
     def to_device(self, device: Any, /, *, stream: None = None) -> Tensor:
         """This tensor on `device`, uploaded now. Operations on the result are never forwarded to the CPU."""
         if stream is not None:
@@ -117,6 +132,17 @@ class Tensor:
         if copy is False:
             raise ValueError("a tensor never shares memory with a NumPy array, so copy=False is impossible")
         return np.asarray(self.numpy(), dtype)
+
+    def __dlpack__(
+        self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        return xp.ops.interchange.to_dlpack(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_HOST
+
+    def __reduce__(self) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
+        return xp.ops.interchange.unpickle, (self.numpy(), str(self.device), self.device.is_software)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         if api_version not in (None, "2021.12", "2022.12", "2023.12", "2024.12"):
@@ -185,35 +211,53 @@ class Tensor:
     def flatten(self) -> Tensor:
         return xp.reshape(self, (self.size,))
 
+    ravel = flatten
+
+    def squeeze(self, axis: _Axes = None) -> Tensor:
+        return xp.squeeze(self, axis)
+
     def transpose(self, *axes: Any) -> Tensor:
         order = axes[0] if len(axes) == 1 else axes or None
         return xp.permute_dims(self, tuple(reversed(range(self.ndim))) if order is None else order)
 
-    def sum(self, axis: _Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+    def sum(self, axis: _Axes = None, dtype: Any = None, *, keepdims: bool = False, out: None = None) -> Tensor:
+        _refuse_out("sum", out)
         return xp.sum(self, axis=axis, dtype=dtype, keepdims=keepdims)
 
-    def prod(self, axis: _Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+    def prod(self, axis: _Axes = None, dtype: Any = None, *, keepdims: bool = False, out: None = None) -> Tensor:
+        _refuse_out("prod", out)
         return xp.prod(self, axis=axis, dtype=dtype, keepdims=keepdims)
 
-    def mean(self, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
-        return xp.mean(self, axis=axis, keepdims=keepdims)
+    def mean(self, axis: _Axes = None, dtype: Any = None, *, keepdims: bool = False, out: None = None) -> Tensor:
+        _refuse_out("mean", out)
+        return xp.mean(self if dtype is None else self.astype(dtype), axis=axis, keepdims=keepdims)
 
-    def var(self, axis: _Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
-        return xp.var(self, axis=axis, correction=ddof, keepdims=keepdims)
+    def var(
+        self, axis: _Axes = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False, out: None = None
+    ) -> Tensor:
+        _refuse_out("var", out)
+        return xp.var(self if dtype is None else self.astype(dtype), axis=axis, correction=ddof, keepdims=keepdims)
 
-    def std(self, axis: _Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
-        return xp.std(self, axis=axis, correction=ddof, keepdims=keepdims)
+    def std(
+        self, axis: _Axes = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False, out: None = None
+    ) -> Tensor:
+        _refuse_out("std", out)
+        return xp.std(self if dtype is None else self.astype(dtype), axis=axis, correction=ddof, keepdims=keepdims)
 
-    def max(self, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+    def max(self, axis: _Axes = None, *, keepdims: bool = False, out: None = None) -> Tensor:
+        _refuse_out("max", out)
         return xp.max(self, axis=axis, keepdims=keepdims)
 
-    def min(self, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+    def min(self, axis: _Axes = None, *, keepdims: bool = False, out: None = None) -> Tensor:
+        _refuse_out("min", out)
         return xp.min(self, axis=axis, keepdims=keepdims)
 
-    def any(self, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+    def any(self, axis: _Axes = None, *, keepdims: bool = False, out: None = None) -> Tensor:
+        _refuse_out("any", out)
         return xp.any(self, axis=axis, keepdims=keepdims)
 
-    def all(self, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+    def all(self, axis: _Axes = None, *, keepdims: bool = False, out: None = None) -> Tensor:
+        _refuse_out("all", out)
         return xp.all(self, axis=axis, keepdims=keepdims)
 
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
@@ -221,6 +265,12 @@ class Tensor:
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
         return xp.argmin(self, axis=axis, keepdims=keepdims)
+
+    def __contains__(self, value: Any) -> bool:
+        return not isinstance(value, _NEVER_OPERANDS) and bool(xp.any(xp.equal(self, value)))
+
+    def __divmod__(self, other: Any) -> tuple[Tensor, Tensor]:
+        return self // other, self % other
 
     def __neg__(self) -> Tensor:
         return xp.negative(self)

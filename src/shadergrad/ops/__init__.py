@@ -1,5 +1,5 @@
 """The array functions: plain Python over primitives. `shadergrad` exports the public ones."""
 
-from shadergrad.ops import indexing, transfer
+from shadergrad.ops import indexing, interchange, transfer
 
-__all__ = ["indexing", "transfer"]
+__all__ = ["indexing", "interchange", "transfer"]

@@ -1,16 +1,35 @@
 """Tensors made from a shape and a rule."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
-from shadergrad.core.dtypes import as_dtype, encode, float32, int32, promote
+import numpy as np
+
+from shadergrad.core.dtypes import (
+    DType,
+    accumulator,
+    as_dtype,
+    complex128,
+    encode_argument,
+    float16,
+    float32,
+    float64,
+    highest,
+    inexact,
+    int32,
+    lowest,
+    promote,
+)
 from shadergrad.core.engine import apply
 from shadergrad.core.late_float import LateFloat
-from shadergrad.core.spec import as_shape
+from shadergrad.core.namespace import xp
+from shadergrad.core.spec import as_ints, as_shape, ceil_div
 from shadergrad.core.tensor import Tensor
+from shadergrad.ops.data_types import promoted, result_type
 from shadergrad.ops.manipulation import broadcast_to
 from shadergrad.ops.scalar_calls import cast
-from shadergrad.ops.transfer import as_tensor, asarray, default_device, host_array
+from shadergrad.ops.transfer import as_tensor, as_tensors, asarray, default_device, host_array
 from shadergrad.primitives.elementwise import MAP, Formula, Term
 from shadergrad.primitives.movement import IOTA
 
@@ -20,16 +39,16 @@ def full(shape: Any, fill_value: Any, *, dtype: Any = None, device: Any = None) 
     if isinstance(fill_value, Tensor | LateFloat | list | tuple) or getattr(fill_value, "ndim", 0):
         return broadcast_to(asarray(fill_value, dtype=dtype, device=device), shape)
     dtype = host_array(fill_value).dtype if dtype is None else as_dtype(dtype)
-    formula = Formula((Term("constant", dtype, (0,)),), (encode(fill_value, dtype),), shape)
+    formula = Formula((Term("constant", dtype, (0,)),), (encode_argument("full", fill_value, dtype),), shape)
     return apply(MAP, formula, device=default_device(device))
 
 
 def zeros(shape: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
-    return full(shape, 0, dtype=float32 if dtype is None else dtype, device=device)
+    return full(as_shape("zeros", shape), 0, dtype=float32 if dtype is None else dtype, device=device)
 
 
 def ones(shape: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
-    return full(shape, 1, dtype=float32 if dtype is None else dtype, device=device)
+    return full(as_shape("ones", shape), 1, dtype=float32 if dtype is None else dtype, device=device)
 
 
 def full_like(x: Any, /, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
@@ -45,20 +64,127 @@ def ones_like(x: Any, /, *, dtype: Any = None, device: Any = None) -> Tensor:
     return full_like(x, 1, dtype=dtype, device=device)
 
 
+def empty(shape: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
+    """The same as `zeros`: a tensor never shows what its memory held before."""
+    return zeros(as_shape("empty", shape), dtype=dtype, device=device)
+
+
+def empty_like(x: Any, /, *, dtype: Any = None, device: Any = None) -> Tensor:
+    return zeros_like(x, dtype=dtype, device=device)
+
+
+def _plain(number: Any) -> Any:
+    """A NumPy scalar or 0-d array as a Python number."""
+    return number.item() if getattr(number, "shape", None) == () else number
+
+
+def _counter(operation: str, count: int, device: Any) -> Tensor:
+    if count > highest(int32):
+        raise MemoryError(f"{operation}: {count:,} elements are more than a 32-bit index can count")
+    return apply(IOTA, count, device=default_device(device))
+
+
+def _ramp(counter: Tensor, start: Any, step: Any, dtype: DType) -> Tensor:
+    """`start + counter * step`, each value within about a unit in its last place."""
+    if dtype not in (float16, float32):
+        return cast(cast(counter, complex128 if dtype.kind == "c" else float64) * step + start, dtype)
+    # Counting from the value nearest zero avoids cancellation, and a 12-bit step gives exact products.
+    origin = round(min(max(-start / step, 0), counter.size)) if step and math.isfinite(start / step) else 0
+    fraction, exponent = math.frexp(step if math.isfinite(step) else 0)
+    coarse = math.ldexp(math.trunc(fraction * 4096), exponent - 12)
+    steps = cast(counter - origin, float32)
+    values = steps * coarse + (steps * (step - coarse) + (start + origin * step))
+    return cast(xp.where(counter == 0, start, values), dtype)
+
+
+def _wrapped(number: int, dtype: DType) -> int:
+    low = int(lowest(dtype))
+    return (number - low) % (1 << 8 * dtype.itemsize) + low
+
+
 def arange(
     start: float, /, stop: float | None = None, step: float = 1, *, dtype: Any = None, device: Any = None
 ) -> Tensor:
     """`start`, `start + step`, ... up to but without `stop`."""
-    if stop is None:
-        start, stop = 0, start
-    if step == 0:
-        raise ValueError("arange: step can't be 0")
-    whole = all(hasattr(number, "__index__") for number in (start, stop, step))
+    first, end, stride = map(_plain, (0, start, step) if stop is None else (start, stop, step))
+    whole = all(isinstance(number, int) for number in (first, end, stride))
+    if not (whole or all(map(math.isfinite, (first, end, stride)))) or stride == 0:
+        raise ValueError(f"arange: can't count from {first} to {end} in steps of {stride}")
     dtype = as_dtype(dtype) if dtype is not None else int32 if whole else float32
-    count = len(range(start, stop, step)) if whole else max(0, math.ceil((stop - start) / step))  # type: ignore[arg-type]
-    counter = apply(IOTA, count, device=default_device(device))
-    if (start, step) == (0, 1):
+    count = max(0, ceil_div(end - first, stride) if whole else math.ceil((end - first) / stride))
+    counter = _counter("arange", count, device)
+    if count and whole and dtype.kind in "iu":
+        for extreme in (first, first + (count - 1) * stride):
+            encode_argument("arange", extreme, dtype)
+    if (first, stride) == (0, 1):
         return cast(counter, dtype)
-    number = int if whole else float
-    wide = promote(dtype, int32 if whole else float32)
-    return cast(cast(counter, wide) * number(step) + number(start), dtype)
+    if dtype.kind in "fc" or not whole:
+        return _ramp(counter, first, stride, dtype)
+    wide = accumulator(dtype)  # a step that doesn't fit it still gives the right values by wrapping
+    return cast(cast(counter, wide) * _wrapped(stride, wide) + _wrapped(first, wide), dtype)
+
+
+def linspace(
+    start: Any, stop: Any, /, num: int, *, dtype: Any = None, device: Any = None, endpoint: bool = True
+) -> Tensor:
+    """`num` evenly spaced values from `start` to `stop`. Tensors as ends add their axes after the new one."""
+    (num,) = as_shape("linspace", num)
+    start, stop = (end.item() if isinstance(end, np.generic) else end for end in (start, stop))
+    divisions = max(num - 1 if endpoint else num, 1)
+    if all(isinstance(end, int | float | complex) for end in (start, stop)):
+        dtype = result_type(start, stop, 0.0) if dtype is None else as_dtype(dtype)
+        counter = _counter("linspace", num, device)
+        working = dtype if dtype.kind in "fc" else float64
+        encode_argument("linspace", start + stop, working)
+        values = _ramp(counter, start, (stop - start) / divisions, working)
+    else:
+        start, stop = promoted(start, stop)
+        dtype = inexact(start.dtype) if dtype is None else as_dtype(dtype)
+        start, stop = (asarray(end, dtype=promote(end.dtype, inexact(dtype)), device=device) for end in (start, stop))
+        counter = _counter("linspace", num, start.device).reshape(num, *(1,) * max(start.ndim, stop.ndim))
+        values = cast(counter, start.dtype) * ((stop - start) / divisions) + start
+    if endpoint and num > 1:
+        values = xp.where(counter == num - 1, stop, values)
+    return cast(values if dtype.kind in "fc" else xp.floor(values), dtype)
+
+
+def _diagonal_numbers(operation: str, rows: int, columns: int, k: int, device: Any) -> Tensor:
+    """For each cell of a matrix, how far above the `k`-th diagonal it lies."""
+    k = min(max(as_ints(operation, k)[0], -rows), columns)
+    return _counter(operation, columns, device) - (_counter(operation, rows, device) + k).reshape(rows, 1)
+
+
+def eye(n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: Any = None, device: Any = None) -> Tensor:
+    """Ones on the `k`-th diagonal, counted upwards from the main one, and zeros elsewhere."""
+    rows, columns = as_shape("eye", (n_rows, n_rows if n_cols is None else n_cols))
+    return cast(_diagonal_numbers("eye", rows, columns, k, device) == 0, float32 if dtype is None else as_dtype(dtype))
+
+
+def _triangle(operation: str, x: Tensor, k: int, keeps: Callable[[Any, Any], Tensor]) -> Tensor:
+    if x.ndim < 2:
+        raise ValueError(f"{operation}: shape {x.shape} has fewer than two dimensions")
+    return xp.where(keeps(_diagonal_numbers(operation, x.shape[-2], x.shape[-1], k, x.device), 0), x, False)
+
+
+def tril(x: Any, /, *, k: int = 0) -> Tensor:
+    """Each matrix with zeros above its `k`-th diagonal."""
+    return _triangle("tril", as_tensor(x), k, xp.less_equal)
+
+
+def triu(x: Any, /, *, k: int = 0) -> Tensor:
+    """Each matrix with zeros below its `k`-th diagonal."""
+    return _triangle("triu", as_tensor(x), k, xp.greater_equal)
+
+
+def meshgrid(*arrays: Any, indexing: str = "xy") -> list[Tensor]:
+    """Each vector spread over the grid that all of them span. "xy" swaps the first two axes, and "ij" doesn't."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"meshgrid: indexing must be 'xy' or 'ij', not {indexing!r}")
+    vectors, axes = as_tensors(*arrays), list(range(len(arrays)))
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    shape = [vectors[axis].size for axis in axes]
+    return [
+        broadcast_to(vector.reshape([vector.size if axis == own else 1 for axis in axes]), shape)
+        for own, vector in enumerate(vectors)
+    ]

@@ -1,8 +1,11 @@
 """Casts, and questions about element types."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from shadergrad.core.dtypes import DType, as_dtype
+import numpy as np
+
+from shadergrad.core.dtypes import DType, as_dtype, real_part
+from shadergrad.core.late_float import LateFloat
 from shadergrad.core.tensor import Tensor
 from shadergrad.ops.scalar_calls import cast, common_dtype
 from shadergrad.ops.transfer import as_tensor, asarray
@@ -11,11 +14,15 @@ from shadergrad.ops.transfer import as_tensor, asarray
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tensor:
     """`x` in another type. Floats become integers by truncation."""
     dtype = as_dtype(dtype)
-    x = x if isinstance(x, Tensor) else asarray(x, dtype=dtype)
+    x = x if isinstance(x, Tensor) else asarray(x, dtype=dtype, device=device)
     result = cast(x, dtype)
     if device is not None:
         return asarray(result, device=device)
     return x.copy() if copy and result is x else result
+
+
+def _dtype_of(item: Any) -> DType:
+    return as_dtype(item.dtype if hasattr(item, "__array__") and not isinstance(item, type) else item)
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
@@ -24,11 +31,73 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
         raise ValueError("result_type: give at least one tensor or type")
 
     def kind(item: Any) -> DType | type:
-        if type(item) in (bool, int, float, complex):
-            return type(item)
-        return as_dtype(item.dtype if hasattr(item, "__array__") and not isinstance(item, type) else item)
+        return type(item) if type(item) in (bool, int, float, complex, LateFloat) else _dtype_of(item)
 
     return common_dtype([kind(item) for item in arrays_and_dtypes])
+
+
+def can_cast(from_: Any, to: Any, /) -> bool:
+    """Whether the second type holds every value of the first."""
+    source, target = _dtype_of(from_), as_dtype(to)
+    if source.kind in "iu" and target.kind in "fc":
+        return source.itemsize < real_part(target).itemsize
+    return bool(np.can_cast(source, target))
+
+
+_KINDS = {
+    "bool": "b",
+    "signed integer": "i",
+    "unsigned integer": "u",
+    "integral": "iu",
+    "real floating": "f",
+    "complex floating": "c",
+    "numeric": "iufc",
+}
+
+
+def isdtype(dtype: Any, kind: Any) -> bool:
+    """Whether `dtype` is a given type, is of a kind such as "real floating", or matches any item of a tuple."""
+    if isinstance(kind, tuple):
+        return any(isdtype(dtype, item) for item in kind)
+    if not isinstance(kind, str):
+        return np.dtype(dtype) == as_dtype(kind)
+    if kind not in _KINDS:
+        raise ValueError(f"isdtype: unknown kind {kind!r}; the kinds are {', '.join(map(repr, _KINDS))}")
+    return np.dtype(dtype).kind in _KINDS[kind]
+
+
+class FloatInfo(NamedTuple):
+    bits: int
+    eps: float
+    max: float
+    min: float
+    smallest_normal: float
+    dtype: DType
+
+
+class IntegerInfo(NamedTuple):
+    bits: int
+    max: int
+    min: int
+    dtype: DType
+
+
+def finfo(type: Any, /) -> FloatInfo:
+    """The limits of a float type, or of each half of a complex one, as Python numbers."""
+    dtype = real_part(_dtype_of(type))
+    if dtype.kind != "f":
+        raise ValueError(f"finfo: {dtype} is not a float type")
+    info = np.finfo(dtype)
+    return FloatInfo(info.bits, float(info.eps), float(info.max), float(info.min), float(info.smallest_normal), dtype)
+
+
+def iinfo(type: Any, /) -> IntegerInfo:
+    """The limits of an integer type."""
+    dtype = _dtype_of(type)
+    if dtype.kind not in "iu":
+        raise ValueError(f"iinfo: {dtype} is not an integer type")
+    info = np.iinfo(dtype)
+    return IntegerInfo(info.bits, info.max, info.min, dtype)
 
 
 def promoted(*operands: Any) -> list[Tensor]:

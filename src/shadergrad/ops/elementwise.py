@@ -1,9 +1,12 @@
 """Elementwise functions. They broadcast, and take tensors, NumPy arrays and Python numbers."""
 
+import builtins
 from collections.abc import Callable
 from typing import Any
 
-from shadergrad.core.dtypes import bool_
+from shadergrad.core.dtypes import bool_, highest, lowest
+from shadergrad.core.late_float import LateFloat
+from shadergrad.core.namespace import xp
 from shadergrad.core.tensor import Tensor
 from shadergrad.ops.scalar_calls import call_scalar, cast
 from shadergrad.ops.transfer import as_tensor, as_tensors
@@ -28,7 +31,14 @@ def _binary(name: str) -> Callable[[Any, Any], Tensor]:
 
 
 abs = _unary("abs")
+acos = _unary("acos")
+acosh = _unary("acosh")
 add = _binary("add")
+asin = _unary("asin")
+asinh = _unary("asinh")
+atan = _unary("atan")
+atan2 = _binary("atan2")
+atanh = _unary("atanh")
 bitwise_and = _binary("bitwise_and")
 bitwise_invert = _unary("bitwise_invert")
 bitwise_left_shift = _binary("bitwise_left_shift")
@@ -36,7 +46,9 @@ bitwise_or = _binary("bitwise_or")
 bitwise_right_shift = _binary("bitwise_right_shift")
 bitwise_xor = _binary("bitwise_xor")
 ceil = _unary("ceil")
+copysign = _binary("copysign")
 cos = _unary("cos")
+cosh = _unary("cosh")
 divide = _binary("divide")
 equal = _binary("equal")
 erf = _unary("erf")
@@ -44,37 +56,37 @@ exp = _unary("exp")
 expm1 = _unary("expm1")
 floor = _unary("floor")
 floor_divide = _binary("floor_divide")
+greater = _binary("greater")
+greater_equal = _binary("greater_equal")
+hypot = _binary("hypot")
 isfinite = _unary("isfinite")
 isinf = _unary("isinf")
 isnan = _unary("isnan")
 less = _binary("less")
 less_equal = _binary("less_equal")
 log = _unary("log")
+log10 = _unary("log10")
 log1p = _unary("log1p")
 log2 = _unary("log2")
-log10 = _unary("log10")
+logaddexp = _binary("logaddexp")
 maximum = _binary("maximum")
 minimum = _binary("minimum")
 multiply = _binary("multiply")
 negative = _unary("negative")
+nextafter = _binary("nextafter")
 not_equal = _binary("not_equal")
 pow = _binary("pow")
 remainder = _binary("remainder")
 round = _unary("round")
 sign = _unary("sign")
+signbit = _unary("signbit")
 sin = _unary("sin")
+sinh = _unary("sinh")
 sqrt = _unary("sqrt")
 subtract = _binary("subtract")
+tan = _unary("tan")
 tanh = _unary("tanh")
 trunc = _unary("trunc")
-
-
-def greater(x1: Any, x2: Any, /) -> Tensor:
-    return call_scalar("less", x2, x1)
-
-
-def greater_equal(x1: Any, x2: Any, /) -> Tensor:
-    return call_scalar("less_equal", x2, x1)
 
 
 def positive(x: Any, /) -> Tensor:
@@ -90,24 +102,39 @@ def reciprocal(x: Any, /) -> Tensor:
     return call_scalar("divide", 1, x)
 
 
+def real(x: Any, /) -> Tensor:
+    x = as_tensor(x)
+    return call_scalar("real", x) if x.dtype.kind == "c" else x.copy()
+
+
+def imag(x: Any, /) -> Tensor:
+    x = as_tensor(x)
+    return call_scalar("imag", x) if x.dtype.kind == "c" else xp.zeros_like(x)
+
+
+def conj(x: Any, /) -> Tensor:
+    x = as_tensor(x)
+    return call_scalar("conj", x) if x.dtype.kind == "c" else x.copy()
+
+
 def _truths(*operands: Any) -> list[Tensor]:
     return [cast(x, bool_) for x in as_tensors(*operands)]
 
 
 def logical_and(x1: Any, x2: Any, /) -> Tensor:
-    return call_scalar("bitwise_and", *_truths(x1, x2))
+    return call_scalar("logical_and", *_truths(x1, x2))
 
 
 def logical_or(x1: Any, x2: Any, /) -> Tensor:
-    return call_scalar("bitwise_or", *_truths(x1, x2))
+    return call_scalar("logical_or", *_truths(x1, x2))
 
 
 def logical_xor(x1: Any, x2: Any, /) -> Tensor:
-    return call_scalar("bitwise_xor", *_truths(x1, x2))
+    return call_scalar("logical_xor", *_truths(x1, x2))
 
 
 def logical_not(x: Any, /) -> Tensor:
-    return call_scalar("bitwise_invert", *_truths(x))
+    return call_scalar("logical_not", *_truths(x))
 
 
 def where(condition: Any, x1: Any, x2: Any, /) -> Tensor:
@@ -115,9 +142,25 @@ def where(condition: Any, x1: Any, x2: Any, /) -> Tensor:
     return call_scalar("where", condition, x1, x2)
 
 
+def _limit(limit: Any, x: Tensor) -> Any:
+    """One end of `clip`'s range, in `x`'s type if it is of the same kind."""
+    dtype = x.dtype
+    if isinstance(limit, int) and dtype.kind in "iu":
+        return builtins.min(builtins.max(limit, lowest(dtype)), highest(dtype))
+    if isinstance(limit, int | float | LateFloat):
+        return limit
+    limit = as_tensor(limit, x)
+    if limit.dtype != dtype and {limit.dtype.kind, dtype.kind} <= {"i", "u"}:
+        return cast(clip(limit, lowest(dtype), highest(dtype)), dtype)
+    return cast(limit, dtype) if limit.dtype.kind == dtype.kind else limit
+
+
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Tensor:
-    """`x` limited to a range. Either end may be left out."""
-    x = positive(x)
-    if min is not None:
-        x = maximum(x, min)
-    return x if max is None else minimum(x, max)
+    """`x` limited to a range, of which either end may be left out. Only float limits on integers change the type."""
+    x = as_tensor(x)
+    limits = [None if limit is None else _limit(limit, x) for limit in (min, max)]
+    dtype = xp.result_type(x, *(limit for limit in limits if limit is not None))
+    if dtype.kind == "c":
+        raise TypeError(f"clip: not defined for {dtype}")
+    low, high = limits
+    return call_scalar("clip", x, lowest(dtype) if low is None else low, highest(dtype) if high is None else high)

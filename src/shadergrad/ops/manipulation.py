@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shadergrad.core.dtypes import encode
+from shadergrad.core.dtypes import encode_argument
 from shadergrad.core.engine import apply
 from shadergrad.core.namespace import xp
 from shadergrad.core.primitive import RESHAPE
@@ -99,6 +99,80 @@ def stack(arrays: Sequence[Any], /, *, axis: int = 0) -> Tensor:
     return concat([expand_dims(part, axis) for part in parts], axis=axis)
 
 
+def unstack(x: Any, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+    x = as_tensor(x)
+    axis = as_axis("unstack", axis, x.ndim)
+    return tuple(along(x, axis, index) for index in range(x.shape[axis]))
+
+
+def along(x: Tensor, axis: int, key: int | slice) -> Tensor:
+    """`x` indexed on one axis, counted from the front."""
+    return x[(slice(None),) * axis + (key,)]
+
+
+def roll(x: Any, /, shift: int | Sequence[int], *, axis: int | Sequence[int] | None = None) -> Tensor:
+    """Elements moved forward along `axis`, or through the flattened tensor. Those that fall off come back in front."""
+    x, shifts = as_tensor(x), as_ints("roll", shift)
+    if axis is None:
+        return roll(x.flatten(), sum(shifts), axis=0).reshape(x.shape)
+    axes = [as_axis("roll", a, x.ndim) for a in as_ints("roll", axis)]
+    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+        raise ValueError(f"roll: shifts {shift} and axes {axis} differ in length")
+    for position in range(len(shifts) if len(axes) == 1 else len(axes)):
+        a = axes[position % len(axes)]
+        if x.size and (cut := -shifts[position % len(shifts)] % x.shape[a]):
+            x = concat([along(x, a, slice(cut, None)), along(x, a, slice(cut))], axis=a)
+    return x.copy()
+
+
+def repeat(x: Any, repeats: Any, /, *, axis: int | None = None) -> Tensor:
+    """Each element `repeats` times. An array of counts decides the shape, so it is read on the host."""
+    x, counts = as_tensor(x), np.asarray(repeats)
+    if axis is None:
+        x, axis = x.flatten(), 0
+    axis = as_axis("repeat", axis, x.ndim)
+    before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    if counts.size and counts.dtype.kind not in "iu":
+        raise TypeError(f"repeat: counts must be integers, not {counts.dtype}")
+    if counts.shape not in ((), (1,), (length,)):
+        raise ValueError(f"repeat: counts of shape {counts.shape} don't match axis {axis} of shape {x.shape}")
+    if (counts < 0).any():
+        raise ValueError("repeat: a count is negative")
+    if counts.size != 1:
+        return xp.take(x, np.arange(length, dtype=np.int32).repeat(counts.astype(np.intp)), axis=axis)
+    spread = broadcast_to(x.reshape(*before, length, 1, *after), (*before, length, counts.item(), *after))
+    return spread.reshape((*before, length * counts.item(), *after))
+
+
+def tile(x: Any, repetitions: int | Sequence[int], /) -> Tensor:
+    """The whole tensor repeated along each axis. Of its shape and `repetitions`, the shorter gets leading ones."""
+    x, counts = as_tensor(x), as_shape("tile", repetitions)
+    rank = max(x.ndim, len(counts))
+    pairs = list(zip((1,) * (rank - len(counts)) + counts, (1,) * (rank - x.ndim) + x.shape, strict=True))
+    spread = broadcast_to(x.reshape([n for _, size in pairs for n in (1, size)]), [n for pair in pairs for n in pair])
+    return spread.reshape([count * size for count, size in pairs])
+
+
+def diff(x: Any, /, *, axis: int = -1, n: int = 1, prepend: Any = None, append: Any = None) -> Tensor:
+    """Differences of neighbours along `axis`, taken `n` times. For bool, whether they differ."""
+    x = as_tensor(x)
+    axis = as_axis("diff", axis, x.ndim)
+    if n < 0:
+        raise ValueError(f"diff: the order can't be negative, got {n}")
+
+    def edge(values: Any) -> Tensor:
+        is_number = type(values) in (bool, int, float, complex)
+        values = xp.asarray(values, dtype=xp.result_type(x, values), device=x.device) if is_number else values
+        part = as_tensor(values, x)
+        return part if part.ndim else broadcast_to(part, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
+
+    result = concat([edge(part) for part in (prepend, x, append) if part is not None], axis=axis)
+    for _ in range(min(n, result.shape[axis])):
+        later, earlier = along(result, axis, slice(1, None)), along(result, axis, slice(-1))
+        result = later != earlier if result.dtype.kind == "b" else later - earlier
+    return result
+
+
 def flip(x: Any, /, *, axis: int | Sequence[int] | None = None) -> Tensor:
     x = as_tensor(x)
     axes = as_axes("flip", axis, x.ndim)
@@ -123,6 +197,8 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
         return x.copy()
     if mode != "constant":
         for axis, pair in enumerate(pairs):
+            if any(pair) and not x.shape[axis]:
+                raise ValueError(f"pad: mode {mode!r} can't extend the empty axis {axis} of shape {x.shape}")
             if any(pair):
                 x = xp.take(x, np.pad(np.arange(x.shape[axis], dtype=np.int32), pair, mode), axis=axis)  # type: ignore[call-overload]
         return x
@@ -130,4 +206,5 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
         inside = pad(xp.ones_like(x, dtype=bool), pairs)
         return xp.where(inside, pad(x, pairs), xp.asarray(constant_values, dtype=x.dtype, device=x.device))
     shape = tuple(size + sum(pair) for size, pair in zip(x.shape, pairs, strict=True))
-    return apply(PAD, Pad(tuple(pair[0] for pair in pairs), (1,) * x.ndim, shape, encode(constant_values, x.dtype)), x)
+    fill = encode_argument("pad", constant_values, x.dtype)
+    return apply(PAD, Pad(tuple(pair[0] for pair in pairs), (1,) * x.ndim, shape, fill), x)

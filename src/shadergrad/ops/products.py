@@ -1,15 +1,18 @@
 """Matrix products."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from shadergrad.core import dtypes
 from shadergrad.core.engine import apply
-from shadergrad.core.spec import Shape, broadcast
+from shadergrad.core.namespace import xp
+from shadergrad.core.spec import Shape, as_axes, as_axis, broadcast
 from shadergrad.core.tensor import Tensor
 from shadergrad.ops.creation import zeros
 from shadergrad.ops.data_types import promoted
-from shadergrad.ops.manipulation import broadcast_to
+from shadergrad.ops.manipulation import broadcast_to, moveaxis
+from shadergrad.ops.reductions import widened
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.primitives.matmul import MATMUL
 
@@ -39,3 +42,39 @@ def matmul(x1: Any, x2: Any, /) -> Tensor:
     # With one right operand, the batch is just more rows.
     a = a.reshape(1, -1, a.shape[-1]) if b.shape[0] == 1 else _as_batch(a, batch)
     return cast(apply(MATMUL, None, a, b).reshape(shape), x1.dtype)
+
+
+def tensordot(x1: Any, x2: Any, /, *, axes: int | Sequence[Any] = 2) -> Tensor:
+    """Sums of products over the last `axes` axes of `x1` and the first of `x2`, or over two given lists of axes."""
+    x1, x2 = promoted(x1, x2)
+    if not isinstance(axes, Sequence):
+        if not 0 <= axes <= min(x1.ndim, x2.ndim):
+            raise ValueError(f"tensordot: can't contract {axes} axes of shapes {x1.shape} and {x2.shape}")
+        axes = (range(x1.ndim - axes, x1.ndim), range(axes))
+    if len(axes) != 2:
+        raise ValueError(f"tensordot: axes must be a count, or one list for each operand, not {axes!r}")
+    summed1, summed2 = as_axes("tensordot", axes[0], x1.ndim), as_axes("tensordot", axes[1], x2.ndim)
+    sizes = [x1.shape[axis] for axis in summed1]
+    if sizes != [x2.shape[axis] for axis in summed2]:
+        raise ValueError(f"tensordot: axes {summed1} of shape {x1.shape} and {summed2} of {x2.shape} don't match")
+    count, inner = len(sizes), math.prod(sizes)
+    a, b = moveaxis(x1, summed1, range(-count, 0)), moveaxis(x2, summed2, range(count))
+    rows, columns = a.shape[: a.ndim - count], b.shape[count:]
+    return matmul(a.reshape(math.prod(rows), inner), b.reshape(inner, math.prod(columns))).reshape(rows + columns)
+
+
+def aligned_vectors(operation: str, x1: Any, x2: Any, axis: int) -> list[Tensor]:
+    """Both operands in one type, with `axis` last. That axis must match, and the others must broadcast."""
+    x1, x2 = promoted(x1, x2)
+    a, b = (moveaxis(x, as_axis(operation, axis, x.ndim), -1) for x in (x1, x2))
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError(f"{operation}: shapes {x1.shape} and {x2.shape} differ along axis {axis}")
+    broadcast(operation, a.shape, b.shape)
+    return [a, b]
+
+
+def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
+    """Dot products of the vectors along `axis`, with `x1` conjugated."""
+    a, b = aligned_vectors("vecdot", x1, x2, axis)
+    products = widened(a) * widened(b) if a.dtype == dtypes.float16 else xp.conj(a) * b
+    return cast(products.sum(-1), a.dtype)

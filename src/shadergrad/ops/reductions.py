@@ -58,11 +58,15 @@ def all(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
     return _reduce("all", "minimum", cast(as_tensor(x), dtypes.bool_), axis, keepdims, True)
 
 
+def count_nonzero(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
+    return _reduce("count_nonzero", "add", cast(cast(as_tensor(x), dtypes.bool_), dtypes.int32), axis, keepdims, 0)
+
+
 def _count(operation: str, x: Tensor, axis: _Axes) -> int:
     return math.prod(x.shape[a] for a in as_axes(operation, axis, x.ndim))
 
 
-def _widened(x: Tensor) -> Tensor:
+def widened(x: Tensor) -> Tensor:
     """Statistics of float16 values are taken in float32, where their sums don't overflow."""
     return cast(x, dtypes.promote(x.dtype, dtypes.float32))
 
@@ -70,15 +74,16 @@ def _widened(x: Tensor) -> Tensor:
 def mean(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
     x = as_tensor(x)
     count = _count("mean", x, axis)
-    return cast(sum(_widened(x), axis=axis, keepdims=keepdims) / count, dtypes.inexact(x.dtype))
+    return cast(sum(widened(x), axis=axis, keepdims=keepdims) / count, dtypes.inexact(x.dtype))
 
 
 def _variance(operation: str, x: Tensor, axis: _Axes, correction: float, keepdims: bool) -> Tensor:
     if x.dtype.kind == "c":
         raise TypeError(f"{operation}: not defined for {x.dtype}")
-    count, wide = _count(operation, x, axis), _widened(x)
+    count, wide = _count(operation, x, axis), widened(x)
     centred = wide - mean(wide, axis=axis, keepdims=True)
-    return sum(centred * centred, axis=axis, keepdims=keepdims) / builtins.max(count - correction, 0)
+    divisor = count - correction if count > correction else math.nan
+    return sum(centred * centred, axis=axis, keepdims=keepdims) / divisor
 
 
 def var(x: Any, /, *, axis: _Axes = None, correction: float = 0.0, keepdims: bool = False) -> Tensor:

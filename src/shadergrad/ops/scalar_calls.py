@@ -8,6 +8,7 @@ from shadergrad.core import dtypes
 from shadergrad.core.dtypes import DType
 from shadergrad.core.engine import apply
 from shadergrad.core.late_float import LateFloat
+from shadergrad.core.namespace import xp
 from shadergrad.core.tensor import Tensor
 from shadergrad.ops.transfer import as_tensor, default_device
 from shadergrad.primitives.elementwise import MAP, Formula, Term
@@ -39,7 +40,10 @@ class _Signature(NamedTuple):
 def _signature(name: str, *kinds: Any) -> _Signature:
     scalar = SCALARS[name]
     conditions = 1 if name == "where" else 0
-    dtype = common_dtype(kinds[conditions:])
+    try:
+        dtype = common_dtype(kinds[conditions:])
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}") from None
     if dtype.kind not in scalar.takes:
         raise TypeError(f"{name}: not defined for {dtype}")
     if scalar.gives == "float":
@@ -49,7 +53,8 @@ def _signature(name: str, *kinds: Any) -> _Signature:
     for kind, operand_dtype in zip(kinds, operand_dtypes, strict=True):
         op = "constant" if isinstance(kind, type) and kind is not LateFloat else "input"
         terms.append(Term(op, operand_dtype, (sum(term.op == op for term in terms),)))
-    terms.append(Term(name, dtypes.bool_ if scalar.gives == "bool" else dtype, tuple(range(len(kinds)))))
+    result = {"bool": dtypes.bool_, "real": dtypes.real_part(dtype)}.get(scalar.gives, dtype)
+    terms.append(Term(name, result, tuple(range(len(kinds)))))
     is_direct = all(kind is wanted for kind, wanted in zip(kinds, operand_dtypes, strict=True))
     return _Signature(operand_dtypes, Formula(tuple(terms)), is_direct)
 
@@ -73,9 +78,24 @@ def call_scalar(name: str, *operands: Any) -> Tensor:
             inputs.append(cast(x, dtype))
         elif type(x) is LateFloat:
             inputs.append(x.tensor(dtype))
+        elif formula.terms[-1].dtype.kind == "b" and _is_out_of_range(x, dtype):
+            return _compare_out_of_range(name, operands, x)
         else:
-            constants.append(dtypes.encode(x, dtype))
+            constants.append(dtypes.encode_argument(name, x, dtype))
     return apply(MAP, Formula(formula.terms, tuple(constants)), *inputs, device=None if inputs else default_device())
+
+
+def _is_out_of_range(number: Any, dtype: DType) -> bool:
+    return dtype.kind in "iu" and not dtypes.lowest(dtype) <= number <= dtypes.highest(dtype)
+
+
+def _compare_out_of_range(name: str, operands: Sequence[Any], number: int) -> Tensor:
+    """Every element compares alike with an integer that its type can't hold."""
+    like = next((x for x in operands if type(x) is Tensor), None)
+    if like is None:
+        raise OverflowError(f"{name}: {number} doesn't fit type int32")
+    answer = SCALARS[name].numpy(*(0 if x is like else 1 if number > 0 else -1 for x in operands))
+    return xp.full_like(like, answer, dtype=dtypes.bool_)
 
 
 def _without_foreign(operands: Sequence[Any]) -> list[Any]:

@@ -1,5 +1,7 @@
 """Getting data in and out, and from one device to another."""
 
+from collections.abc import Iterator
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -16,30 +18,51 @@ from shadergrad.core.options import current_options
 from shadergrad.core.plan import make_plan
 from shadergrad.core.spec import spec_of
 from shadergrad.core.storage import Array, Storage
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.tensor import DLPACK_HOST, Tensor
 from shadergrad.core.tracing import current_tapes, current_trace, recording
 
 _NARROWED = {float64: float32, complex128: complex64}
 
 
-def host_array(data: Any, dtype: DType | None = None, copy: bool = True) -> HostArray:
-    """`data` in a supported type. Without `copy`, it may share the caller's memory."""
+def from_foreign_dlpack(data: Any) -> HostArray:
+    """The array's own memory if that is on the host, else a copy that its library makes."""
+    return np.from_dlpack(data) if data.__dlpack_device__()[0] == DLPACK_HOST[0] else np.from_dlpack(data, device="cpu")
+
+
+def _as_numpy(data: Any) -> HostArray:
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise ValueError("asarray: a masked array's hidden values would be read; call its filled() first")
+    if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
+        return from_foreign_dlpack(data)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"asarray: {error}") from None
+    # NumPy keeps integers beyond 64 bits as objects.
+    are_numbers = array.dtype.kind == "O" and all(isinstance(item, Number) for item in array.flat)
+    if array.dtype.kind not in "biufc" and not are_numbers:
+        raise TypeError(f"asarray: can't make a tensor of {type(data).__name__} with elements of {array.dtype}")
+    return array
+
+
+def host_array(data: Any, dtype: DType | None = None, copy: bool = True) -> HostArray:
+    """`data` in a supported type. Without `copy`, it may share the caller's memory."""
+    array = _as_numpy(data)
+    is_python = isinstance(data, int | float | complex | list | tuple | range) and not isinstance(data, np.generic)
     if dtype is None:
-        typed = not isinstance(data, bool | int | float | complex | list | tuple | range) or isinstance(
-            data, np.generic
-        )
-        natural = np.asarray(data)
-        if natural.dtype.kind not in "biufc":
-            raise TypeError(f"asarray: can't make a tensor of {type(data).__name__} with elements of {natural.dtype}")
-        dtype = as_dtype(natural.dtype)
-        if not typed and dtype.kind in "iu" and _holds_python_ints(data):
-            dtype = int32  # NumPy raises OverflowError below for an integer that doesn't fit
+        if is_python and array.dtype.kind in "iuO" and _holds_python_ints(data):
+            dtype = int32
         else:
-            data, dtype = natural, _NARROWED.get(dtype, dtype)
-    with np.errstate(all="ignore"):
-        return np.array(data, dtype, copy=copy or None, order="C")
+            dtype = as_dtype(array.dtype)
+            dtype = _NARROWED.get(dtype, dtype)
+    if array.dtype.kind == "b" and not is_python:
+        array = array.view(np.uint8).astype(np.bool_)  # Pillow stores True as 255
+    try:
+        with np.errstate(all="ignore"):
+            # From the Python numbers themselves, NumPy refuses those that don't fit where a cast would wrap.
+            return np.array(data if is_python and dtype.kind in "iu" else array, dtype, copy=copy or None, order="C")
+    except OverflowError as error:
+        raise OverflowError(f"asarray: {error}; pass a wider dtype than {dtype}") from None
 
 
 def _holds_python_ints(data: Any) -> bool:
@@ -64,6 +87,14 @@ def _holds_tensors(data: Any) -> bool:
     return not set(map(type, data)) <= {int, float, bool} and any(map(_holds_tensors, data))
 
 
+def _tensors_in(data: Any) -> Iterator[Tensor]:
+    if isinstance(data, Tensor):
+        yield data
+    elif isinstance(data, list | tuple):
+        for item in data:
+            yield from _tensors_in(item)
+
+
 def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: bool | None = None) -> Tensor:
     """A tensor with `obj`'s values. They stay on the host until a kernel needs them."""
     dtype = None if dtype is None else as_dtype(dtype)
@@ -79,8 +110,10 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: bool | 
     if copy is False:
         raise ValueError("asarray: a tensor never shares memory with a foreign array, so copy=False is impossible")
     if _holds_tensors(obj):
-        if device is None:
-            device = next((item.device for item in obj if isinstance(item, Tensor)), None)
+        if (first := next(_tensors_in(obj), None)) is not None:
+            device = device or first.device
+            if dtype is None and all(isinstance(item, Tensor | int | float | complex) for item in obj):
+                dtype = xp.result_type(*obj)
         return xp.stack([asarray(item, dtype=dtype, device=device) for item in obj])
     return from_host(host_array(obj, dtype), default_device(device))
 

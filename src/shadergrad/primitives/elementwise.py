@@ -61,7 +61,8 @@ def _gradient(g: Tensor, use: Application, index: int) -> Tensor | None:
     if rule is None:
         return None
     operands = [use.inputs[term.args[0]] if term.op == "input" else formula.constant(term).item() for term in terms]
-    return sum_to_shape(xp.broadcast_to(rule(g, *operands, use.output), g.shape), x.shape)
+    gradient = rule(g, *operands, use.output)
+    return None if gradient is None else sum_to_shape(xp.broadcast_to(gradient, g.shape), x.shape)
 
 
 MAP = Primitive("map", _rule, _gradient)

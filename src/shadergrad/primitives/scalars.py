@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from shadergrad.core.dtypes import DType
+from shadergrad.core.dtypes import DType, float16
 from shadergrad.core.namespace import xp
 from shadergrad.primitives import special
 
@@ -23,9 +23,11 @@ def shader_kind(dtype: DType) -> str:
 class Scalar:
     """`shader` is one expression over `{x}`, `{y}` and `{z}`, or one for each group of shader kinds; a lone
     expression serves floats. `{k}` is the kind's letter, which ends the names in shaders/library.
+    The group "h" is for float16, where rounding the float32 result would be wrong.
 
     `gradient` takes the output's gradient, the operands and the output. There is one for each operand.
-    `takes` lists the NumPy kinds accepted. `gives` is "float" where integers are converted first.
+    Complex gradients aren't conjugated, as in JAX. `takes` lists the NumPy kinds accepted. `gives` is "float" where
+    integers are converted first, and "real" where a complex operand gives a real result.
     """
 
     name: str
@@ -33,7 +35,7 @@ class Scalar:
     shader: str | Mapping[str, str]
     gradient: Callable[..., Any] | Sequence[Callable[..., Any] | None] | None = None
     takes: str = "biufc"
-    gives: Literal["same", "float", "bool"] = "float"
+    gives: Literal["same", "float", "real", "bool"] = "float"
 
     def __post_init__(self) -> None:
         SCALARS[self.name] = self
@@ -41,6 +43,8 @@ class Scalar:
     def shader_for(self, dtype: DType) -> str | None:
         """`None` where operands of this type fall back to the CPU."""
         table = {"f": self.shader} if isinstance(self.shader, str) else self.shader
+        if dtype == float16 and "h" in table:
+            return table["h"]
         return next((text for kinds, text in table.items() if shader_kind(dtype) in kinds), None)
 
     def gradient_for(self, operand: int) -> Callable[..., Any] | None:
@@ -52,6 +56,29 @@ def _share_of_extreme(g: Any, mine: Any, other: Any, result: Any) -> Any:
     return xp.where(mine == result, xp.where(other == result, g * 0.5, g), 0)
 
 
+def _exponent_gradient(g: Any, x: Any, y: Any, result: Any) -> Any:
+    base = xp.full_like(result, x) if isinstance(x, int | float | complex) else x
+    return g * result * xp.log(xp.where((base == 0) & xp.isfinite(result), 1, base))
+
+
+def _sign_gradient(g: Any, x: Any, result: Any) -> Any:
+    return xp.where(x == 0, 0, xp.imag(g * result) * 1j / x) if x.dtype.kind == "c" else None
+
+
+def _over_square_sum(value: Any, x: Any, y: Any) -> Any:
+    length = xp.hypot(x, y)
+    return value / length / length
+
+
+def _over_length(value: Any, length: Any) -> Any:
+    return value / xp.where(length == 0, 1, length)
+
+
+_CLIP_GRADIENTS = (  # unlike a maximum, `x` keeps the whole gradient at either end, as in PyTorch
+    lambda g, x, low, high, r: xp.where(x == r, g, 0),
+    lambda g, x, low, high, r: xp.where((x != r) & (low == r) & (high != r), g, 0),
+    lambda g, x, low, high, r: xp.where((x != r) & (high == r), g, 0),
+)
 _EXTREME_GRADIENTS = (_share_of_extreme, lambda g, x, y, r: _share_of_extreme(g, y, x, r))
 _NUMBERS, _REALS, _INTEGERS = "iufc", "biuf", "biu"
 
@@ -64,43 +91,71 @@ Scalar("subtract", np.subtract, {"fiu": "{x} - {y}", "l": "add_l({x}, negative_l
 Scalar("multiply", np.multiply, {"fiu": "{x} * {y}", "l": "multiply_l({x}, {y})", "b": "{x} && {y}"},
        (lambda g, x, y, r: g * y, lambda g, x, y, r: g * x), gives="same")
 Scalar("divide", np.divide, "divide_f({x}, {y})", (lambda g, x, y, r: g / y, lambda g, x, y, r: -g * r / y))
-Scalar("floor_divide", np.floor_divide, {"fiu": "floor_divide_{k}({x}, {y})"}, None, "iuf", "same")
-Scalar("remainder", np.remainder, {"fiu": "remainder_{k}({x}, {y})"},
+Scalar("floor_divide", np.floor_divide, {"fiul": "floor_divide_{k}({x}, {y})"}, None, "iuf", "same")
+Scalar("remainder", np.remainder, {"fiul": "remainder_{k}({x}, {y})"},
        (lambda g, x, y, r: g, lambda g, x, y, r: -g * (x // y)), "iuf", "same")
-Scalar("pow", special.power, {"fiu": "pow_{k}({x}, {y})"},
-       (lambda g, x, y, r: xp.where(y == 0, 0, g * y * x ** (y - 1)),
-        lambda g, x, y, r: g * r * xp.log(xp.where((x == 0) & (y >= 0), 1, x))), _NUMBERS, "same")
+Scalar("pow", special.power, {"fiul": "pow_{k}({x}, {y})"},
+       (lambda g, x, y, r: xp.where(y == 0, 0, g * y * x ** (y - 1)), _exponent_gradient), _NUMBERS, "same")
 Scalar("negative", np.negative, {"f": "negative_f({x})", "i": "-{x}", "u": "0u - {x}", "l": "negative_l({x})"},
        lambda g, x, y: -g, _NUMBERS, "same")
-Scalar("abs", np.abs, {"fi": "abs({x})", "ub": "{x}", "l": "abs_l({x})"},
-       lambda g, x, y: g * xp.sign(x), _REALS, "same")
-Scalar("sign", np.sign, {"i": "sign({x})", "u": "min({x}, 1u)", "fl": "sign_{k}({x})"}, None, _NUMBERS, "same")
+Scalar("abs", np.abs, {"i": "abs({x})", "ub": "{x}", "fl": "abs_{k}({x})"},
+       lambda g, x, y: g * xp.conj(xp.sign(x)), gives="real")
+Scalar("sign", np.sign, {"i": "sign({x})", "u": "min({x}, 1u)", "fl": "sign_{k}({x})"},
+       _sign_gradient, _NUMBERS, "same")
 Scalar("maximum", np.maximum, {"fl": "maximum_{k}({x}, {y})", "iu": "max({x}, {y})", "b": "{x} || {y}"},
        _EXTREME_GRADIENTS, _REALS, "same")
 Scalar("minimum", np.minimum, {"fl": "minimum_{k}({x}, {y})", "iu": "min({x}, {y})", "b": "{x} && {y}"},
        _EXTREME_GRADIENTS, _REALS, "same")
+Scalar("clip", lambda x, low, high: np.minimum(np.maximum(x, low), high),
+       {"fl": "minimum_{k}(maximum_{k}({x}, {y}), {z})", "iu": "min(max({x}, {y}), {z})", "b": "({x} || {y}) && {z}"},
+       _CLIP_GRADIENTS, _REALS, "same")
 Scalar("where", np.where, {"fiubl": "select({z}, {y}, {x})"},
        (None, lambda g, c, x, y, r: xp.where(c, g, 0), lambda g, c, x, y, r: xp.where(c, 0, g)), gives="same")
 
+# Parts of a number
+Scalar("real", np.real, {}, lambda g, x, y: g.astype(x.dtype), "c", "real")
+Scalar("imag", np.imag, {}, lambda g, x, y: g * -1j, "c", "real")
+Scalar("conj", np.conj, {}, lambda g, x, y: xp.conj(g), "c", "same")
+Scalar("signbit", np.signbit, {"f": "has_sign_bit({x})", "i": "{x} < 0", "l": "i32({x}.y) < 0", "ub": "false"},
+       None, _REALS, "bool")
+Scalar("copysign", np.copysign, "copysign_f({x}, {y})", (lambda g, x, y, r: g * xp.sign(x) * xp.sign(r), None), _REALS)
+Scalar("nextafter", np.nextafter, {"f": "nextafter_f({x}, {y})", "h": "nextafter_h({x}, {y})"},
+       (lambda g, x, y, r: g, None), _REALS)
+
 # Rounding
-Scalar("floor", np.floor, {"f": "floor({x})", "iubl": "{x}"}, None, _REALS, "same")
-Scalar("ceil", np.ceil, {"f": "ceil({x})", "iubl": "{x}"}, None, _REALS, "same")
-Scalar("trunc", np.trunc, {"f": "trunc({x})", "iubl": "{x}"}, None, _REALS, "same")
-Scalar("round", np.round, {"f": "round({x})", "iul": "{x}"}, None, _NUMBERS, "same")
+Scalar("floor", np.floor, {"f": "copysign_f(floor({x}), {x})", "iubl": "{x}"}, None, _REALS, "same")
+Scalar("ceil", np.ceil, {"f": "copysign_f(ceil({x}), {x})", "iubl": "{x}"}, None, _REALS, "same")
+Scalar("trunc", np.trunc, {"f": "copysign_f(trunc({x}), {x})", "iubl": "{x}"}, None, _REALS, "same")
+Scalar("round", np.round, {"f": "copysign_f(round({x}), {x})", "iul": "{x}"}, None, _NUMBERS, "same")
 
 # Powers and logarithms
-Scalar("sqrt", np.sqrt, "sqrt({x})", lambda g, x, y: g * 0.5 / y)
+Scalar("sqrt", np.sqrt, "sqrt_f({x})", lambda g, x, y: g * 0.5 / y)
+Scalar("hypot", np.hypot, "hypot_f({x}, {y})",
+       (lambda g, x, y, r: g * _over_length(x, r), lambda g, x, y, r: g * _over_length(y, r)), _REALS)
 Scalar("exp", np.exp, "exp({x})", lambda g, x, y: g * y)
 Scalar("expm1", np.expm1, "expm1_f({x})", lambda g, x, y: g * (y + 1))
 Scalar("log", np.log, "log_f({x})", lambda g, x, y: g / x)
 Scalar("log1p", np.log1p, "log1p_f({x})", lambda g, x, y: g / (1 + x))
-Scalar("log2", np.log2, "log_f({x}) * 1.44269504", lambda g, x, y: g / (x * math.log(2)))
-Scalar("log10", np.log10, "log_f({x}) * 0.434294482", lambda g, x, y: g / (x * math.log(10)))
+Scalar("log2", np.log2, "log2_f({x})", lambda g, x, y: g / (x * math.log(2)))
+Scalar("log10", np.log10, "log10_f({x})", lambda g, x, y: g / (x * math.log(10)))
+Scalar("logaddexp", np.logaddexp, "logaddexp_f({x}, {y})",
+       (lambda g, x, y, r: g * xp.nn.sigmoid(x - y), lambda g, x, y, r: g * xp.nn.sigmoid(y - x)), _REALS)
 
 # Angles
-Scalar("sin", np.sin, "sin({x})", lambda g, x, y: g * xp.cos(x))
-Scalar("cos", np.cos, "cos({x})", lambda g, x, y: -g * xp.sin(x))
+Scalar("sin", np.sin, "sin_f({x})", lambda g, x, y: g * xp.cos(x))
+Scalar("cos", np.cos, "cos_f({x})", lambda g, x, y: -g * xp.sin(x))
+Scalar("tan", np.tan, "tan_f({x})", lambda g, x, y: g * (1 + y * y))
+Scalar("asin", np.asin, "asin_f({x})", lambda g, x, y: g / xp.sqrt((1 - x) * (1 + x)))
+Scalar("acos", np.acos, "acos_f({x})", lambda g, x, y: -g / xp.sqrt((1 - x) * (1 + x)))
+Scalar("atan", np.atan, "atan2_f({x}, 1.0)", lambda g, x, y: g / (1 + x * x))
+Scalar("atan2", np.atan2, "atan2_f({x}, {y})",
+       (lambda g, x, y, r: g * _over_square_sum(y, x, y), lambda g, x, y, r: -g * _over_square_sum(x, x, y)), _REALS)
+Scalar("sinh", np.sinh, "sinh_f({x})", lambda g, x, y: g * xp.cosh(x))
+Scalar("cosh", np.cosh, "cosh_f({x})", lambda g, x, y: g * xp.sinh(x))
 Scalar("tanh", np.tanh, "tanh_f({x})", lambda g, x, y: g * (1 - y * y))
+Scalar("asinh", np.asinh, "asinh_f({x})", lambda g, x, y: g / xp.cosh(y))
+Scalar("acosh", np.acosh, "acosh_f({x})", lambda g, x, y: g / xp.sinh(y))
+Scalar("atanh", np.atanh, "atanh_f({x})", lambda g, x, y: g / ((1 - x) * (1 + x)))
 
 # Activations
 Scalar("erf", special.erf, "erf_f({x})", lambda g, x, y: g * (2 / math.sqrt(math.pi)) * xp.exp(-x * x), _REALS)
@@ -116,15 +171,23 @@ Scalar("less", np.less, {"iu": "{x} < {y}", "fl": "less_{k}({x}, {y})", "b": "!{
 Scalar("less_equal", np.less_equal,
        {"iu": "{x} <= {y}", "f": "less_equal_f({x}, {y})", "l": "!less_l({y}, {x})", "b": "!{x} || {y}"},
        None, _REALS, "bool")
+Scalar("greater", np.greater, {"iu": "{x} > {y}", "fl": "less_{k}({y}, {x})", "b": "{x} && !{y}"}, None, _REALS, "bool")
+Scalar("greater_equal", np.greater_equal,
+       {"iu": "{x} >= {y}", "f": "less_equal_f({y}, {x})", "l": "!less_l({x}, {y})", "b": "{x} || !{y}"},
+       None, _REALS, "bool")
 Scalar("isnan", np.isnan, {"f": "is_nan({x})", "iubl": "false"}, gives="bool")
 Scalar("isinf", np.isinf, {"f": "is_infinite({x})", "iubl": "false"}, gives="bool")
 Scalar("isfinite", np.isfinite, {"f": "is_finite({x})", "iubl": "true"}, gives="bool")
 
-# Bits
+# Truth values and bits
+Scalar("logical_and", np.logical_and, {"b": "{x} && {y}"}, None, "b", "same")
+Scalar("logical_or", np.logical_or, {"b": "{x} || {y}"}, None, "b", "same")
+Scalar("logical_xor", np.logical_xor, {"b": "{x} != {y}"}, None, "b", "same")
+Scalar("logical_not", np.logical_not, {"b": "!{x}"}, None, "b", "same")
 Scalar("bitwise_and", np.bitwise_and, {"iul": "{x} & {y}", "b": "{x} && {y}"}, None, _INTEGERS, "same")
 Scalar("bitwise_or", np.bitwise_or, {"iul": "{x} | {y}", "b": "{x} || {y}"}, None, _INTEGERS, "same")
 Scalar("bitwise_xor", np.bitwise_xor, {"iul": "{x} ^ {y}", "b": "{x} != {y}"}, None, _INTEGERS, "same")
 Scalar("bitwise_invert", np.invert, {"iul": "~{x}", "b": "!{x}"}, None, _INTEGERS, "same")
-Scalar("bitwise_left_shift", np.left_shift, {"iu": "left_shift_{k}({x}, {y})"}, None, "iu", "same")
-Scalar("bitwise_right_shift", np.right_shift, {"iu": "right_shift_{k}({x}, {y})"}, None, "iu", "same")
+Scalar("bitwise_left_shift", np.left_shift, {"iul": "left_shift_{k}({x}, {y})"}, None, "iu", "same")
+Scalar("bitwise_right_shift", np.right_shift, {"iul": "right_shift_{k}({x}, {y})"}, None, "iu", "same")
 # fmt: on

@@ -29,6 +29,9 @@ def sigmoid(x: HostArray) -> HostArray:
 
 def power(x: HostArray, y: HostArray) -> HostArray:
     """NumPy's, except that a negative integer exponent truncates as in C: a GPU can't raise an error."""
+    if x.dtype.kind == "f" and y.size == 1 and y.item() == 0.5:
+        # NumPy takes a square root here, which differs from a power at -0 and at minus infinity.
+        return np.power(np.where(x == -np.inf, np.inf, x + 0), y)
     if x.dtype.kind != "i":
         return np.power(x, y)
     return np.where(y < 0, np.where(np.abs(x) == 1, np.power(x, y & 1), 0), np.power(x, np.maximum(y, 0)))
