@@ -6,9 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from shadergrad.core.dtypes import GPU_DTYPES, DType, HostArray
+from shadergrad.core.errors import BackendError
 from shadergrad.core.options import Options
 from shadergrad.core.spec import Spec
 
@@ -61,7 +62,7 @@ _serials = itertools.count()
 class Memory:
     """A block of device memory. `handle` is the backend's own object."""
 
-    __slots__ = ("capacity", "handle", "kind", "released_at", "serial")
+    __slots__ = ("capacity", "give_back", "handle", "kind", "released_at", "serial")
 
     def __init__(self, handle: Any, kind: Hashable, capacity: int) -> None:
         self.handle = handle
@@ -69,6 +70,20 @@ class Memory:
         self.capacity = capacity
         self.serial = next(_serials)
         self.released_at = 0
+        self.give_back: Callable[[], None] | None = None  # to its pool
+
+
+class _Refusal:
+    """Takes the place of `Backend.active` once the device can't be used."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def __enter__(self) -> NoReturn:
+        raise BackendError(self.reason)
+
+    def __exit__(self, *_: object) -> None:
+        pass
 
 
 class Backend(ABC):
@@ -76,6 +91,18 @@ class Backend(ABC):
 
     def __init__(self) -> None:
         self.active: AbstractContextManager[Any] = threading.RLock()
+
+    def retire(self, reason: str) -> BackendError:
+        """Refuse all further use. Returns the error that says why."""
+        self.active = _Refusal(reason)
+        return BackendError(reason)
+
+    def check_usable(self) -> None:
+        if isinstance(self.active, _Refusal):
+            raise BackendError(self.active.reason)
+
+    def recover(self) -> None:  # noqa: B027
+        """An exception has left `active`. Ctrl-C may have cut its entry or exit short, if those are Python code."""
 
     @abstractmethod
     def limits(self, options: Options) -> Limits:

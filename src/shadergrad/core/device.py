@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
+from shadergrad.core import process
 from shadergrad.core.backend import Adapter, Backend, Limits, Target
 from shadergrad.core.dtypes import ALL_DTYPES
 from shadergrad.core.options import Options
 from shadergrad.core.pool import Pool
 from shadergrad.core.programs import ProgramCache
 
+_Result = TypeVar("_Result")
 _UNLIMITED = 1 << 62
 HOST_LIMITS = Limits("host", ALL_DTYPES, frozenset(), _UNLIMITED, _UNLIMITED, _UNLIMITED, _UNLIMITED)
 
 
-@dataclass(slots=True)
+@dataclass
 class Counters:
     launches: int = 0
     forwarded: int = 0
@@ -30,6 +32,16 @@ class Runtime:
         self.backend = backend
         self.pool = Pool(backend)
         self.programs = ProgramCache(backend)
+        process.runtimes.append(self)
+
+    def call(self, function: Callable[..., _Result], *args: Any) -> _Result:
+        """Call `function` with the backend active."""
+        try:
+            with self.backend.active:
+                return function(*args)
+        except BaseException:
+            self.backend.recover()
+            raise
 
 
 class Device:
@@ -41,7 +53,10 @@ class Device:
         self.name = adapter.name
         self.is_software = adapter.is_software
         self._counters = Counters()
-        self._runtime = Runtime(adapter.start()) if adapter.start else None
+        self._runtime = None
+        if adapter.start:
+            process.starting_driver(backend)
+            self._runtime = Runtime(adapter.start())
 
     def _target(self, options: Options) -> Target:
         limits = self._runtime.backend.limits(options) if self._runtime else HOST_LIMITS

@@ -1,5 +1,6 @@
 """The backend registry: which devices there are, and which one is meant."""
 
+import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -35,23 +36,37 @@ class _Entry:
             self.started[index] = Device(self.name, index, adapters[index])
         return self.started[index]
 
-    def working(self, software: bool) -> Iterator[Device]:
+    def working(self, software: bool, failures: list[str]) -> Iterator[Device]:
         try:
             adapters = self.find_adapters()
-        except BackendError:
+        except BackendError as error:
+            failures.append(str(error))
             return
         for index, adapter in enumerate(adapters):
             if adapter.is_software == software:
                 try:
                     yield self.start(index)
-                except BackendError:
-                    continue
+                except BackendError as error:
+                    failures.append(str(error))
+            elif adapter.is_software:
+                failures.append(
+                    f"{self.name}: {adapter.name} is a software rasteriser, used only if asked for by name."
+                )
 
 
 _lock = threading.RLock()
 _entries: dict[str, _Entry] = {}
 _by_name: dict[str | None, Device] = {}
 _plugins_loaded = False
+
+
+def _replace_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # a thread that the child doesn't have may hold the lock
+    os.register_at_fork(after_in_child=_replace_lock)
 
 
 def register_backend(
@@ -83,11 +98,11 @@ def _load_plugins() -> None:
             warnings.warn(f"backend plug-in {entry_point.name!r} did not load: {error}", RuntimeWarning, stacklevel=2)
 
 
-def _working(software: bool) -> Iterator[Device]:
+def _working(software: bool, failures: list[str]) -> Iterator[Device]:
     _load_plugins()
     for entry in sorted(_entries.values(), key=lambda entry: -entry.priority):
         if entry.name != HOST_BACKEND:
-            yield from entry.working(software)
+            yield from entry.working(software, failures)
 
 
 def backend_names() -> list[str]:
@@ -99,14 +114,15 @@ def backend_names() -> list[str]:
 def devices() -> list[Device]:
     """Every device that starts here, best first: hardware GPUs, the CPU, then software rasterisers."""
     with _lock:
-        return [*_working(software=False), as_device(HOST_BACKEND), *_working(software=True)]
+        return [*_working(False, []), as_device(HOST_BACKEND), *_working(True, [])]
 
 
 def _resolve(name: str | None) -> Device:
     if name is None:
-        if best := next(_working(software=False), None):
+        failures: list[str] = []
+        if best := next(_working(False, failures), None):
             return best
-        message = "shadergrad found no hardware GPU and runs on the CPU; `shadergrad devices` says why"
+        message = "\n  ".join(["shadergrad found no hardware GPU and runs on the CPU.", *failures])
         warnings.warn(message, RuntimeWarning, stacklevel=5)
         return as_device(HOST_BACKEND)
     backend, colon, index = name.partition(":")

@@ -12,6 +12,7 @@ from shadergrad.core.kernels import registry
 from shadergrad.core.lowering import largest_size
 from shadergrad.core.options import Options, current_options
 from shadergrad.core.plan import Plan, optimise
+from shadergrad.core.pool import CACHE_CLEARERS
 from shadergrad.core.primitive import LAUNCH, PLANE, RESHAPE, Application, Primitive
 from shadergrad.core.spec import Spec
 from shadergrad.core.stages import HostStage
@@ -20,6 +21,8 @@ from shadergrad.core.tensor import Tensor
 from shadergrad.core.tracing import Recorders, recorders
 
 MAX_CACHED_CALLS = 4096
+MAX_CACHED_BYTES = 64 << 20  # of the tables that kernels make while they plan a call
+_cached_bytes = 0
 
 
 class _Resolved:
@@ -43,6 +46,7 @@ class _Resolved:
         if primitive is not None and primitive.decompose is not None and not forwarded:
             graph = optimise(graph, device, self.options)
         plan = Plan(graph, device, self.options, forwarded=forwarded, folds=False)
+        _make_room(plan.constant_bytes)
         stage = plan.only_stage()
         if isinstance(stage, HostStage):
             inputs, call = stage.inputs, stage.call
@@ -53,6 +57,22 @@ class _Resolved:
 @lru_cache(MAX_CACHED_CALLS)
 def _resolve(primitive: Primitive, attrs: Hashable, device: Device, planning: str, _: int, *specs: Spec) -> _Resolved:
     return _Resolved(primitive, attrs, device, specs)
+
+
+def _forget_calls() -> None:
+    global _cached_bytes
+    _resolve.cache_clear()
+    _cached_bytes = 0
+
+
+CACHE_CLEARERS.append(_forget_calls)
+
+
+def _make_room(nbytes: int) -> None:
+    global _cached_bytes
+    if nbytes and _cached_bytes > MAX_CACHED_BYTES:
+        _forget_calls()
+    _cached_bytes += nbytes
 
 
 def _different_devices(primitive: Primitive, attrs: Any, a: Device, b: Device) -> ValueError:

@@ -108,6 +108,7 @@ class Plan:
             constants = list(dict.fromkeys(place for place in read if place[0].is_constant))
         else:
             constants = [(node, 0) for node in nodes if node.array is not None]
+        self.constant_bytes = sum(node.spec.nbytes for node, _ in constants)
         recipes = _recipes(nodes if folds else [node for node, _ in constants])
         self._ingredients = [recipes[place] for place in constants]
         self._folds: list[tuple[_Recipe, list[Storage], _Schedule]] = []
@@ -146,6 +147,8 @@ class Plan:
         return list(compiled.values())
 
     def make_ready(self) -> list[Storage]:
+        if runtime := self.device._runtime:
+            runtime.backend.check_usable()  # first, because after a fork nobody would release the lock
         with self._lock:
             if self._constants is None:
                 self.start_compiling()

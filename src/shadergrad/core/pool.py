@@ -1,13 +1,19 @@
 """A device's memory, recycled by size."""
 
+import gc
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any
 
 from shadergrad.core.backend import Backend, Memory
 from shadergrad.core.options import current_options
 
 _SMALLEST_BLOCK = 256
 _ALWAYS_ALLOWED = 16 << 20
+
+# Each empties a cache that may hold device memory.
+CACHE_CLEARERS: list[Callable[[], None]] = []
 
 
 def bucket(nbytes: int) -> int:
@@ -17,20 +23,21 @@ def bucket(nbytes: int) -> int:
 
 
 class Lease:
-    """Ownership of a block. It may die on any thread, even inside the pool, so it only leaves a note."""
+    """Ownership of a block. It may die on any thread, even inside the pool, so it only leaves a note.
 
-    __slots__ = ("memory", "returns")
+    Its finaliser is a built-in function kept in a slot: one written in Python would swallow a Ctrl-C.
+    """
 
-    def __init__(self, memory: Memory, returns: deque[Memory]) -> None:
-        self.memory = memory
-        self.returns = returns
-
-    def __del__(self) -> None:
-        self.returns.append(self.memory)
+    __slots__ = ("__del__", "memory")
+    __del__: Any
+    memory: Memory
 
 
 class Pool:
-    """Holds, used and idle together, at most twice the most that was ever in use. Call with the backend active."""
+    """Holds, used and idle together, at most twice the most that was ever in use. Call with the backend active.
+
+    Ctrl-C strikes only at calls and loops, so none lies between moving a block and counting it.
+    """
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -46,22 +53,25 @@ class Pool:
         """A block for `key`, which is its kind and a size from `bucket`."""
         if self._returns:
             self.collect()
-        if idle := self._idle.get(key):
-            memory = idle.pop()
-            self.bytes_pooled -= memory.capacity
-        else:
-            memory = self._allocate(*key)
+        idle = self._idle.get(key) or self._allocate(*key)
+        lease = Lease()
+        memory = lease.memory = idle[-1]
+        del idle[-1]
+        lease.__del__ = memory.give_back
+        self.bytes_pooled -= memory.capacity
         self.bytes_in_use += memory.capacity
-        return Lease(memory, self._returns)
+        return lease
 
     def collect(self) -> None:
         """Take back the blocks whose leases have ended."""
-        while self._returns:
-            memory = self._returns.popleft()
+        returns = self._returns
+        while returns:
+            memory = returns[0]
+            del returns[0]
             self._clock = memory.released_at = self._clock + 1
             self.bytes_in_use -= memory.capacity
             self.bytes_pooled += memory.capacity
-            self._idle.setdefault((memory.kind, memory.capacity), []).append(memory)
+            self._idle[memory.kind, memory.capacity].append(memory)
 
     def trim(self, keep: int = 0) -> None:
         """Free the longest-idle blocks until at most `keep` bytes are pooled."""
@@ -71,11 +81,36 @@ class Pool:
         for memory in sorted((m for idle in self._idle.values() for m in idle), key=lambda m: m.released_at):
             if self.bytes_pooled <= keep:
                 break
-            self._idle[memory.kind, memory.capacity].remove(memory)
             self.bytes_pooled -= memory.capacity
+            memory.give_back = None
+            self._idle[memory.kind, memory.capacity].remove(memory)
             self._backend.free(memory)
 
-    def _allocate(self, kind: Hashable, capacity: int) -> Memory:
+    def empty(self) -> None:
+        """Give the driver all the memory that no tensor or trace needs."""
+        for clear in CACHE_CLEARERS:
+            clear()
+        self.trim()
+        self._backend.synchronize()  # drivers release memory only once queued work is done with it
+
+    def _allocate(self, kind: Hashable, capacity: int) -> list[Memory]:
+        """The idle blocks of this kind and size, now with a new one."""
+        try:
+            handle = self._new_handle(kind, capacity)
+        except MemoryError:
+            gc.collect()  # tensors in reference cycles
+            self.empty()
+            handle = self._new_handle(kind, capacity)
+        memory = Memory(handle, kind, capacity)
+        memory.give_back = partial(self._returns.append, memory)
+        self._peak_in_use = max(self._peak_in_use, self.bytes_in_use + capacity)
+        self.peak_bytes = max(self.peak_bytes, self.bytes_in_use + self.bytes_pooled + capacity)
+        idle = self._idle.setdefault((kind, capacity), [])
+        self.bytes_pooled += capacity
+        idle.append(memory)
+        return idle
+
+    def _new_handle(self, kind: Hashable, capacity: int) -> Any:
         needed = self.bytes_in_use + capacity
         allowed = max(_ALWAYS_ALLOWED, 2 * self._peak_in_use, 2 * needed)
         if limit := current_options().memory_limit:
@@ -85,12 +120,4 @@ class Pool:
                 )
             allowed = min(allowed, limit)
         self.trim(allowed - needed)
-        try:
-            handle = self._backend.allocate(kind, capacity)
-        except MemoryError:
-            self.trim()
-            self._backend.synchronize()  # drivers release memory only once queued work is done with it
-            handle = self._backend.allocate(kind, capacity)
-        self._peak_in_use = max(self._peak_in_use, needed)
-        self.peak_bytes = max(self.peak_bytes, needed + self.bytes_pooled)
-        return Memory(handle, kind, capacity)
+        return self._backend.allocate(kind, capacity)

@@ -29,27 +29,27 @@ def stats() -> Stats:
     counters = asdict(device._counters)
     if (runtime := device._runtime) is None:
         return Stats(**counters)
-    with runtime.backend.active:
-        pool = runtime.pool
+    pool = runtime.pool
+
+    def snapshot() -> Stats:
         pool.collect()
         memory = {"bytes_in_use": pool.bytes_in_use, "bytes_pooled": pool.bytes_pooled, "peak_bytes": pool.peak_bytes}
-    return Stats(**counters, **memory, programs_compiled=runtime.programs.compiled)
+        return Stats(**counters, **memory, programs_compiled=runtime.programs.compiled)
+
+    return runtime.call(snapshot)
 
 
 def synchronize() -> None:
     """Wait until the current device has finished everything it was given."""
     if runtime := as_device()._runtime:
-        with runtime.backend.active:
-            runtime.backend.synchronize()
+        runtime.call(runtime.backend.synchronize)
 
 
 def empty_cache() -> None:
     """Free the current device's pooled memory."""
     if runtime := as_device()._runtime:
-        with runtime.backend.active:
-            runtime.pool.trim()
-            runtime.pool.peak_bytes = runtime.pool.bytes_in_use
-            runtime.backend.synchronize()
+        runtime.call(runtime.pool.empty)
+        runtime.pool.peak_bytes = runtime.pool.bytes_in_use
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ class ProgramCache:
 
     def request(self, programs: Iterable[Hashable], parallel: bool) -> dict[Hashable, Future[Any]]:
         """Start compiling the programs that are new, as one batch, and return at once."""
+        self._backend.check_usable()
         found: dict[Hashable, Future[Any]] = {}
         batch: dict[Hashable, Future[Any]] = {}
         with self._lock:
@@ -32,13 +33,31 @@ class ProgramCache:
                     found[program] = known or batch.setdefault(program, Future())
                     if known:
                         self._futures.move_to_end(program)
-            if batch:
-                # Another thread compiles, so Ctrl-C interrupts only the wait and leaves no half-made entry.
-                threading.Thread(target=self._compile, args=(batch, parallel), name="shadergrad-compile").start()
-                self._futures.update(batch)
+            started = not batch or self._start_thread(batch, parallel)
+            self._futures.update(batch)
             while len(self._futures) > MAX_PROGRAMS:
                 self._futures.popitem(last=False)
+        if not started:
+            self._compile(batch, parallel=False)
         return found
+
+    def _start_thread(self, batch: dict[Hashable, Future[Any]], parallel: bool) -> bool:
+        """Another thread compiles, so Ctrl-C interrupts only the wait and leaves no half-made entry.
+
+        It is no daemon: a driver that is unloaded while it compiles may crash.
+        """
+        thread = threading.Thread(target=self._compile, args=(batch, parallel), name="shadergrad-compile", daemon=False)
+        try:
+            thread.start()
+        except RuntimeError:  # from Python 3.12, exit handlers can't start threads
+            return False
+        return True
+
+    def fail_pending(self, error: Exception) -> None:
+        """For a forked child, which has none of the compiling threads."""
+        for future in self._futures.values():
+            if not future.done():
+                future.set_exception(error)
 
     def clear(self) -> None:
         with self._lock:

@@ -30,6 +30,7 @@ class HostStage:
     def __init__(self, node: Node, slots: Mapping[Place, int]) -> None:
         self.launch, self.reason = node.attrs
         self.device = node.device
+        self.counts = vars(node.device._counters)
         self.function = np.errstate(all="ignore")(self.launch.program(self.launch.arguments))
         self.inputs = [(slots[place_of(child)], child.spec) for child in node.inputs]
         self.output = slots[node, 0]
@@ -39,8 +40,7 @@ class HostStage:
         values[self.output] = self.call([values[slot].on_host(spec, device) for slot, spec in self.inputs])
 
     def call(self, arrays: list[Any]) -> Storage:
-        counters = self.device._counters
-        setattr(counters, self.reason, getattr(counters, self.reason) + 1)
+        self.counts[self.reason] += 1
         if not active_profiles.get():
             return Storage(np.asarray(self.function(*arrays)))
         start = time.perf_counter()
@@ -115,21 +115,27 @@ class DeviceStage:
 
     def prepare(self, compiled: Mapping[Hashable, Future[Any]]) -> None:
         programs = [compiled[launch.program].result() for launch in self.launches]
-        backend = self.runtime.backend
-        with backend.active:
-            self.steps = list(map(backend.prepare, self.launches, programs, self.bindings))
+        self.steps = self.runtime.call(list, map(self.runtime.backend.prepare, self.launches, programs, self.bindings))
 
     def run(self, values: list[Any]) -> None:
         device, backend, take = self.device, self.runtime.backend, self.runtime.pool.take
-        with backend.active:
-            leases = [values[slot].on_device(spec, device, kind) for slot, spec, kind in self.inputs]
-            leases += map(take, self.blocks)
-            memories = [lease.memory for lease in leases]
-            if active_profiles.get():
-                for launch, step in zip(self.launches, self.steps, strict=True):
-                    record_kernel(launch.name, device.backend, backend.measure(step, memories))
-            else:
-                backend.run(self.steps, memories)
-            device._counters.launches += len(self.steps)
+        try:  # `Runtime.call`, written out to save a call
+            with backend.active:
+                leases = [values[slot].on_device(spec, device, kind) for slot, spec, kind in self.inputs]
+                leases += map(take, self.blocks)
+                memories = [lease.memory for lease in leases]
+                if active_profiles.get():
+                    for launch, step in zip(self.launches, self.steps, strict=True):
+                        record_kernel(launch.name, device.backend, backend.measure(step, memories))
+                else:
+                    backend.run(self.steps, memories)
+                device._counters.launches += len(self.steps)
+        except BaseException as error:
+            backend.recover()
+            if isinstance(error, MemoryError):
+                raise MemoryError(
+                    f"{self.launches[0].name if len(self.launches) == 1 else 'replay'}: {error}"
+                ) from None
+            raise
         for slot, index in self.outputs:
             values[slot] = Storage(None, leases[index])

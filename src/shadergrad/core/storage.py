@@ -39,10 +39,10 @@ class Storage:
 
     def download(self, spec: Spec, device: Device) -> HostArray:
         assert device._runtime is not None
-        with device._runtime.backend.active:
-            assert self.lease is not None
-            device._counters.downloads += 1
-            return device._runtime.backend.read(self.lease.memory, spec)
+        lease = self.lease  # held, because another thread may move this storage to another kind of memory
+        assert lease is not None
+        device._counters.downloads += 1
+        return device._runtime.call(device._runtime.backend.read, lease.memory, spec)
 
     def on_device(self, spec: Spec, device: Device, kind: Hashable) -> Lease:
         """The device copy in memory of this kind, uploaded if need be. Call with the backend active."""

@@ -25,6 +25,7 @@ class Trace:
         self.device = device
         self.is_rewrite = is_rewrite  # the engine's own traces build on nodes of earlier ones
         self.captured: dict[int, tuple[Tensor, Node]] = {}
+        self.made: set[Array] = set()  # by the function itself, so each call starts from them afresh
         self.host_inputs: dict[Hashable, Node] = {}  # computed from Python floats before each replay
         self.index_checks: list[tuple[Node, str, int]] = []  # a leaf, the operation it indexes, the axis length
 

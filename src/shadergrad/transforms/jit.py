@@ -74,7 +74,7 @@ class Jitted(Generic[_Result]):
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         result: _Result = replay.run(tensors, [float(leaf) for leaf in leaves if isinstance(leaf, float)])
         if borrowed:
-            _stop_sharing(result, replay._state, borrowed)
+            _stop_sharing(result, replay.changed_by_run(tensors), borrowed)
         return result
 
     def precompile(self, *args: Any, **kwargs: Any) -> Compilation:
@@ -110,9 +110,9 @@ class Jitted(Generic[_Result]):
         return replay
 
 
-def _stop_sharing(result: Any, state: list[Tensor], borrowed: list[Any]) -> None:
+def _stop_sharing(result: Any, changed: list[Tensor], borrowed: list[Any]) -> None:
     """A result may be an argument passed through, or on the host a view of one."""
-    for leaf in trees.flatten(result)[0] + state:
+    for leaf in trees.flatten(result)[0] + changed:
         if isinstance(leaf, Tensor):
             storage = leaf._value.storage
             if storage.host is not None and any(np.may_share_memory(storage.host, array) for array in borrowed):

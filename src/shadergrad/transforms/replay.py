@@ -59,7 +59,8 @@ class Replay:
                 outputs = [trace.node_of(item) for item in results if isinstance(item, Tensor)]
         finally:
             # Tensors that the function assigned to. Each replay reads them and assigns to them again.
-            state = [(x, node, x._value) for x, node in trace.captured.values() if x._value is not node.array]
+            assigned = [(x, node, x._value) for x, node in trace.captured.values() if isinstance(x._value, Node)]
+            state = [item for item in assigned if item[1].array not in trace.made]
             for tensor, node, _ in state:
                 assert node.array is not None
                 tensor._value = node.array
@@ -68,14 +69,16 @@ class Replay:
         self._state = [tensor for tensor, _, _ in state]
         state_inputs = {node: trace.new_input(node.spec) for _, node, _ in state}
         outputs += [trace.node_of(tensors[index]) for index in self._assigned]
-        outputs += [value for _, _, value in state if isinstance(value, Node)]
+        outputs += [value for _, _, value in state]
         graph = Graph([*arguments, *state_inputs.values(), *trace.host_inputs.values()], outputs)
         self._output_specs = [node.spec for node in outputs]
         self._host_inputs: list[Any] = list(trace.host_inputs)
         self._checks = {(arguments.index(x), name, size) for x, name, size in trace.index_checks if x in arguments}
-        self._captured = [(x, node.array) for x, node in trace.captured.values() if node not in state_inputs]
+        assigned_ids = {id(tensor) for tensor, _, _ in assigned}
+        self._captured = [(x, node.array) for x, node in trace.captured.values() if id(x) not in assigned_ids]
         self._assignments_seen = -1
         trace.captured.clear()
+        trace.made.clear()
         with recording(None):
             self.plan = make_plan(_substitute(graph, state_inputs), device, current_options())
 
@@ -87,6 +90,10 @@ class Replay:
             next(remaining) if isinstance(item, Spec) else next(floats) if item is float else item.value
             for item in signature
         ]
+
+    def changed_by_run(self, tensors: list[Tensor]) -> list[Tensor]:
+        """The arguments and the captured tensors that a run assigns to."""
+        return [tensors[index] for index in self._assigned] + self._state
 
     def is_current(self) -> bool:
         """False once someone has assigned to a tensor that the function captured."""
@@ -111,6 +118,6 @@ class Replay:
             next(outputs) if item is Tensor else evaluate(item.expression, floats) if type(item) is LateFloat else item
             for item in self._results
         ]
-        for tensor, value in zip([tensors[index] for index in self._assigned] + self._state, outputs, strict=True):
+        for tensor, value in zip(self.changed_by_run(tensors), outputs, strict=True):
             tensor._assign(value)
         return trees.unflatten(self._structure, results)

@@ -2,12 +2,14 @@
 
 from functools import partial
 
+from shadergrad.core import process
 from shadergrad.core.backend import Adapter
 from shadergrad.core.errors import BackendError
 from shadergrad.shaders import kernels
 
 
 def discover() -> list[Adapter]:
+    process.starting_driver("opengl")
     try:
         from shadergrad.backends.opengl.backend import OpenGLBackend
         from shadergrad.backends.opengl.context import open_contexts

@@ -1,6 +1,7 @@
 """An OpenGL device. A launch is a dispatch in the compute stage, and one triangle in the fragment stage."""
 
 import ctypes
+import time
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -50,7 +51,11 @@ class OpenGLBackend(Backend):
             self._compiler = Compiler(context)
             self._framebuffer = gl.generate(gl.glGenFramebuffers)
             gl.glBindVertexArray(gl.generate(gl.glGenVertexArrays))
-        self._timer: Any = None
+            self._timer = gl.generate(gl.glGenQueries)
+        self._attached = 0
+
+    def recover(self) -> None:
+        self.context.release()
 
     def _largest_texture(self, options: Options) -> int:
         info = self.context.moderngl.info
@@ -88,9 +93,16 @@ class OpenGLBackend(Backend):
         return texture_format(dtype) if limits.stage == "fragment" else None
 
     def allocate(self, kind: Hashable, capacity: int) -> Buffers | Texture:
+        self._check_errors()
+        block: Buffers | Texture
         if isinstance(kind, str):
-            return Texture(self.context.moderngl, capacity, kind, self._texture_size)
-        return Buffers(self.context.moderngl, capacity, self._stages["compute"].page_bytes)
+            block = Texture(self.context.moderngl, capacity, kind, self._texture_size)
+        else:
+            block = Buffers(self.context.moderngl, capacity, self._stages["compute"].page_bytes)
+        if error := self.context.take_error():  # moderngl doesn't look
+            block.release()
+            raise MemoryError(f"the opengl device is out of memory for {capacity:,} more bytes ({error})")
+        return block
 
     def free(self, memory: Memory) -> None:
         memory.handle.release()
@@ -100,8 +112,11 @@ class OpenGLBackend(Backend):
             self._gl.glMemoryBarrier(native.BUFFER_UPDATE_BARRIER)
 
     def write(self, memory: Memory, array: HostArray) -> None:
+        self._check_errors()
         self._order_transfer(memory)
         memory.handle.write(array)
+        if error := self.context.take_error():  # a driver may find the memory only now
+            raise MemoryError(f"the opengl device is out of memory for {array.nbytes:,} more bytes ({error})")
 
     def read(self, memory: Memory, spec: Spec) -> HostArray:
         result = np.empty(*spec)
@@ -111,9 +126,10 @@ class OpenGLBackend(Backend):
         return result
 
     def _check_errors(self) -> None:
-        if (error := self.context.moderngl.error) != "GL_NO_ERROR":
-            kind = MemoryError if error == "GL_OUT_OF_MEMORY" else BackendError
-            raise kind(f"opengl: the driver reported {error}, so recent results can't be trusted")
+        """An error here comes from some earlier launch, so any tensor may hold garbage."""
+        if error := self.context.take_error():
+            self.retire(f"opengl: the device is lost, and its tensors with it; restart the process. Cause: {error}")
+        self.check_usable()
 
     def compile(self, programs: Sequence[Any], parallel: bool) -> list[Any]:
         return self._compiler.compile(programs, parallel)
@@ -134,8 +150,8 @@ class OpenGLBackend(Backend):
             gl.glUniform4iv(step.program.uniforms, step.vectors, step.uniforms)
             for binding, (slot, page) in step.pages:
                 gl.glBindBufferBase(native.SHADER_STORAGE_BUFFER, binding, memories[slot].handle.names[page])
-            gl.glDispatchCompute(*step.grid)
             gl.glMemoryBarrier(native.SHADER_STORAGE_BARRIER)
+            gl.glDispatchCompute(*step.grid)
 
     def _draw(self, step: _Step, memories: Sequence[Memory]) -> None:
         gl = self._gl
@@ -149,20 +165,26 @@ class OpenGLBackend(Backend):
         gl.glUniform4iv(step.program.uniforms, step.vectors, step.uniforms)
         gl.glViewport(0, 0, min(width, step.count), ceil_div(step.count, width))
         gl.glDrawArrays(native.TRIANGLES, 0, 3)
-        if len(step.outputs) > 1:  # an attachment left behind would clip later draws to its size
-            self._attach([0] * len(step.outputs))
 
     def _attach(self, textures: list[int]) -> None:
-        for attachment, texture in enumerate(textures, native.COLOR_ATTACHMENT0):
+        # An attachment left by an earlier draw would clip this one to its size.
+        padded = textures + [0] * (self._attached - len(textures))
+        self._attached = len(padded)
+        for attachment, texture in enumerate(padded, native.COLOR_ATTACHMENT0):
             self._gl.glFramebufferTexture2D(native.FRAMEBUFFER, attachment, native.TEXTURE_2D, texture, 0)
+        self._attached = len(textures)
 
     def measure(self, step: Any, memories: Sequence[Memory]) -> float:
-        if self._timer is None:
-            self._timer = self.context.moderngl.query(time=True)
         self.synchronize()
-        with self._timer:
+        begin, end = self._gl.glBeginQuery, self._gl.glEndQuery
+        start = time.perf_counter()
+        try:
+            begin(native.TIME_ELAPSED, self._timer)
             self.run([step], memories)
-        return float(self._timer.elapsed) / 1e6
+        finally:
+            end(native.TIME_ELAPSED)
+        measured = self._gl.query_result(self._timer) / 1e6
+        return min(measured, (time.perf_counter() - start) * 1e3)  # llvmpipe times its first draw from boot
 
     def synchronize(self) -> None:
         self._gl.glFinish()

@@ -1,5 +1,6 @@
 """Opening OpenGL contexts, and using one from any thread."""
 
+import contextlib
 import os
 import sys
 import threading
@@ -8,63 +9,111 @@ from typing import Any
 import moderngl
 
 from shadergrad.backends.opengl import native
+from shadergrad.backends.opengl.binding import EGL, State, WindowSystem, current_bindings, window_systems
+from shadergrad.core import process
 from shadergrad.core.errors import BackendError
 
 _SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render")
 _ADVICE = "Install your GPU's OpenGL driver (Debian and Ubuntu: `apt install libegl1 libgl1 libgl1-mesa-dri`)."
 _MAX_EGL_DEVICES = 16
+_ERROR_KINDS = 8
+
+
+def _create(**settings: Any) -> Any:
+    with native.keeping_default_context():
+        if sys.platform != "darwin":  # macOS stops at 4.1
+            with contextlib.suppress(Exception):  # some drivers give just the version that is asked for
+                return moderngl.create_context(require=430, standalone=True, **settings)
+        return moderngl.create_context(require=330, standalone=True, **settings)
 
 
 class Context:
-    """A context that `with` locks and binds. A call from a thread without it would give garbage, not an error."""
+    """A context that `with` locks and binds. A call from a thread without it would give garbage, not an error.
 
-    def __init__(self, egl: native.EGL | None, **settings: Any) -> None:
-        self._egl = egl
-        self._lock = threading.RLock()
+    The thread's own context is put back afterwards. It is unbound first, because EGL and GLX refuse to replace
+    each other's.
+    """
+
+    def __init__(self, system: WindowSystem, systems: list[WindowSystem], **settings: Any) -> None:
+        self._system, self._systems = system, systems
+        self._lock: Any = threading.RLock()
         self._depth = 0
-        self._previous = egl.current() if egl else None
-        with native.keeping_default_context():
-            try:  # some drivers give just the version that is asked for
-                self.moderngl = moderngl.create_context(require=430, standalone=True, **settings)
-            except Exception:
-                self.moderngl = moderngl.create_context(require=330, standalone=True, **settings)
-        self.gl = native.Functions(self.moderngl)
-        self.renderer: str = self.moderngl.info["GL_RENDERER"]
-        self.is_software = any(word in self.renderer.lower() for word in _SOFTWARE_RENDERERS)
-        self.extensions: set[str] = set(self.moderngl.extensions)
-        self._unbind()
+        self._state: State | None = None
+        self._previous: list[tuple[WindowSystem, State]] | None = None  # `None` while the thread is as it was found
+        try:
+            self._set_aside()
+            self.moderngl = _create(**settings)
+            process.keep_forever(self.moderngl)
+            if not system.current_context():
+                raise BackendError("a new context could not be made current")
+            self._state = system.state()
+            self.gl = native.Functions(self.moderngl)
+            self.renderer: str = self.moderngl.info["GL_RENDERER"]
+            self.is_software = any(word in self.renderer.lower() for word in _SOFTWARE_RENDERERS)
+            self.extensions: set[str] = set(self.moderngl.extensions)
+            self.take_error()  # moderngl asks for limits that older versions don't have
+        finally:
+            self._put_back()
 
-    def _unbind(self) -> None:
-        self.moderngl.__exit__(None, None, None)
-        if self._egl and self._previous:
-            self._egl.restore(self._previous)
+    def take_error(self) -> str | None:
+        """The first error since the last call. A driver may hold one of each kind."""
+        first = None
+        for _ in range(_ERROR_KINDS):
+            if (error := self.moderngl.error) == "GL_NO_ERROR":
+                break
+            first = first or error
+        return first
+
+    def _set_aside(self) -> None:
+        self._previous = current_bindings(self._systems)
+        for system, state in self._previous:
+            system.unbind(state)
+
+    def _put_back(self) -> None:
+        if self._previous is not None:
+            if self._state:
+                self._system.unbind(self._state)
+            for system, state in self._previous:
+                system.bind(state)
+            self._previous = None
 
     def __enter__(self) -> None:
-        self._lock.acquire()
-        self._depth += 1
-        if self._depth == 1:  # binding isn't re-entrant
-            self._previous = self._egl.current() if self._egl else None
-            self.moderngl.__enter__()
+        try:
+            self._lock.acquire()
+            self._depth += 1
+            if self._depth == 1:
+                self._set_aside()
+                if not (self._state and self._system.bind(self._state)):
+                    raise BackendError(f"opengl: the context on {self.renderer} can't be made current; it may be lost")
+        except BaseException:
+            self.release()
+            raise
 
     def __exit__(self, *_: object) -> None:
-        try:
-            if self._depth == 1:
-                self._unbind()
-        finally:
+        if self._lock._is_owned():
             self._depth -= 1
+            try:
+                if not self._depth:
+                    self._put_back()
+            except BaseException:
+                self.release()
+                raise
             self._lock.release()
 
+    def release(self) -> None:
+        """Undo this thread's `with` blocks, however far their entries and exits got."""
+        if self._lock._is_owned():
+            self._depth = 0
+            self._put_back()
+            while self._lock._is_owned():
+                self._lock.release()
 
-def _egl_contexts(failures: list[Exception]) -> list[Context]:
+
+def _egl_contexts(egl: WindowSystem, systems: list[WindowSystem], failures: list[Exception]) -> list[Context]:
     contexts: list[Context] = []
-    try:
-        egl = native.EGL()
-    except OSError as error:
-        failures.append(error)
-        return contexts
     for index in range(_MAX_EGL_DEVICES):
         try:
-            context = Context(egl, backend="egl", device_index=index, libgl="libGL.so.1", libegl="libEGL.so.1")
+            context = Context(egl, systems, backend="egl", device_index=index, libgl="libGL.so.1", libegl="libEGL.so.1")
         except Exception as error:
             failures.append(error)
             if "device index" in str(error):
@@ -78,12 +127,17 @@ def _egl_contexts(failures: list[Exception]) -> list[Context]:
 def open_contexts() -> list[Context]:
     """One context for each GPU that EGL lists on Linux, or else the system's default one."""
     failures: list[Exception] = []
-    contexts = _egl_contexts(failures) if sys.platform == "linux" else []
-    if not contexts and (sys.platform != "linux" or os.environ.get("DISPLAY")):
-        try:
-            contexts = [Context(None)]
-        except Exception as error:
-            failures.append(error)
+    contexts: list[Context] = []
+    systems = window_systems()
+    for system in systems:
+        if isinstance(system, EGL):
+            contexts = _egl_contexts(system, systems, failures)
+        elif not contexts and (sys.platform in ("darwin", "win32") or os.environ.get("DISPLAY")):
+            try:
+                contexts = [Context(system, systems)]
+            except Exception as error:
+                failures.append(error)
     if not contexts:
-        raise BackendError(f"opengl: no OpenGL 3.3 context could be made ({failures[0]}). {_ADVICE}")
+        cause = failures[0] if failures else "no OpenGL library was found"
+        raise BackendError(f"opengl: no OpenGL 3.3 context could be made ({cause}). {_ADVICE}")
     return contexts

@@ -18,18 +18,11 @@ def texture_format(dtype: DType) -> str:
     return "u4" if dtype.itemsize == 8 else f"{dtype.kind.replace('b', 'u')}{dtype.itemsize}"
 
 
-def _check_allocated(context: Any, block: "Buffers | Texture", capacity: int) -> None:
-    if (error := context.error) != "GL_NO_ERROR":  # moderngl doesn't look
-        block.release()
-        raise MemoryError(f"opengl: the device is out of memory for {capacity:,} more bytes ({error})")
-
-
 class Buffers:
     def __init__(self, context: Any, capacity: int, page_bytes: int) -> None:
         self._page_bytes = page_bytes
         self.buffers = [context.buffer(reserve=size) for size in page_sizes(capacity, page_bytes)]
         self.names = [buffer.glo for buffer in self.buffers]
-        _check_allocated(context, self, capacity)
 
     def write(self, array: HostArray) -> None:
         for page, _, data in page_slices(array, self._page_bytes, self._page_bytes):
@@ -55,7 +48,6 @@ class Texture:
         self.texture = context.texture((self.width, self._height), 4, dtype=texel_format)
         self.texture.filter = (moderngl.NEAREST, moderngl.NEAREST)
         self.name: int = self.texture.glo
-        _check_allocated(context, self, capacity)
 
     def write(self, array: HostArray) -> None:
         data, row_bytes = array.reshape(-1).view(np.uint8), self.width * self._texel_bytes

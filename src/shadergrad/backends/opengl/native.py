@@ -11,6 +11,8 @@ from typing import Any
 
 import moderngl
 
+from shadergrad.core.errors import BackendError
+
 TRIANGLES = 0x0004
 TEXTURE_2D = 0x0DE1
 TEXTURE0 = 0x84C0
@@ -21,12 +23,13 @@ SHADER_STORAGE_BUFFER = 0x90D2
 SHADER_STORAGE_BARRIER, BUFFER_UPDATE_BARRIER = 0x2000, 0x0200
 MAX_COMPUTE_STORAGE_BLOCKS, MAX_STORAGE_BLOCK_SIZE = 0x90DB, 0x90DE
 MAX_COMPUTE_INVOCATIONS, MAX_COMPUTE_SHARED_SIZE = 0x90EB, 0x8262
-_EGL_DRAW, _EGL_READ = 0x3059, 0x305A
+TIME_ELAPSED, QUERY_RESULT = 0x88BF, 0x8866
 
 # The result type, then the argument types.
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glActiveTexture": (None, c_uint),
     "glAttachShader": (None, c_uint, c_uint),
+    "glBeginQuery": (None, c_uint, c_uint),
     "glBindBufferBase": (None, c_uint, c_uint, c_uint),
     "glBindFramebuffer": (None, c_uint, c_uint),
     "glBindTexture": (None, c_uint, c_uint),
@@ -40,13 +43,16 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glDispatchCompute": (None, c_uint, c_uint, c_uint),
     "glDrawArrays": (None, c_uint, c_int, c_int),
     "glDrawBuffers": (None, c_int, c_void_p),
+    "glEndQuery": (None, c_uint),
     "glFinish": (None,),
     "glFramebufferTexture2D": (None, c_uint, c_uint, c_uint, c_uint, c_int),
     "glGenFramebuffers": (None, c_int, c_void_p),
+    "glGenQueries": (None, c_int, c_void_p),
     "glGenVertexArrays": (None, c_int, c_void_p),
     "glGetInteger64v": (None, c_uint, c_void_p),
     "glGetProgramInfoLog": (None, c_uint, c_int, c_void_p, c_void_p),
     "glGetProgramiv": (None, c_uint, c_uint, c_void_p),
+    "glGetQueryObjectui64v": (None, c_uint, c_uint, c_void_p),
     "glGetShaderInfoLog": (None, c_uint, c_int, c_void_p, c_void_p),
     "glGetUniformLocation": (c_int, c_uint, c_char_p),
     "glIsProgram": (ctypes.c_ubyte, c_uint),
@@ -72,7 +78,11 @@ class Functions:
         self._load = context.mglo._context.load
 
     def __getattr__(self, name: str) -> Any:
-        function = _FUNCTION_TYPE(*_SIGNATURES[name])(self._load(name))
+        if name not in _SIGNATURES:
+            raise AttributeError(name)
+        if not (address := self._load(name)):
+            raise BackendError(f"opengl: the driver has no {name}")
+        function = _FUNCTION_TYPE(*_SIGNATURES[name])(address)
         setattr(self, name, function)
         return function
 
@@ -86,6 +96,11 @@ class Functions:
         self.glGetProgramiv(program, name, ctypes.byref(value))
         return value.value
 
+    def query_result(self, query: int) -> int:
+        value = ctypes.c_uint64()
+        self.glGetQueryObjectui64v(query, QUERY_RESULT, ctypes.byref(value))
+        return value.value
+
     @staticmethod
     def generate(generator: Callable[..., None]) -> int:
         name = c_uint()
@@ -97,26 +112,6 @@ class Functions:
         text = ctypes.create_string_buffer(4096)
         getter(name, len(text), None, text)
         return text.value.decode(errors="replace")
-
-
-class EGL:
-    """Remembers the calling thread's own context, which glcontext would leave unbound."""
-
-    def __init__(self) -> None:
-        self._library = ctypes.PyDLL("libEGL.so.1")
-        for name in ("eglGetCurrentContext", "eglGetCurrentDisplay", "eglGetCurrentSurface"):
-            getattr(self._library, name).restype = c_void_p
-        self._library.eglMakeCurrent.argtypes = [c_void_p] * 4
-
-    def current(self) -> tuple[Any, ...] | None:
-        egl = self._library
-        if not (context := egl.eglGetCurrentContext()):
-            return None
-        surfaces = egl.eglGetCurrentSurface(_EGL_DRAW), egl.eglGetCurrentSurface(_EGL_READ)
-        return egl.eglGetCurrentDisplay(), *surfaces, context
-
-    def restore(self, state: tuple[Any, ...]) -> None:
-        self._library.eglMakeCurrent(*state)
 
 
 @contextlib.contextmanager

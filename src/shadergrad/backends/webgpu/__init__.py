@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from shadergrad.core import process
 from shadergrad.core.backend import Adapter
 from shadergrad.core.errors import BackendError
 from shadergrad.shaders import kernels
@@ -11,12 +12,16 @@ _TYPE_ORDER = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
 
 
 def discover() -> list[Adapter]:
+    process.starting_driver("webgpu")
     try:
         from shadergrad.backends.webgpu import native
         from shadergrad.backends.webgpu.backend import WebGPUBackend
     except (ImportError, OSError, RuntimeError) as error:
         raise BackendError(f"webgpu: the wgpu package doesn't load ({error}). Run `pip install wgpu`.") from error
-    found = sorted(native.find_adapters(), key=lambda adapter: _TYPE_ORDER.get(adapter.info["adapter_type"], 2))
+    try:
+        found = sorted(native.find_adapters(), key=lambda adapter: _TYPE_ORDER.get(adapter.info["adapter_type"], 2))
+    except RuntimeError as error:
+        raise BackendError(f"webgpu: the search for adapters failed ({error}). {_ADVICE}") from error
     if not found:
         raise BackendError(f"webgpu: no adapter was found. {_ADVICE}")
     kernels.register_all()

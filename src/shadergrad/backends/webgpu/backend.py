@@ -10,6 +10,7 @@ import wgpu
 
 from shadergrad.backends.webgpu import native
 from shadergrad.backends.webgpu.compiler import Compiler, Pipeline
+from shadergrad.core import process
 from shadergrad.core.backend import Backend, Launch, Limits, Memory
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.errors import BackendError
@@ -46,20 +47,20 @@ class _Pages:
 class _Step:
     """A launch, with the bind group for the memories that it last ran on."""
 
-    __slots__ = ("bind_group", "bound", "compiled", "grid", "maker", "pages", "pipeline", "serials_of")
+    __slots__ = ("bound", "compiled", "dispatch", "grid", "maker", "pages", "pipeline", "serials_of")
 
-    def __init__(self, device: Any, launch: Launch, compiled: Pipeline, slots: Sequence[int]) -> None:
+    def __init__(self, queue: native.Queue, launch: Launch, compiled: Pipeline, slots: Sequence[int]) -> None:
         shader: Any = launch.program
         arguments: Any = launch.arguments
         bindings = zip(slots, (*shader.inputs, shader.output), strict=True)
         self.pages = [(slot, page) for slot, binding in bindings for page in range(binding.pages)]
         self.compiled = compiled
         self.pipeline = native.handle(compiled.pipeline)
-        self.grid = (*arguments.grid, 1)
-        self.maker = native.BindGroupMaker(device, compiled.layout, arguments.uniforms, len(self.pages))
+        self.grid = arguments.grid
+        self.maker = native.BindGroupMaker(queue, compiled.layout, arguments.uniforms, len(self.pages))
         self.serials_of = itemgetter(*slots)
         self.bound: Any = None
-        self.bind_group: Any = None
+        self.dispatch: Any = None
 
 
 class WebGPUBackend(Backend):
@@ -72,6 +73,7 @@ class WebGPUBackend(Backend):
             self.device = adapter.request_device_sync(required_features=features, required_limits=required)
         except Exception as error:
             raise BackendError(f"webgpu: {adapter.info['device']} didn't start: {error}") from error
+        process.keep_forever(self.device)
         limits = self.device.limits
         page_bytes = power_of_two_below(
             min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 1 << 30)
@@ -90,16 +92,25 @@ class WebGPUBackend(Backend):
         self._timer: tuple[Any, Any] | None = None
         self._batch = 0
         self._batch_length = _FIRST_BATCH
-        self._encoded = self._queued = self._staged_bytes = 0
+        self._queued = self._staged_bytes = 0
 
     def limits(self, options: Options) -> Limits:
         return self._limits
+
+    def _lose(self, cause: object) -> BackendError:
+        """Launches were dropped, so any tensor may hold garbage."""
+        return self.retire(f"webgpu: the device is lost, and its tensors with it; restart the process. Cause: {cause}")
+
+    def _allocation_error(self, error: Exception, size: int) -> Exception:
+        if "device is lost" in str(error):
+            return self._lose(error)
+        return MemoryError(f"the webgpu device is out of memory for {size:,} more bytes")
 
     def _create_buffer(self, size: int, usage: int) -> Any:
         try:
             return self.device.create_buffer(size=size, usage=usage)
         except wgpu.GPUError as error:
-            raise MemoryError(f"webgpu: the device is out of memory for {size:,} more bytes") from error
+            raise self._allocation_error(error, size) from error
 
     def allocate(self, kind: Hashable, capacity: int) -> _Pages:
         return _Pages([self._create_buffer(size, _STORAGE) for size in page_sizes(capacity, self._limits.page_bytes)])
@@ -114,11 +125,14 @@ class WebGPUBackend(Backend):
         if pages.last_batch == self._batch:
             self._submit()
 
-    def _submit(self) -> None:
-        self._queue.submit()
+    def _submit(self, **extras: Any) -> None:
+        self._queued += len(self._queue.batch)
+        try:
+            self._queue.submit(**extras)
+        except wgpu.GPUError as error:
+            raise self._lose(error) from error
         self._batch += 1
-        self._queued += self._encoded
-        self._encoded = self._staged_bytes = 0
+        self._staged_bytes = 0
 
     def write(self, memory: Memory, array: HostArray) -> None:
         pages: _Pages = memory.handle
@@ -127,10 +141,15 @@ class WebGPUBackend(Backend):
             if self._staged_bytes + len(data) > _TRANSFER_BYTES:
                 self._submit()
             pages.last_batch = self._batch
-            self._queue.write(pages.handles[page], offset, np.pad(data, (0, -len(data) % 4)) if len(data) % 4 else data)
+            padded = np.pad(data, (0, -len(data) % 4)) if len(data) % 4 else data
+            try:
+                self._queue.write(pages.handles[page], offset, padded)
+            except wgpu.GPUError as error:
+                raise self._allocation_error(error, len(data)) from error
             self._staged_bytes += len(data)
 
     def read(self, memory: Memory, spec: Spec) -> HostArray:
+        self.check_usable()  # it may have been lost while this thread waited for its turn
         result = np.empty(*spec)
         for page, offset, data in page_slices(result, self._limits.page_bytes, _TRANSFER_BYTES):
             self._read_bytes(memory.handle.handles[page], offset, data)
@@ -142,9 +161,12 @@ class WebGPUBackend(Backend):
         staging, self._staging = self._staging, None
         if staging is None or staging.size < size:
             staging = self._create_buffer(max(1 << 16, 1 << (size - 1).bit_length()), _STAGING)
-        self._queue.copy(buffer, offset, native.handle(staging), size)
-        self._submit()
-        self._queue.read_mapped(native.handle(staging), size, target)
+        self._submit(copy=(buffer, offset, native.handle(staging), 0, size))
+        try:
+            if not self._queue.read_mapped(native.handle(staging), size, target):
+                raise self._lose("a result could not be read back")
+        except wgpu.GPUError as error:
+            raise self._lose(error) from error
         self._staging, self._queued, self._batch_length = staging, 0, _FIRST_BATCH
 
     def compile(self, programs: Sequence[Any], parallel: bool) -> list[Any]:
@@ -154,30 +176,28 @@ class WebGPUBackend(Backend):
         return wgsl_source(program)
 
     def prepare(self, launch: Launch, compiled: Any, slots: Sequence[int]) -> _Step:
-        return _Step(self.device, launch, compiled, slots)
+        try:
+            return _Step(self._queue, launch, compiled, slots)
+        except wgpu.GPUError as error:
+            raise self._allocation_error(error, len(launch.arguments.uniforms)) from error
 
     def run(self, steps: Sequence[Any], memories: Sequence[Memory]) -> None:
         serials = [memory.serial for memory in memories]
-        set_pipeline, set_bind_group, dispatch = native.set_pipeline, native.set_bind_group, native.dispatch
-        encoder = None
+        batch, marked = self._queue.batch, False
         for step in steps:
-            if encoder is None:
-                encoder = self._queue.compute_pass()
+            if not marked:
                 for memory in memories:
                     memory.handle.last_batch = self._batch
+                marked = True
             bound = step.serials_of(serials)
             if bound != step.bound:
-                step.bound = None
-                step.bind_group = step.maker.make([memories[slot].handle.handles[page] for slot, page in step.pages])
-                step.bound = bound
-            set_pipeline(encoder, step.pipeline)
-            set_bind_group(encoder, 0, step.bind_group, 0, native.NULL)
-            dispatch(encoder, *step.grid)
-            self._encoded += 1
-            if self._encoded >= self._batch_length:
+                bind_group = step.maker.make([memories[slot].handle.handles[page] for slot, page in step.pages])
+                step.dispatch, step.bound = (step.pipeline, bind_group, *step.grid, step.compiled), bound
+            batch.append(step.dispatch)
+            if len(batch) >= self._batch_length:
                 self._batch_length = min(2 * self._batch_length, _LONGEST_BATCH)
                 self._submit()
-                encoder = None
+                marked = False
         if self._queued > _MAX_QUEUED_LAUNCHES:
             self.synchronize()
 
@@ -191,12 +211,10 @@ class WebGPUBackend(Backend):
         if self._timer is None:
             usage = wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC
             self._timer = self.device.create_query_set(type="timestamp", count=2), self._create_buffer(16, usage)
-        query_set, buffer = self._timer
-        self._queue.begin_timed_pass(query_set)
         self.run([step], memories)
-        self._queue.resolve_timestamps(query_set, buffer)
+        self._submit(timer=self._timer)
         stamps = np.empty(2, np.int64)
-        self._read_bytes(native.handle(buffer), 0, stamps.view(np.uint8))
+        self._read_bytes(native.handle(self._timer[1]), 0, stamps.view(np.uint8))
         return max(0, int(stamps[1] - stamps[0])) * self._queue.nanoseconds_per_tick() / 1e6
 
     def synchronize(self) -> None:

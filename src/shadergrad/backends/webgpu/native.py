@@ -8,8 +8,9 @@ import contextlib
 import os
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import wgpu
@@ -18,16 +19,20 @@ from wgpu.backends.wgpu_native._ffi import ffi, lib
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 from shadergrad.core.dtypes import HostArray
-from shadergrad.core.errors import BackendError
 
 libf = _api.libf
 NULL = ffi.NULL
 _WHOLE_SIZE = 2**64 - 1
 _NO_CHECKS = 0
 
-set_pipeline = lib.wgpuComputePassEncoderSetPipeline
-set_bind_group = lib.wgpuComputePassEncoderSetBindGroup
-dispatch = lib.wgpuComputePassEncoderDispatchWorkgroups
+
+def _disarm_finalisers() -> None:
+    """Releasing a device waits for threads that a forked child doesn't have. Without `libf`, wgpu releases nothing."""
+    _api.libf = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disarm_finalisers)
 
 
 @contextlib.contextmanager
@@ -67,15 +72,112 @@ def trusted_shader_module(device: Any, source: str) -> Any:
     return _api.GPUShaderModule("", module, device)
 
 
+# A pipeline's handle, a bind group, the grid's columns and rows, and what keeps the pipeline alive.
+Dispatch: TypeAlias = tuple[Any, Any, int, int, Any]
+
+
+class Queue:
+    """The batch of dispatches not yet sent, and the calls that send it and wait for it.
+
+    A batch is encoded only as it is sent, so one whose sending is interrupted is simply encoded again.
+    """
+
+    def __init__(self, device: Any) -> None:
+        self.device = device._internal
+        self._queue = device.queue._internal
+        self.batch: list[Dispatch] = []
+        # Handles die on any thread and in forked children, so they wait here for the next submit.
+        self.dead_bind_groups: deque[Any] = deque()
+        self.dead_buffers: deque[Any] = deque()
+        self._map_status: list[int] = []
+        self._is_mapping = False
+        # A callback written in Python would swallow a Ctrl-C that came during the wait. This takes the first argument.
+        self._on_mapped = ffi.callback("void(int)", self._map_status.append)
+        callback = ffi.cast("WGPUBufferMapCallback", self._on_mapped)
+        fields = {"mode": lib.WGPUCallbackMode_AllowProcessEvents, "callback": callback}
+        self._map_callback = ffi.new("WGPUBufferMapCallbackInfo *", fields)
+
+    def nanoseconds_per_tick(self) -> float:
+        return float(lib.wgpuQueueGetTimestampPeriod(self._queue))
+
+    def write(self, buffer: Any, offset: int, data: HostArray | bytes) -> None:
+        """Takes effect before the batch."""
+        libf.wgpuQueueWriteBuffer(self._queue, buffer, offset, ffi.from_buffer(data), len(data))
+
+    def _encode_batch(self, encoder: Any, query_set: Any) -> None:
+        descriptor = NULL
+        if query_set is not None:
+            stamps = {"querySet": query_set._internal, "beginningOfPassWriteIndex": 0, "endOfPassWriteIndex": 1}
+            writes = ffi.new("WGPUPassTimestampWrites *", stamps)
+            descriptor = ffi.new("WGPUComputePassDescriptor *", {"timestampWrites": writes})
+        set_pipeline, set_bind_group = lib.wgpuComputePassEncoderSetPipeline, lib.wgpuComputePassEncoderSetBindGroup
+        dispatch, current = lib.wgpuComputePassEncoderDispatchWorkgroups, None
+        compute_pass = lib.wgpuCommandEncoderBeginComputePass(encoder, descriptor)
+        try:
+            for pipeline, bind_group, columns, rows, _ in self.batch:
+                if pipeline is not current:
+                    set_pipeline(compute_pass, current := pipeline)
+                set_bind_group(compute_pass, 0, bind_group, 0, NULL)
+                dispatch(compute_pass, columns, rows, 1)
+            lib.wgpuComputePassEncoderEnd(compute_pass)
+        finally:
+            lib.wgpuComputePassEncoderRelease(compute_pass)
+
+    def submit(self, copy: tuple[Any, int, Any, int, int] | None = None, timer: tuple[Any, Any] | None = None) -> None:
+        """Send the batch. `copy` follows it: a source, its offset, a target, its offset, and a size.
+
+        `timer` is a query set, and the buffer that gets the batch's two timestamps.
+        """
+        encoder = lib.wgpuDeviceCreateCommandEncoder(self.device, NULL)
+        try:
+            if self.batch:
+                self._encode_batch(encoder, timer[0] if timer else None)
+            if timer:
+                lib.wgpuCommandEncoderResolveQuerySet(encoder, timer[0]._internal, 0, 2, timer[1]._internal, 0)
+            if copy:
+                lib.wgpuCommandEncoderCopyBufferToBuffer(encoder, *copy)
+            commands = libf.wgpuCommandEncoderFinish(encoder, NULL)
+        finally:
+            lib.wgpuCommandEncoderRelease(encoder)
+        del self.batch[:]  # not `clear()`: Ctrl-C can strike after any call, and the batch must be sent exactly once
+        lib.wgpuQueueSubmit(self._queue, 1, [commands])
+        lib.wgpuCommandBufferRelease(commands)
+        while self.dead_bind_groups:
+            lib.wgpuBindGroupRelease(self.dead_bind_groups.popleft())
+        while self.dead_buffers:
+            lib.wgpuBufferRelease(self.dead_buffers.popleft())
+
+    def wait(self) -> None:
+        libf.wgpuDevicePoll(self.device, True, NULL)
+
+    def read_mapped(self, buffer: Any, size: int, target: HostArray) -> bool:
+        """Wait for a staging buffer, and copy its first bytes to `target`. False if the driver couldn't map it."""
+        if self._is_mapping:  # the answer to an interrupted read mustn't be taken for this one's
+            self.wait()
+        self._is_mapping = True
+        self._map_status.clear()
+        libf.wgpuBufferMapAsync(buffer, lib.WGPUMapMode_Read, 0, size, self._map_callback[0])
+        while not self._map_status:
+            self.wait()
+        self._is_mapping = False
+        if self._map_status[0] != lib.WGPUMapAsyncStatus_Success:
+            return False
+        mapped = ffi.buffer(lib.wgpuBufferGetConstMappedRange(buffer, 0, size), target.nbytes)
+        target[:] = np.frombuffer(mapped, np.uint8)
+        libf.wgpuBufferUnmap(buffer)
+        return True
+
+
 class BindGroupMaker:
     """Makes bind groups of a fixed layout: a uniform buffer of its own, then whole storage buffers."""
 
-    def __init__(self, device: Any, layout: Any, uniforms: bytes, storage_buffers: int) -> None:
-        self._device = device._internal
+    def __init__(self, queue: Queue, layout: Any, uniforms: bytes, storage_buffers: int) -> None:
+        self._device = queue.device
+        self._retire = queue.dead_bind_groups.append
         usage = lib.WGPUBufferUsage_Uniform | lib.WGPUBufferUsage_CopyDst
         descriptor = ffi.new("WGPUBufferDescriptor *", {"size": len(uniforms), "usage": usage})
-        self._uniforms = ffi.gc(libf.wgpuDeviceCreateBuffer(self._device, descriptor), lib.wgpuBufferRelease)
-        libf.wgpuQueueWriteBuffer(device.queue._internal, self._uniforms, 0, uniforms, len(uniforms))
+        self._uniforms = ffi.gc(libf.wgpuDeviceCreateBuffer(self._device, descriptor), queue.dead_buffers.append)
+        queue.write(self._uniforms, 0, uniforms)
         count = storage_buffers + 1
         self._entries = ffi.new("WGPUBindGroupEntry[]", [{"binding": n, "size": _WHOLE_SIZE} for n in range(count)])
         self._entries[0].buffer = self._uniforms
@@ -86,82 +188,4 @@ class BindGroupMaker:
     def make(self, buffers: Sequence[Any]) -> Any:
         for entry, buffer in zip(self._storage_entries, buffers, strict=True):
             entry.buffer = buffer
-        return ffi.gc(lib.wgpuDeviceCreateBindGroup(self._device, self._descriptor), lib.wgpuBindGroupRelease)
-
-
-class Queue:
-    """The batch being encoded, and the calls that send it and wait for it."""
-
-    def __init__(self, device: Any) -> None:
-        self._device = device._internal
-        self._queue = device.queue._internal
-        self._encoder: Any = None
-        self._pass: Any = None
-        self._map_status: list[int] = []
-
-        @ffi.callback("void(WGPUMapAsyncStatus, WGPUStringView, void *, void *)")  # type: ignore[untyped-decorator]
-        def on_mapped(status: int, *_: Any) -> None:
-            self._map_status.append(status)
-
-        self._on_mapped = on_mapped
-        fields = {"mode": lib.WGPUCallbackMode_AllowProcessEvents, "callback": on_mapped}
-        self._map_callback = ffi.new("WGPUBufferMapCallbackInfo *", fields)
-
-    def _outside_pass(self) -> Any:
-        current, self._pass = self._pass, None
-        if current is not None:
-            lib.wgpuComputePassEncoderEnd(current)
-            lib.wgpuComputePassEncoderRelease(current)
-        if self._encoder is None:
-            self._encoder = lib.wgpuDeviceCreateCommandEncoder(self._device, NULL)
-        return self._encoder
-
-    def compute_pass(self) -> Any:
-        if self._pass is None:
-            self._pass = lib.wgpuCommandEncoderBeginComputePass(self._outside_pass(), NULL)
-        return self._pass
-
-    def begin_timed_pass(self, query_set: Any) -> None:
-        stamps = {"querySet": query_set._internal, "beginningOfPassWriteIndex": 0, "endOfPassWriteIndex": 1}
-        writes = ffi.new("WGPUPassTimestampWrites *", stamps)
-        descriptor = ffi.new("WGPUComputePassDescriptor *", {"timestampWrites": writes})
-        self._pass = lib.wgpuCommandEncoderBeginComputePass(self._outside_pass(), descriptor)
-
-    def resolve_timestamps(self, query_set: Any, buffer: Any) -> None:
-        lib.wgpuCommandEncoderResolveQuerySet(self._outside_pass(), query_set._internal, 0, 2, buffer._internal, 0)
-
-    def nanoseconds_per_tick(self) -> float:
-        return float(lib.wgpuQueueGetTimestampPeriod(self._queue))
-
-    def copy(self, source: Any, offset: int, target: Any, size: int) -> None:
-        lib.wgpuCommandEncoderCopyBufferToBuffer(self._outside_pass(), source, offset, target, 0, size)
-
-    def write(self, buffer: Any, offset: int, data: HostArray) -> None:
-        """Takes effect before the batch being encoded."""
-        libf.wgpuQueueWriteBuffer(self._queue, buffer, offset, ffi.from_buffer(data), data.nbytes)
-
-    def submit(self) -> None:
-        encoder, self._encoder = self._outside_pass(), None
-        try:
-            commands = libf.wgpuCommandEncoderFinish(encoder, NULL)
-        except wgpu.GPUError as error:
-            raise BackendError(f"webgpu: the driver refused a batch of launches: {error}") from error
-        finally:
-            lib.wgpuCommandEncoderRelease(encoder)
-        lib.wgpuQueueSubmit(self._queue, 1, [commands])
-        lib.wgpuCommandBufferRelease(commands)
-
-    def wait(self) -> None:
-        libf.wgpuDevicePoll(self._device, True, NULL)
-
-    def read_mapped(self, buffer: Any, size: int, target: HostArray) -> None:
-        """Wait for a staging buffer, and copy its first bytes to `target`."""
-        self._map_status.clear()
-        libf.wgpuBufferMapAsync(buffer, lib.WGPUMapMode_Read, 0, size, self._map_callback[0])
-        while not self._map_status:
-            self.wait()
-        if self._map_status[0] != lib.WGPUMapAsyncStatus_Success:
-            raise BackendError("webgpu: a result could not be read back; the device may be lost")
-        mapped = ffi.buffer(lib.wgpuBufferGetConstMappedRange(buffer, 0, size), target.nbytes)
-        target[:] = np.frombuffer(mapped, np.uint8)
-        lib.wgpuBufferUnmap(buffer)
+        return ffi.gc(lib.wgpuDeviceCreateBindGroup(self._device, self._descriptor), self._retire)

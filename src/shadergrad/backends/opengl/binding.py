@@ -1,0 +1,98 @@
+"""Making a context current, through whichever window systems the platform has.
+
+glcontext's own binding isn't enough: on EGL it forgets the caller's context, and it never says when it failed.
+"""
+
+import contextlib
+import ctypes
+import sys
+from abc import ABC, abstractmethod
+from ctypes import c_int, c_void_p
+from typing import Any, TypeAlias
+
+# The arguments that make a context current again.
+State: TypeAlias = tuple[Any, ...]
+
+_EGL_DRAW, _EGL_READ = 0x3059, 0x305A
+
+
+class WindowSystem(ABC):
+    def __init__(self, library: Any, getters: list[str], setter: str, arguments: int) -> None:
+        self._library = library
+        for name in getters:
+            getattr(library, name).restype = c_void_p
+        self.current_context = getattr(library, getters[0])
+        self._make_current = getattr(library, setter)
+        self._make_current.argtypes, self._make_current.restype = [c_void_p] * arguments, c_int
+
+    @abstractmethod
+    def state(self) -> State:
+        """Of the calling thread's context."""
+
+    def bind(self, state: State) -> bool:
+        return bool(self._make_current(*state))
+
+    def unbind(self, state: State) -> None:
+        self._make_current(state[0], None, None, None)
+
+
+class EGL(WindowSystem):
+    def __init__(self) -> None:
+        getters = ["eglGetCurrentContext", "eglGetCurrentDisplay", "eglGetCurrentSurface"]
+        super().__init__(ctypes.PyDLL("libEGL.so.1"), getters, "eglMakeCurrent", 4)
+
+    def state(self) -> State:
+        surfaces = map(self._library.eglGetCurrentSurface, (_EGL_DRAW, _EGL_READ))
+        return self._library.eglGetCurrentDisplay(), *surfaces, self.current_context()
+
+
+class GLX(WindowSystem):
+    def __init__(self) -> None:
+        getters = [f"glXGetCurrent{name}" for name in ("Context", "Display", "Drawable", "ReadDrawable")]
+        super().__init__(ctypes.PyDLL("libGL.so.1"), getters, "glXMakeContextCurrent", 4)
+
+    def state(self) -> State:
+        drawables = self._library.glXGetCurrentDrawable(), self._library.glXGetCurrentReadDrawable()
+        return self._library.glXGetCurrentDisplay(), *drawables, self.current_context()
+
+
+class WGL(WindowSystem):
+    def __init__(self) -> None:
+        library = getattr(ctypes, "WinDLL")("opengl32.dll")  # noqa: B009
+        super().__init__(library, ["wglGetCurrentContext", "wglGetCurrentDC"], "wglMakeCurrent", 2)
+
+    def state(self) -> State:
+        return self._library.wglGetCurrentDC(), self.current_context()
+
+    def unbind(self, state: State) -> None:
+        self._make_current(None, None)
+
+
+class CGL(WindowSystem):
+    def __init__(self) -> None:
+        library = ctypes.PyDLL("/System/Library/Frameworks/OpenGL.framework/OpenGL")
+        super().__init__(library, ["CGLGetCurrentContext"], "CGLSetCurrentContext", 1)
+
+    def state(self) -> State:
+        return (self.current_context(),)
+
+    def bind(self, state: State) -> bool:
+        return not self._make_current(*state)  # it returns an error code
+
+    def unbind(self, state: State) -> None:
+        self._make_current(None)
+
+
+def window_systems() -> list[WindowSystem]:
+    """Those whose libraries are installed."""
+    kinds: dict[str, list[Any]] = {"darwin": [CGL], "win32": [WGL]}
+    found = []
+    for kind in kinds.get(sys.platform, [EGL, GLX]):
+        with contextlib.suppress(OSError, AttributeError):
+            found.append(kind())
+    return found
+
+
+def current_bindings(systems: list[WindowSystem]) -> list[tuple[WindowSystem, State]]:
+    """The calling thread's context, if it has one."""
+    return [(system, system.state()) for system in systems if system.current_context()]
