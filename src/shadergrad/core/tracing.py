@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shadergrad.core.device import Device
+from shadergrad.core.dtypes import HostArray
 from shadergrad.core.errors import TracingError
 from shadergrad.core.graph import Node, constant_node
 from shadergrad.core.primitive import Application, Primitive
@@ -28,6 +29,7 @@ class Trace:
         self.made: set[Array] = set()  # by the function itself, so each call starts from them afresh
         self.host_inputs: dict[Hashable, Node] = {}  # computed from Python floats before each replay
         self.index_checks: list[tuple[Node, str, int]] = []  # a leaf, the operation it indexes, the axis length
+        self.host_checks: list[tuple[Node, Callable[[HostArray], None]]] = []  # of an argument's host copy, likewise
 
     def new_input(self, spec: Spec) -> Node:
         return Node(spec, self.device, owner=self)

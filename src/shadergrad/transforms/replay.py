@@ -74,6 +74,7 @@ class Replay:
         self._output_specs = [node.spec for node in outputs]
         self._host_inputs: list[Any] = list(trace.host_inputs)
         self._checks = {(arguments.index(x), name, size) for x, name, size in trace.index_checks if x in arguments}
+        self._host_checks = [(arguments.index(x), check) for x, check in trace.host_checks if x in arguments]
         assigned_ids = {id(tensor) for tensor, _, _ in assigned}
         self._captured = [(x, node.array) for x, node in trace.captured.values() if id(x) not in assigned_ids]
         self._assignments_seen = -1
@@ -108,6 +109,9 @@ class Replay:
         inputs = [tensor._value.storage for tensor in tensors + self._state]
         for index, operation, length in self._checks:
             check_indices(operation, inputs[index], length)
+        for index, check in self._host_checks:
+            if (host := inputs[index].host) is not None:
+                check(host)
         if self._host_inputs:
             with np.errstate(all="ignore"):
                 inputs += [Storage(np.array(evaluate(formula, floats), dtype)) for formula, dtype in self._host_inputs]
