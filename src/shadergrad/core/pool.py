@@ -43,6 +43,8 @@ class Pool:
         self._backend = backend
         self._idle: dict[tuple[Hashable, int], list[Memory]] = {}
         self._returns: deque[Memory] = deque()
+        # Were a block reachable only from a dead cycle of tensors, the collector would finalise its handle too.
+        self._blocks: set[Memory] = set()
         self._clock = 0
         self._peak_in_use = 0
         self.bytes_in_use = 0
@@ -84,6 +86,7 @@ class Pool:
             self.bytes_pooled -= memory.capacity
             memory.give_back = None
             self._idle[memory.kind, memory.capacity].remove(memory)
+            self._blocks.remove(memory)
             self._backend.free(memory)
 
     def empty(self) -> None:
@@ -102,6 +105,7 @@ class Pool:
             self.empty()
             handle = self._new_handle(kind, capacity)
         memory = Memory(handle, kind, capacity)
+        self._blocks.add(memory)
         memory.give_back = partial(self._returns.append, memory)
         self._peak_in_use = max(self._peak_in_use, self.bytes_in_use + capacity)
         self.peak_bytes = max(self.peak_bytes, self.bytes_in_use + self.bytes_pooled + capacity)

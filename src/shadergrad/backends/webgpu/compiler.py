@@ -40,10 +40,7 @@ class Compiler:
     def _compile(self, shader: Shader, source: str) -> Pipeline | Exception:
         try:
             group, layout = self._layout(sum(binding.pages for binding in shader.inputs), shader.output.pages)
-            if shader.trusted and TRUST_KERNELS:
-                module = native.trusted_shader_module(self._device, source)
-            else:
-                module = self._device.create_shader_module(code=source)
+            module = native.shader_module(self._device, source, shader.trusted and TRUST_KERNELS)
             stage = {"module": module, "entry_point": "main"}
             return Pipeline(self._device.create_compute_pipeline(layout=layout, compute=stage), group)
         except Exception as error:

@@ -62,14 +62,24 @@ def handle(wgpu_object: Any) -> Any:
     return wgpu_object._internal
 
 
-def trusted_shader_module(device: Any, source: str) -> Any:
-    """A module without bounds checks or loop counters."""
+def shader_module(device: Any, source: str, trusted: bool) -> Any:
+    """A `trusted` module has no bounds checks or loop counters."""
     text = ffi.new("char[]", source.encode())
     wgsl = ffi.new("WGPUShaderSourceWGSL *", {"code": {"data": text, "length": len(text) - 1}})
     wgsl.chain.sType = lib.WGPUSType_ShaderSourceWGSL
     descriptor = ffi.new("WGPUShaderModuleDescriptor *", {"nextInChain": ffi.cast("WGPUChainedStruct *", wgsl)})
-    module = libf.wgpuDeviceCreateShaderModuleTrusted(device._internal, descriptor, _NO_CHECKS)
-    return _api.GPUShaderModule("", module, device)
+    _api.error_handler.capture("shader_module")  # `libf` would raise without releasing the invalid module
+    try:
+        if trusted:
+            created = lib.wgpuDeviceCreateShaderModuleTrusted(device._internal, descriptor, _NO_CHECKS)
+        else:
+            created = lib.wgpuDeviceCreateShaderModule(device._internal, descriptor)
+    finally:
+        error = _api.error_handler.release("shader_module")
+    module = _api.GPUShaderModule("", created, device)
+    if error:
+        raise wgpu.GPUValidationError(error[1])
+    return module
 
 
 # A pipeline's handle, a bind group, the grid's columns and rows, and what keeps the pipeline alive.
