@@ -1,0 +1,57 @@
+"""Cold starts, each in a new process with the driver's shader cache off."""
+
+import json
+
+import numpy as np
+import pytest
+
+from benchmarks import models, peers
+from benchmarks.measuring import missing, sized
+from tests.support import GPU_BACKENDS, SETTINGS, run_python, using
+
+NO_DRIVER_CACHE = {"__GL_SHADER_DISK_CACHE": "0", "MESA_SHADER_CACHE_DISABLE": "true"}
+
+
+@pytest.fixture(params=["MobileNetV2", "ResNet-50"])
+def name(request):
+    return sized(request.param, "U-Net")
+
+
+@pytest.fixture
+def cold_start(name, tmp_path):
+    files = [models.network(name, 1).path, str(tmp_path / "x.npy"), str(tmp_path / "y.npy")]
+    np.save(files[1], models.sample(name, 1))
+    np.save(files[2], models.expected(name, 1))
+
+    def run(who, **options):
+        environment = {f"SHADERGRAD_{option.upper()}": str(value) for option, value in options.items()}
+        code = f"from benchmarks.first_result import main; main(*{[who, *files]!r})"
+        process = run_python(code, **NO_DRIVER_CACHE, **environment)
+        assert process.returncode == 0, process.stderr
+        return json.loads(process.stdout.splitlines()[-1])
+
+    return run
+
+
+@pytest.mark.parametrize("compiling", ["parallel", "serial"])
+@pytest.mark.parametrize("backend", GPU_BACKENDS)
+def test_parallel_compilation(bench, cold_start, name, backend, compiling):
+    """From the moment that `precompile` returns, with the function traced, until its handle is done."""
+    with using(backend):
+        settings = {**SETTINGS[backend], "parallel_compile": compiling == "parallel"}
+        work = f"compiling {name}, {backend}"
+        bench.self_timed(work, compiling, lambda: cold_start("precompile", **settings)["compile"])
+
+
+@pytest.mark.parametrize("contender", ["webgpu", "opengl-compute", "ONNX Runtime WebGPU"])
+def test_first_result(bench, report, cold_start, name, contender):
+    work = f"import to first result, {name}"
+    if contender in SETTINGS:
+        with using(contender):
+            bench.self_timed(work, contender, lambda: cold_start("shadergrad", **SETTINGS[contender])["total"])
+        return
+    try:
+        peers.onnx_runtime_session(models.network(name, 1).path)
+    except peers.Missing:
+        missing(report, work, contender)
+    bench.self_timed(work, contender, lambda: cold_start("onnx_runtime")["total"])
