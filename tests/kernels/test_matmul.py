@@ -30,7 +30,7 @@ def test_every_tile_whole_and_split(backend_name, tile, monkeypatch):
     rng = np.random.default_rng([2, *tile])
     with using(backend_name):
         for parts, columns in [(1, 132), (3, 131)]:
-            monkeypatch.setattr(gemm, "choose", lambda product, limits, parts=parts: (tile, parts))
+            monkeypatch.setattr(gemm, "choose", lambda product, parts=parts: (tile, parts))
             # Each tile gets shapes of its own, because plans are cached by shape.
             rows, depth = 257 + gemm.TILES.index(tile), 100 + parts
             check(small_integers(rng, (2, rows, depth)), small_integers(rng, (2, depth, columns)))

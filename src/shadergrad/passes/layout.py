@@ -15,12 +15,13 @@ from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.convolution import BACKPROP_FILTER, BACKPROP_INPUT, CONV
 from shadergrad.primitives.elementwise import MAP
 from shadergrad.primitives.movement import CONCAT, PAD, SLICE, TAKE, TRANSPOSE
-from shadergrad.primitives.pooling import POOL
+from shadergrad.primitives.pooling import POOL, POOL_PICK, POOL_SPREAD, POOL_WINNERS
 from shadergrad.primitives.reductions import REDUCE, kept_shape
 from shadergrad.primitives.resampling import RESAMPLE
 from shadergrad.primitives.windows import TO_NCHW, TO_NHWC
 
 _CONVOLUTIONS = (CONV, BACKPROP_INPUT, BACKPROP_FILTER)
+_POOLS = (POOL, POOL_PICK, POOL_SPREAD, POOL_WINNERS)
 _Item = TypeVar("_Item")
 
 
@@ -48,15 +49,15 @@ def _permuted(items: Sequence[_Item]) -> tuple[_Item, ...]:
 
 def _convert_window(node: Node) -> Tensor | None:
     assert node.primitive is not None
-    window = node.attrs.window if node.primitive is POOL else node.attrs
+    window = node.attrs.window if node.primitive in _POOLS else node.attrs
     if window.layout == "NHWC":
         return None
-    first, *others = operands(node)
-    window = window._replace(layout="NHWC")
+    window, inputs = window._replace(layout="NHWC"), operands(node)
     if node.primitive is BACKPROP_FILTER:
-        return apply(BACKPROP_FILTER, window, _nhwc(first), _nhwc(others[0]))
-    attrs = node.attrs._replace(window=window) if node.primitive is POOL else window
-    return apply(node.primitive, attrs, _nhwc(first), *others).transpose(TO_NCHW)
+        return apply(BACKPROP_FILTER, window, *map(_nhwc, inputs))
+    if node.primitive in _POOLS:
+        return apply(node.primitive, node.attrs._replace(window=window), *map(_nhwc, inputs)).transpose(TO_NCHW)
+    return apply(node.primitive, window, _nhwc(inputs[0]), inputs[1]).transpose(TO_NCHW)
 
 
 def _in_nhwc(node: Node) -> Tensor | None:
@@ -81,7 +82,7 @@ def _rule(node: Node, _: Node) -> Tensor | None:
         return _convert_window(node)
     if not any(map(_was_nhwc, node.inputs)):
         return None
-    if node.primitive is POOL:
+    if node.primitive in _POOLS:
         return _convert_window(node)
     if node.primitive is REDUCE:
         x = _nhwc(Tensor(node.inputs[0]))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
-from shadergrad.backends.cpu.windows import _grouped, _taps, _ungrouped
+from shadergrad.backends.cpu.windows import by_group, live_taps, from_groups
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.kernels import Call
 from shadergrad.primitives.pooling import POOL_PICK, POOL_SPREAD, POOL_WINNERS
@@ -21,11 +21,11 @@ def winners(call: Call) -> HostFunction:
     pixels = _pixel_numbers(window)
 
     def run(x: HostArray, y: HostArray) -> HostArray:
-        x, y = _grouped(x, window), _grouped(y, window)
+        x, y = by_group(x, window), by_group(y, window)
         found = np.full(y.shape, pixels.size, np.int32)
-        for _, inputs, outputs in reversed(list(_taps(window))):
+        for _, inputs, outputs in reversed(list(live_taps(window))):
             np.copyto(found[outputs], pixels[inputs], where=(x[inputs] == y[outputs]) | np.isnan(x[inputs]))
-        return _ungrouped(found, call, window)
+        return from_groups(found, call, window)
 
     return run
 
@@ -36,14 +36,14 @@ def spread(call: Call) -> HostFunction:
     pixels = _pixel_numbers(window)
 
     def run(dy: HostArray, winners: HostArray | None = None) -> HostArray:
-        dy = _grouped(dy, window)
-        winners = None if winners is None else _grouped(winners, window)
+        dy = by_group(dy, window)
+        winners = None if winners is None else by_group(winners, window)
         dx = np.zeros((*dy.shape[:2], *window.input_size, dy.shape[-1]), dy.dtype)
-        for _, inputs, outputs in _taps(window):
+        for _, inputs, outputs in live_taps(window):
             dx[inputs] += (
                 dy[outputs] if winners is None else np.where(winners[outputs] == pixels[inputs], dy[outputs], 0)
             )
-        return _ungrouped(dx / window.taps if winners is None else dx, call, window)
+        return from_groups(dx / window.taps if winners is None else dx, call, window)
 
     return run
 
@@ -54,10 +54,10 @@ def pick(call: Call) -> HostFunction:
     pixels = _pixel_numbers(window)
 
     def run(x: HostArray, winners: HostArray) -> HostArray:
-        x, winners = _grouped(x, window), _grouped(winners, window)
+        x, winners = by_group(x, window), by_group(winners, window)
         y = np.zeros(winners.shape, x.dtype)
-        for _, inputs, outputs in _taps(window):
+        for _, inputs, outputs in live_taps(window):
             np.copyto(y[outputs], x[inputs], where=winners[outputs] == pixels[inputs])
-        return _ungrouped(y, call, window)
+        return from_groups(y, call, window)
 
     return run

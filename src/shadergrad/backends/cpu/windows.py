@@ -26,21 +26,21 @@ def _axis_taps(window: Window, axis: int) -> Iterator[tuple[int, slice, slice]]:
             yield tap, slice(first * stride + shift, (stop - 1) * stride + shift + 1, stride), slice(first, stop)
 
 
-def _taps(window: Window) -> Iterator[tuple[Any, Any, Any]]:
+def live_taps(window: Window) -> Iterator[tuple[Any, Any, Any]]:
     """For each tap that sees the image, an index into the filter, into the input and into the output."""
     for rows, columns in itertools.product(_axis_taps(window, 0), _axis_taps(window, 1)):
         tap, inputs, outputs = zip(rows, columns, strict=True)
         yield (..., *tap), (..., *inputs, slice(None)), (..., *outputs, slice(None))
 
 
-def _grouped(image: HostArray, window: Window) -> HostArray:
+def by_group(image: HostArray, window: Window) -> HostArray:
     """(groups, batch, height, width, channels of the group)"""
     image = image.transpose(TO_NHWC) if window.layout == "NCHW" else image
     grouped = np.moveaxis(image.reshape(*image.shape[:3], window.groups, -1), 3, 0)
     return np.ascontiguousarray(grouped, working_dtype(image.dtype))
 
 
-def _ungrouped(grouped: HostArray, call: Call, window: Window) -> HostArray:
+def from_groups(grouped: HostArray, call: Call, window: Window) -> HostArray:
     image = np.moveaxis(grouped, 0, 3).reshape(*grouped.shape[1:4], -1)
     return (image.transpose(TO_NCHW) if window.layout == "NCHW" else image).astype(call.output.dtype, copy=False)
 
@@ -62,11 +62,11 @@ def conv(call: Call) -> HostFunction:
     window: Window = call.attrs
 
     def run(x: HostArray, w: HostArray) -> HostArray:
-        x, w = _grouped(x, window), _filters(w, window)
+        x, w = by_group(x, window), _filters(w, window)
         y = np.zeros((*x.shape[:2], *window.output_size, w.shape[1]), x.dtype)
-        for tap, inputs, outputs in _taps(window):
+        for tap, inputs, outputs in live_taps(window):
             y[outputs] += _mix_channels(x[inputs], w[tap].mT)
-        return _ungrouped(y, call, window)
+        return from_groups(y, call, window)
 
     return run
 
@@ -76,11 +76,11 @@ def backprop_input(call: Call) -> HostFunction:
     window: Window = call.attrs
 
     def run(dy: HostArray, w: HostArray) -> HostArray:
-        dy, w = _grouped(dy, window), _filters(w, window)
+        dy, w = by_group(dy, window), _filters(w, window)
         dx = np.zeros((*dy.shape[:2], *window.input_size, w.shape[2]), dy.dtype)
-        for tap, inputs, outputs in _taps(window):
+        for tap, inputs, outputs in live_taps(window):
             dx[inputs] += _mix_channels(dy[outputs], w[tap])
-        return _ungrouped(dx, call, window)
+        return from_groups(dx, call, window)
 
     return run
 
@@ -93,9 +93,9 @@ def backprop_filter(call: Call) -> HostFunction:
         return pixels.reshape(window.groups, -1, pixels.shape[-1])
 
     def run(x: HostArray, dy: HostArray) -> HostArray:
-        x, dy = _grouped(x, window), _grouped(dy, window)
+        x, dy = by_group(x, window), by_group(dy, window)
         dw = np.zeros((window.groups, dy.shape[-1], x.shape[-1], *window.filter_size), x.dtype)
-        for tap, inputs, outputs in _taps(window):
+        for tap, inputs, outputs in live_taps(window):
             dw[tap] = rows(dy[outputs]).mT @ rows(x[inputs])
         return dw.reshape(call.output.shape).astype(call.output.dtype, copy=False)
 
@@ -108,11 +108,11 @@ def pool(call: Call) -> HostFunction:
     combine: Callable[..., Any] = np.maximum if name == "max_pool2d" else np.add
 
     def run(x: HostArray) -> HostArray:
-        x = _grouped(x, window)
+        x = by_group(x, window)
         start = lowest(x.dtype) if name == "max_pool2d" else 0
         y = np.full((*x.shape[:2], *window.output_size, x.shape[-1]), start, x.dtype)
-        for _, inputs, outputs in _taps(window):
+        for _, inputs, outputs in live_taps(window):
             combine(y[outputs], x[inputs], out=y[outputs])
-        return _ungrouped(y if name == "max_pool2d" else y / window.taps, call, window)
+        return from_groups(y if name == "max_pool2d" else y / window.taps, call, window)
 
     return run

@@ -20,7 +20,7 @@ from shadergrad.shaders.types import constant_uniforms, in_registers
 _HERE = Path(__file__).parent
 
 
-def _contract(
+def contract(
     call: Call, template: str, inputs: Mapping[str, Tensor], sizes: Mapping[str, int], terms: int,
     combine: Any = "add", **parameters: Any,
 ) -> Tensor:  # fmt: skip
@@ -49,14 +49,14 @@ def matmul(call: Call, a: Tensor, b: Tensor) -> Tensor:
     (_, rows, depth), columns = a.shape, b.shape[2]
     sizes = {"rows": rows, "columns": columns}
     sizes |= {"a_stride": rows * depth * (a.shape[0] > 1), "b_stride": depth * columns * (b.shape[0] > 1)}
-    return _contract(call, "matmul.wgsl", {"a": a, "b": b}, sizes, depth)
+    return contract(call, "matmul.wgsl", {"a": a, "b": b}, sizes, depth)
 
 
 @gpu_kernel(CONV)
 def conv(call: Call, x: Tensor, w: Tensor) -> Tensor:
     window: Window = call.attrs
     sizes, terms = filter_sizes(window, w.shape), window.taps * w.shape[1]
-    return _contract(call, "conv2d.wgsl", {"x": x, "w": w}, sizes, terms, LAYOUT=window.layout)
+    return contract(call, "conv2d.wgsl", {"x": x, "w": w}, sizes, terms, LAYOUT=window.layout)
 
 
 @gpu_kernel(BACKPROP_INPUT)
@@ -64,14 +64,14 @@ def backprop_input(call: Call, dy: Tensor, w: Tensor) -> Tensor:
     window: Window = call.attrs
     sizes, terms = filter_sizes(window, w.shape), window.taps * w.shape[0] // window.groups
     by_tap = w.transpose(2, 3, 0, 1)  # neighbouring channels read neighbouring weights
-    return _contract(call, "conv2d_backprop_input.wgsl", {"dy": dy, "w": by_tap}, sizes, terms, LAYOUT=window.layout)
+    return contract(call, "conv2d_backprop_input.wgsl", {"dy": dy, "w": by_tap}, sizes, terms, LAYOUT=window.layout)
 
 
 @gpu_kernel(BACKPROP_FILTER)
 def backprop_filter(call: Call, x: Tensor, dy: Tensor) -> Tensor:
     window: Window = call.attrs
     sizes, terms = filter_sizes(window, call.output.shape), dy.size // call.output.shape[0]
-    return _contract(call, "conv2d_backprop_filter.wgsl", {"x": x, "dy": dy}, sizes, terms, LAYOUT=window.layout)
+    return contract(call, "conv2d_backprop_filter.wgsl", {"x": x, "dy": dy}, sizes, terms, LAYOUT=window.layout)
 
 
 def pool_sizes(call: Call) -> dict[str, int]:
@@ -86,11 +86,11 @@ def pool(call: Call, x: Tensor) -> Tensor:
     name, window = call.attrs
     combine = "maximum" if name == "max_pool2d" else "add"
     parameters = {"name": name, "LAYOUT": window.layout, "COMBINE": combine}
-    return _contract(call, "pool2d.wgsl", {"x": x}, pool_sizes(call), window.taps, combine, **parameters)
+    return contract(call, "pool2d.wgsl", {"x": x}, pool_sizes(call), window.taps, combine, **parameters)
 
 
 @gpu_kernel(RESAMPLE)
 def resample(call: Call, x: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
     _, length, inner = around_axis(x.shape, call.attrs)
     sizes = {"length": length, "inner": inner, "picks": indices.shape[0]}
-    return _contract(call, "resample.wgsl", {"x": x, "indices": indices, "weights": weights}, sizes, indices.shape[1])
+    return contract(call, "resample.wgsl", {"x": x, "indices": indices, "weights": weights}, sizes, indices.shape[1])

@@ -8,7 +8,7 @@ from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.pooling import POOL_PICK, POOL_SPREAD, POOL_WINNERS
 from shadergrad.primitives.windows import Window, as_nchw
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel
-from shadergrad.shaders.kernels.generic.contractions import _contract, window_sizes
+from shadergrad.shaders.kernels.generic.contractions import contract, window_sizes
 
 
 def _sizes(call: Call) -> dict[str, int]:
@@ -20,7 +20,7 @@ def _sizes(call: Call) -> dict[str, int]:
 def pool_winners(call: Call, x: Tensor, y: Tensor) -> Tensor:
     window: Window = call.attrs.window
     inputs = {"x": x, "y": y}
-    return _contract(call, "pool_winners.wgsl", inputs, _sizes(call), window.taps, "minimum", LAYOUT=window.layout)
+    return contract(call, "pool_winners.wgsl", inputs, _sizes(call), window.taps, "minimum", LAYOUT=window.layout)
 
 
 @gpu_kernel(POOL_SPREAD)
@@ -32,7 +32,7 @@ def pool_spread(call: Call, dy: Tensor, winners: Tensor | None = None) -> Tensor
         sizes[f"cover_{name}"] = min(ceil_div(span, window.stride[axis]), window.output_size[axis])
     inputs = {"dy": dy} if winners is None else {"dy": dy, "winners": winners}
     terms = sizes["cover_y"] * sizes["cover_x"]
-    return _contract(call, "pool_spread.wgsl", inputs, sizes, terms, LAYOUT=window.layout, TO_WINNERS=len(inputs) == 2)
+    return contract(call, "pool_spread.wgsl", inputs, sizes, terms, LAYOUT=window.layout, TO_WINNERS=len(inputs) == 2)
 
 
 @gpu_kernel(POOL_PICK)

@@ -1,12 +1,12 @@
 """The register-tiled product behind matmul and the convolutions: choosing a tile, and splitting the depth."""
 
 import itertools
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from shadergrad.core import dtypes
-from shadergrad.core.backend import Limits
 from shadergrad.core.kernels import Call
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import ceil_div, round_up, spec_of
@@ -18,6 +18,7 @@ HERE = Path(__file__).parent
 
 _MAX_PART_DEPTH = 16384  # keeps the loops far below the point where Mesa cuts them short
 _MAX_PARTS = 2048
+_BUSY_GROUPS = 512
 
 
 class Tile(NamedTuple):
@@ -28,10 +29,6 @@ class Tile(NamedTuple):
     depth: int
     thread_rows: int
     thread_columns: int
-    buffers: int = 2
-    unroll: bool = False
-    patch: bool = False
-    aligned: bool = False
 
     @property
     def threads_x(self) -> int:
@@ -42,10 +39,6 @@ class Tile(NamedTuple):
         return self.threads_x * self.rows // self.thread_rows
 
     @property
-    def a_stride(self) -> int:
-        return self.depth // 4 + self.patch
-
-    @property
     def a_loads(self) -> int:
         return self.rows * self.depth // 4 // self.threads
 
@@ -54,17 +47,19 @@ class Tile(NamedTuple):
         return ceil_div(self.depth * self.columns // 4, self.threads)
 
     @property
-    def shared_bytes(self) -> int:
-        return self.buffers * 16 * (self.rows * self.a_stride + self.depth * self.columns // 4)
-
-    @property
     def outputs(self) -> list[tuple[int, int]]:
         """A thread's (row, quad) pairs."""
         return list(itertools.product(range(self.thread_rows), range(self.thread_columns // 4)))
 
 
 _FRAGMENT_TILE = Tile(4, 4, 4, 4, 4)
-TILES = (Tile(128, 32, 16, 4, 4, 1), Tile(64, 64, 16, 4, 4), Tile(128, 128, 8, 8, 8))
+# All of these fit WebGPU's default limits of 256 threads and 16 KiB of shared memory.
+TILES = _SMALL, _NARROW, _LARGE, _HUGE = (
+    Tile(32, 64, 16, 4, 4),
+    Tile(128, 32, 16, 4, 4),
+    Tile(64, 64, 16, 8, 4),
+    Tile(128, 128, 8, 8, 8),
+)
 
 
 class Product(NamedTuple):
@@ -78,12 +73,24 @@ class Product(NamedTuple):
         return self.batches * ceil_div(self.rows, tile.rows) * ceil_div(self.columns, tile.columns)
 
 
-def choose(product: Product, limits: Limits) -> tuple[Tile, int]:
-    """The tile, and the number of parts to split the depth into."""
-    tile = Tile(128, 32, 16, 4, 4, 1) if product.columns <= 32 else Tile(64, 64, 16, 4, 4)
-    if product.tiles(Tile(128, 128, 8, 8, 8)) >= 200 and product.columns > 64:
-        tile = Tile(128, 128, 8, 8, 8)
-    return tile, max(1, min(256 // product.tiles(tile), product.depth // 64))
+def choose(product: Product) -> tuple[Tile, int]:
+    """The tile, and the number of parts to split the depth into so that a large GPU has enough workgroups.
+
+    The small tile is at most a fifth slower than the best, so it serves until the work repays another program.
+    """
+    if product.batches * product.rows >= 1 << 16 and product.columns < 128 and 0 < product.columns % 64 <= 32:
+        tile = _NARROW
+    elif math.prod(product[:4]) < 1 << 29 or product.rows <= _SMALL.rows:
+        tile = _SMALL
+    elif product.tiles(_HUGE) >= 2 * _BUSY_GROUPS and min(product[1:4]) >= 1024:
+        tile = _HUGE
+    else:
+        tile = _LARGE
+    if product.depth <= 256:  # adding up the parts would take as long
+        return tile, 1
+    if tile is _SMALL:
+        return tile, max(1, min(_BUSY_GROUPS // product.tiles(tile), product.depth // 64))
+    return tile, max(1, min(2 * _BUSY_GROUPS // product.tiles(tile), product.depth // 256))
 
 
 def suits(call: Call) -> bool:
@@ -99,8 +106,7 @@ def multiply(
     call: Call, template: str, product: Product, inputs: Mapping[str, Tensor], sizes: Mapping[str, int], **settings: Any
 ) -> Tensor:
     """Run a template that includes gemm.wgsl. The call's output is the result's rows, one after another."""
-    limits = call.target.limits
-    tile, parts = choose(product, limits) if is_compute(call) else (_FRAGMENT_TILE, 1)
+    tile, parts = choose(product) if is_compute(call) else (_FRAGMENT_TILE, 1)
     parts = min(max(parts, ceil_div(product.depth, _MAX_PART_DEPTH)), _MAX_PARTS)
     part_depth = round_up(ceil_div(product.depth, parts), tile.depth)
     parts = ceil_div(product.depth, part_depth)

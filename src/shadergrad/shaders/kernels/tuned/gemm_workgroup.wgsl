@@ -6,12 +6,10 @@ const DEPTH = ${TILE.depth};
 const DEPTH_QUADS = ${TILE.depth // 4};
 const THREADS_X = ${TILE.threads_x};
 const THREADS_Y = ${THREADS // TILE.threads_x};
-const A_STRIDE = ${TILE.a_stride};
-const A_SIZE = ROWS * A_STRIDE;
 const B_SIZE = DEPTH * COLUMN_QUADS;
 
-var<workgroup> a_tile: array<${T4}, ${TILE.buffers} * A_SIZE>;
-var<workgroup> b_tile: array<${T4}, ${TILE.buffers} * B_SIZE>;
+var<workgroup> a_tile: array<${T4}, ROWS * DEPTH_QUADS>;
+var<workgroup> b_tile: array<${T4}, B_SIZE>;
 
 fn work(group: i32, thread: i32) {
     let tile_row = quotient(group, u.tiles_x);
@@ -37,13 +35,8 @@ fn work(group: i32, thread: i32) {
     #end
 
     // What it computes: rows y, y + THREADS_Y, ... of quads x, x + THREADS_X, ...
-    #if TILE.patch
-    let x = (thread & 7) + 8 * modulo(thread >> 5u, THREADS_X / 8);
-    let y = ((thread >> 3u) & 3) + 4 * quotient(thread >> 5u, THREADS_X / 8);
-    #else
     let x = modulo(thread, THREADS_X);
     let y = quotient(thread, THREADS_X);
-    #end
     #for m, q in TILE.outputs
     var sum${m}_${q}: ${T4} = zero;
     #end
@@ -52,29 +45,23 @@ fn work(group: i32, thread: i32) {
         let k = first;
         #include gemm_fetch.wgsl
     }
-    var side = 0;
     for (var k = first + DEPTH; k - DEPTH < stop; k += DEPTH) {
         #for n in range(TILE.a_loads)
-        a_tile[side * A_SIZE + (a_row + ${n * THREADS * 4 // TILE.depth}) * A_STRIDE + a_step] = next_a${n};
+        a_tile[thread + ${n * THREADS}] = next_a${n};
         #end
         #for n in range(TILE.b_loads)
-        if (thread + ${n * THREADS} < B_SIZE) { b_tile[side * B_SIZE + thread + ${n * THREADS}] = next_b${n}; }
+        if (thread + ${n * THREADS} < B_SIZE) { b_tile[thread + ${n * THREADS}] = next_b${n}; }
         #end
         workgroupBarrier();
         #include gemm_fetch.wgsl
-        #for unrolled in range(TILE.depth // 4) if TILE.unroll else [None]
-        #if unrolled is None
-        for (var slice = 0; slice < DEPTH_QUADS; slice++) {
-        #else
+        #for slice in range(TILE.depth // 4)
         {
-            let slice = ${unrolled};
-        #end
             #for m in range(TILE.thread_rows)
-            let a${m}: ${T4} = a_tile[side * A_SIZE + (y + ${m} * THREADS_Y) * A_STRIDE + slice];
+            let a${m}: ${T4} = a_tile[(y + ${m} * THREADS_Y) * DEPTH_QUADS + ${slice}];
             #end
             #for step, lane in enumerate("xyzw")
             #for q in range(TILE.thread_columns // 4)
-            let b${step}_${q}: ${T4} = b_tile[side * B_SIZE + (4 * slice + ${step}) * COLUMN_QUADS + x + ${q} * THREADS_X];
+            let b${step}_${q}: ${T4} = b_tile[${4 * slice + step} * COLUMN_QUADS + x + ${q} * THREADS_X];
             #end
             #for m, q in TILE.outputs
             sum${m}_${q} += a${m}.${lane} * b${step}_${q};
@@ -82,11 +69,7 @@ fn work(group: i32, thread: i32) {
             #end
         }
         #end
-        #if TILE.buffers == 2
-        side = 1 - side;
-        #else
         workgroupBarrier();
-        #end
     }
 
     #for m in range(TILE.thread_rows)
