@@ -1,11 +1,14 @@
 """The CPU backend: NumPy. It also runs what the engine forwards, and what other backends can't."""
 
+import pkgutil
 import platform
+from importlib import import_module
 
-from shadergrad.backends.cpu import elementwise, gathering, movement, ordering, reductions, threefry, windows
 from shadergrad.core.backend import Adapter
 
-__all__ = ["discover", "elementwise", "gathering", "movement", "ordering", "reductions", "threefry", "windows"]
+# Importing a module registers its kernels.
+for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
+    import_module(_module.name)
 
 
 def discover() -> list[Adapter]:
