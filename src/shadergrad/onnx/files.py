@@ -1,0 +1,110 @@
+"""Reading a model file and its tensors. Nothing in it is trusted."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from shadergrad.core.dtypes import HostArray
+from shadergrad.onnx.limits import check_size
+from shadergrad.onnx.values import dtype_of
+
+_LFS_POINTER = b"version https://git-lfs"
+_LFS_ADVICE = "is a Git LFS pointer, not the data; fetch that with `git lfs pull`"
+
+
+def read_model(source: Any) -> tuple[onnx.ModelProto, Path | None]:
+    """The model, and the folder that its external data may be in."""
+    folder = None
+    if isinstance(source, onnx.ModelProto):
+        model = source
+    elif isinstance(source, str | os.PathLike):
+        model, folder = _decoded(Path(source).read_bytes()), Path(source).absolute().parent
+    elif isinstance(source, bytes | bytearray | memoryview):
+        model = _decoded(bytes(source))
+    else:
+        raise TypeError(f"expected a path, bytes or a ModelProto, got {type(source).__name__}")
+    if not model.HasField("graph") or not model.graph.output:
+        raise ValueError("the file has no graph with outputs: it is truncated, or not an ONNX model")
+    if not model.opset_import:
+        raise ValueError("the file names no opset: it is truncated, or not an ONNX model")
+    return model, folder
+
+
+def _decoded(data: bytes) -> onnx.ModelProto:
+    if not data:
+        raise ValueError("the file is empty")
+    if data.startswith(_LFS_POINTER):
+        raise ValueError(f"the file {_LFS_ADVICE}")
+    if data[:64].lstrip().lower().startswith((b"<!doctype", b"<html")):
+        raise ValueError("the file is a web page, not an ONNX model")
+    try:
+        return onnx.ModelProto.FromString(data)
+    except DecodeError as error:
+        raise ValueError(f"the file is truncated, nested too deeply, or not an ONNX model ({error})") from None
+
+
+def _external_path(location: str, folder: Path | None) -> Path:
+    if folder is None:
+        raise ValueError(f"its data is in the file {location!r}; load the model from its path")
+    path = Path(os.path.normpath(folder / location))
+    real = path.resolve()
+    # Hugging Face's cache is a folder of links into the "blobs" folder of the same repository.
+    snapshots = next((parent for parent in folder.parents if parent.name == "snapshots"), None)
+    is_cached = snapshots is not None and real.parent == snapshots.parent.resolve() / "blobs"
+    inside = path.is_relative_to(os.path.normpath(folder)) and (real.is_relative_to(folder.resolve()) or is_cached)
+    if os.path.isabs(location) or not inside:
+        raise ValueError(f"its external data {location!r} is outside the model's folder")
+    if not real.is_file():
+        raise FileNotFoundError(f"its external data {location!r} is not a file in {folder}")
+    return real
+
+
+def _external_bytes(proto: onnx.TensorProto, size: int, folder: Path | None) -> bytes:
+    entries = {entry.key: entry.value for entry in proto.external_data}
+    location = entries.get("location", "")
+    path, offset = _external_path(location, folder), int(entries.get("offset", 0))
+    with path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise ValueError(f"{location!r} {_LFS_ADVICE}")
+        if offset < 0 or int(entries.get("length", size)) != size:
+            raise ValueError(f"its offset or length in {location!r} doesn't fit its {size:,} bytes")
+        if offset + size > (available := path.stat().st_size):
+            raise ValueError(f"{location!r} is truncated: it has {available:,} bytes of {offset + size:,}")
+        file.seek(offset)
+        return file.read(size)
+
+
+def read_tensor(proto: onnx.TensorProto, folder: Path | None) -> HostArray:
+    dtype, shape = dtype_of(proto.data_type), tuple(proto.dims)
+    check_size(shape, dtype.itemsize)
+    size = math.prod(shape) * dtype.itemsize
+    if proto.data_location == onnx.TensorProto.EXTERNAL:
+        data = _external_bytes(proto, size, folder)
+    elif proto.HasField("raw_data"):
+        data = proto.raw_data
+    else:
+        count = len(getattr(proto, onnx.helper.tensor_dtype_to_field(proto.data_type)))
+        if count != math.prod(shape):
+            raise ValueError(f"it has {count:,} values for shape {shape}")
+        return onnx.numpy_helper.to_array(proto)
+    if len(data) != size:
+        raise ValueError(f"it has {len(data):,} bytes, and {dtype}{list(shape)} takes {size:,}")
+    if dtype.kind == "b":
+        return np.frombuffer(data, np.uint8).astype(dtype).reshape(shape)
+    return np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype, copy=False).view(dtype).reshape(shape)
+
+
+def read_sparse_tensor(proto: onnx.SparseTensorProto, folder: Path | None) -> HostArray:
+    values, indices = read_tensor(proto.values, folder), read_tensor(proto.indices, folder)
+    check_size(proto.dims, values.itemsize)
+    dense = np.zeros(tuple(proto.dims), values.dtype)
+    if indices.ndim == 2:
+        dense[tuple(indices.T)] = values
+    else:
+        dense.reshape(-1)[indices] = values
+    return dense

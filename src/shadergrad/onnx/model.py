@@ -1,0 +1,161 @@
+"""A loaded model: its inputs and outputs, and the checks on what is fed to it."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+
+import shadergrad as sg
+from shadergrad.core.dtypes import DType, float32, float64
+from shadergrad.core.spec import Shape, Spec, as_shape
+from shadergrad.core.tensor import Tensor
+from shadergrad.onnx.files import read_model
+from shadergrad.onnx.graph import Graph, Settings
+from shadergrad.onnx.limits import MAX_TENSOR_BYTES
+from shadergrad.onnx.parser import Parser
+from shadergrad.onnx.values import DTYPES, UnsupportedError, Value, tensors, unboxed
+from shadergrad.transforms.compilation import Compilation
+
+
+class ValueInfo(NamedTuple):
+    """An input or output as the file declares it. A free size is its name or `None`, and so is what isn't declared."""
+
+    name: str
+    shape: tuple[int | str | None, ...] | None
+    dtype: DType | None
+
+
+def _value_info(proto: onnx.ValueInfoProto) -> ValueInfo:
+    declared = proto.type.tensor_type
+    sizes = (
+        x.dim_value if x.HasField("dim_value") and x.dim_value >= 0 else x.dim_param or None for x in declared.shape.dim
+    )
+    return ValueInfo(proto.name, tuple(sizes) if declared.HasField("shape") else None, DTYPES.get(declared.elem_type))
+
+
+class _Port:
+    """Checks what is fed to one input."""
+
+    def __init__(self, proto: onnx.ValueInfoProto) -> None:
+        self.info = _value_info(proto)
+        self.is_tensor = proto.type.WhichOneof("value") in ("tensor_type", None)
+        self.accepted: tuple[Shape, DType] | None = None  # the last one, which is not looked at again
+
+    def check(self, operation: str, shape: Shape, dtype: DType) -> None:
+        name, declared, wanted = self.info
+        if wanted is not None and dtype != wanted:
+            raise TypeError(f"{operation}: input {name!r} must be {wanted}, not {dtype}")
+        if declared is not None and (
+            len(shape) != len(declared) or any(type(a) is int and a != b for a, b in zip(declared, shape, strict=True))
+        ):
+            raise ValueError(f"{operation}: input {name!r} must have shape {declared}, not {shape}")
+
+    def feed(self, value: Any) -> Value:
+        if type(value) in (np.ndarray, Tensor) and (value.shape, value.dtype) == self.accepted:
+            return value
+        if not self.is_tensor:
+            return _with_tensors(value)
+        if not isinstance(value, Tensor):
+            value = self._as_array(value)
+        self.check("run", value.shape, value.dtype)
+        if value.dtype == float64:
+            return sg.asarray(value, dtype=float64)  # jit would narrow an array
+        self.accepted = (value.shape, value.dtype)
+        return value
+
+    def _as_array(self, value: Any) -> Any:
+        name, _, wanted = self.info
+        array = np.asarray(value)
+        if array.dtype.kind not in "biuf":
+            raise TypeError(f"run: input {name!r} must be an array of numbers, not {type(value).__name__}")
+        if wanted is not None and not hasattr(value, "dtype") and np.can_cast(array.dtype, wanted, "same_kind"):
+            return np.asarray(value, wanted)
+        narrows = array.dtype == float64 and wanted == float32  # as everywhere in shadergrad
+        return array.astype(float32 if narrows else array.dtype.newbyteorder("="), copy=False)
+
+    def spec(self, given: Any) -> Spec:
+        name, declared, dtype = self.info
+        if given is None:
+            if declared is None or any(type(size) is not int for size in declared):
+                raise ValueError(f"precompile: give a shape for input {name!r}, which is declared as {declared}")
+            given = declared
+        spec = (
+            Spec(given.shape, given.dtype)
+            if hasattr(given, "dtype")
+            else Spec(as_shape("precompile", given), dtype or float32)
+        )
+        self.check("precompile", *spec)
+        return spec
+
+
+def _with_tensors(value: Any) -> Value:
+    if isinstance(value, list | tuple):
+        return [_with_tensors(item) for item in value]
+    return None if value is None else sg.asarray(value, dtype=getattr(value, "dtype", None))
+
+
+class Model:
+    """What `load` returns. It runs on the current device, may be shared between threads, and pickles."""
+
+    def __init__(self, proto: onnx.GraphProto, graph: Graph) -> None:
+        self._graph = graph
+        self._ports = {item.name: _Port(item) for item in proto.input}
+        # A weight that is also listed as an input may be fed, and needn't be.
+        self._required = {name: port for name, port in self._ports.items() if name not in graph.constants}
+        self.inputs: tuple[ValueInfo, ...] = tuple(port.info for port in self._required.values())
+        self.outputs: tuple[ValueInfo, ...] = tuple(map(_value_info, proto.output))
+
+    def __repr__(self) -> str:
+        def listed(values: Sequence[ValueInfo]) -> str:
+            return ", ".join(f"{name}: {dtype}{'' if shape is None else list(shape)}" for name, shape, dtype in values)
+
+        return f"<ONNX model ({listed(self.inputs)}) -> ({listed(self.outputs)})>"
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, Tensor]:
+        """The outputs by name, for arrays or tensors by input name. The first run at each shape traces the graph."""
+        ports = self._required
+        if type(feeds) is not dict or feeds.keys() != ports.keys():
+            ports = self._ports_for("run", feeds)
+            if missing := [name for name in ports if name not in feeds]:
+                raise ValueError(f"run: no value is fed for {', '.join(map(repr, missing))}")
+        results = self._graph.run({name: port.feed(feeds[name]) for name, port in ports.items()})
+        names = self._graph.outputs
+        return {name: x if type(x) is Tensor else tensors(unboxed(x)) for name, x in zip(names, results, strict=False)}
+
+    def precompile(self, shapes: Mapping[str, Any] | None = None) -> Compilation:
+        """Start compiling the shaders for these shapes, `Spec`s or arrays. An input of fixed shape may be left out.
+
+        If a shape inside the model depends on data, this covers the graph up to that point.
+        """
+        shapes = {} if shapes is None else shapes
+        ports = self._ports_for("precompile", shapes)
+        return self._graph.precompile({name: port.spec(shapes.get(name)) for name, port in ports.items()})
+
+    def _ports_for(self, operation: str, given: Mapping[str, Any]) -> dict[str, _Port]:
+        names = ", ".join(map(repr, self._required))
+        if not isinstance(given, Mapping):
+            raise TypeError(f"{operation}: expected a dict with the keys {names}, got {type(given).__name__}")
+        if unknown := [name for name in given if name not in self._ports]:
+            raise ValueError(f"{operation}: the model has no input {unknown[0]!r}; its inputs are {names}")
+        return {name: port for name, port in self._ports.items() if name in given or name in self._required}
+
+
+def load(source: Any, /, *, precision: str = "float32", max_tensor_bytes: int = MAX_TENSOR_BYTES) -> Model:
+    """Read a model from a path, from bytes or from an `onnx.ModelProto`. No device is started.
+
+    `precision="float16"` stores float32 weights and activations as float16; inputs, outputs and sums stay float32.
+    No tensor in the file or in a run may be larger than `max_tensor_bytes`.
+    """
+    if precision not in ("float32", "float16"):
+        raise ValueError(f"load: precision must be 'float32' or 'float16', not {precision!r}")
+    settings = Settings(precision == "float16", operator.index(max_tensor_bytes))
+    try:
+        proto, folder = read_model(source)
+        with settings.applied():
+            graph = Parser(settings, folder, proto.functions).model(proto)
+    except (ValueError, TypeError, MemoryError) as error:
+        kind = next(kind for kind in (UnsupportedError, MemoryError, TypeError, ValueError) if isinstance(error, kind))
+        raise kind(f"load: {error}") from None
+    return Model(proto.graph, graph)

@@ -1,0 +1,89 @@
+"""Pooling in 1 to 3 dimensions."""
+
+import math
+from typing import Any
+
+import shadergrad as sg
+from shadergrad import Tensor
+from shadergrad.core import dtypes
+from shadergrad.core.dtypes import HostArray
+from shadergrad.onnx.operators.windows import Windows, padded_windows, windows_of
+from shadergrad.onnx.registry import operator
+from shadergrad.onnx.values import ints, widened
+
+
+def _pool(kind: str, x: Tensor, windows: Windows, ceil_mode: int, **options: Any) -> Tensor:
+    function = getattr(sg.nn, f"{kind}_pool{x.ndim - 2}d")
+    return sg.asarray(function(x, windows.taps, ceil_mode=bool(ceil_mode), **windows.arguments, **options))
+
+
+def _positions_of_maxima(x: Tensor, maxima: Tensor, windows: Windows, column_major: bool) -> Tensor:
+    """The flat position in `x` of the first element of each window that equals its maximum."""
+    rank, cells, inside = x.ndim - 2, sg.zeros((), dtype=sg.int32), sg.ones((), dtype=sg.bool)
+    for axis, size in enumerate(windows.size):
+        # The axes are all the windows, then all the taps.
+        starts = sg.arange(maxima.shape[2 + axis]).reshape(-1, *(1,) * (2 * rank - axis - 1)) * windows.strides[axis]
+        taps = sg.arange(windows.taps[axis]).reshape(-1, *(1,) * (rank - axis - 1)) * windows.dilations[axis]
+        coordinate = starts + taps - windows.pads[axis][0]
+        cells, inside = (
+            cells * size + sg.clip(coordinate, 0, size - 1),
+            inside & (coordinate >= 0) & (coordinate < size),
+        )
+    area = math.prod(windows.size)
+    cells, inside = (item.reshape(*maxima.shape[2:], -1) for item in (cells, inside))
+    values = sg.take(x.reshape(*x.shape[:2], area), cells, axis=2)
+    found = sg.min(sg.where(inside & ((values == maxima[..., None]) | sg.isnan(values)), cells, area - 1), axis=-1)
+    if column_major:
+        found = sg.take(sg.arange(area).reshape(windows.size[::-1]).T, found)
+    images = sg.arange(x.shape[0] * x.shape[1]).reshape(*x.shape[:2], *(1,) * rank)
+    return (images * area + found).astype(dtypes.int64)
+
+
+@operator("MaxPool")
+def max_pool(
+    x: Tensor, *, outputs: int, ceil_mode: int = 0, storage_order: int = 0, **attributes: Any
+) -> tuple[Tensor, ...]:
+    windows = padded_windows(x, **attributes)
+    maxima = _pool("max", x, windows, ceil_mode)
+    return (maxima,) if outputs < 2 else (maxima, _positions_of_maxima(x, maxima, windows, bool(storage_order)))
+
+
+@operator("AveragePool")
+def average_pool(x: Tensor, *, ceil_mode: int = 0, count_include_pad: int = 0, **attributes: Any) -> Tensor:
+    return _pool("avg", x, padded_windows(x, **attributes), ceil_mode, count_include_pad=bool(count_include_pad))
+
+
+@operator("LpPool")
+def lp_pool(x: Tensor, *, p: int = 2, ceil_mode: int = 0, **attributes: Any) -> Tensor:
+    windows = padded_windows(x, **attributes)
+    # With the overhang as padding, each mean is over all of the window's taps.
+    axes = zip(windows.counts(bool(ceil_mode)), windows.strides, windows.spans, windows.size, windows.pads, strict=True)
+    pads = [
+        (before, max(0, (count - 1) * stride + span - size - before)) for count, stride, span, size, (before, _) in axes
+    ]
+    means = _pool("avg", abs(widened(x)) ** p, windows._replace(pads=pads), False)
+    return ((means * math.prod(windows.taps)) ** (1 / p)).astype(x.dtype)
+
+
+@operator("GlobalAveragePool")
+def global_average_pool(x: Tensor) -> Tensor:
+    return sg.mean(x, axis=range(2, x.ndim), keepdims=True)
+
+
+@operator("GlobalMaxPool")
+def global_max_pool(x: Tensor) -> Tensor:
+    return sg.max(x, axis=range(2, x.ndim), keepdims=True)
+
+
+@operator("GlobalLpPool")
+def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
+    return (sg.sum(abs(widened(x)) ** p, axis=range(2, x.ndim), keepdims=True) ** (1 / p)).astype(x.dtype)
+
+
+@operator("MaxUnpool", reads="output_shape")
+def max_unpool(x: Tensor, indices: Tensor, output_shape: HostArray | None = None, **attributes: Any) -> Tensor:
+    windows = windows_of(x.shape[2:], **attributes)
+    axes = zip(windows.size, windows.strides, windows.taps, windows.pads, strict=True)
+    inferred = [*x.shape[:2], *((size - 1) * stride + taps - sum(pair) for size, stride, taps, pair in axes)]
+    shape = inferred if output_shape is None else ints(output_shape)
+    return sg.scatter(sg.zeros(math.prod(shape), dtype=x.dtype), indices, x).reshape(shape)

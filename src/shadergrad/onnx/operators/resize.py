@@ -1,0 +1,135 @@
+"""Resize and Upsample: each axis in turn, from tables of source positions and weights."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import shadergrad as sg
+from shadergrad import Tensor
+from shadergrad.core import dtypes
+from shadergrad.core.dtypes import HostArray
+from shadergrad.core.spec import as_axes
+from shadergrad.nn.resize import cubic_weights, resample
+from shadergrad.onnx.limits import check_size
+from shadergrad.onnx.registry import operator
+from shadergrad.onnx.values import choice, ints, table
+
+_ROUNDINGS: dict[str, Callable[[HostArray], HostArray]] = {
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+_TRANSFORMATIONS = (
+    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
+)  # fmt: skip
+
+
+def _source(transformation: str, old: int, new: int, scale: float, crop: Sequence[float], dtype: type) -> HostArray:
+    """Where each new pixel lies in the old image."""
+    at, scale = np.arange(new, dtype=dtype), dtype(scale)
+    if transformation in ("align_corners", "tf_crop_and_resize"):
+        start, end = (0, 1) if transformation == "align_corners" else crop
+        if new == 1:
+            return at + (0 if transformation == "align_corners" else (start + end) / 2 * (old - 1))
+        return at * (end - start) * (old - 1) / (new - 1) + start * (old - 1)
+    if transformation == "asymmetric" or (transformation == "pytorch_half_pixel" and new == 1):
+        return at / scale
+    if transformation == "tf_half_pixel_for_nn":
+        return (at + 0.5) / scale
+    offset = (old - new / scale) / 2 if transformation == "half_pixel_symmetric" else 0
+    return offset + (at + 0.5) / scale - 0.5
+
+
+def _weights(
+    source: HostArray, old: int, cubic: float | None, stretch: float, exclude_outside: bool
+) -> tuple[HostArray, HostArray]:
+    reach = math.ceil((1 if cubic is None else 2) * stretch)
+    check_size((len(source), 2 * reach))
+    indices = np.floor(source)[:, None] + np.arange(1 - reach, reach + 1)
+    distance = (indices - source[:, None]) / stretch
+    weights = np.maximum(1 - np.abs(distance), 0) if cubic is None else cubic_weights(distance, cubic)
+    if exclude_outside:
+        weights = weights * ((indices >= 0) & (indices < old))
+    return indices, weights / weights.sum(1, keepdims=True)
+
+
+def _new_sizes(old: list[int], scales: Any, sizes: Any, policy: str) -> tuple[list[int], list[float]]:
+    has_sizes = sizes is not None and len(sizes) > 0
+    given = sizes if has_sizes else scales
+    if given is None or np.shape(given) != (len(old),):
+        raise ValueError(f"needs scales or sizes for {len(old)} axes")
+    if not has_sizes:
+        factors = np.asarray(scales, np.float32)
+        if not (np.isfinite(factors) & (factors > 0)).all():
+            raise ValueError(f"scales {factors.tolist()} are not all positive")
+        return [int(np.float32(size) * factor) for size, factor in zip(old, factors, strict=True)], factors.tolist()
+    ratios = [new / size if size else 1.0 for new, size in zip(ints(sizes), old, strict=True)]
+    if choice("keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller") == "stretch":
+        return ints(sizes), ratios
+    ratio = min(ratios) if policy == "not_larger" else max(ratios)
+    return [int(size * ratio + 0.5) for size in old], [ratio] * len(old)
+
+
+@operator("Resize", reads="roi scales sizes")
+def resize(
+    x: Tensor,
+    roi: Any = None,
+    scales: Any = None,
+    sizes: Any = None,
+    *,
+    opset: int,
+    mode: str = "nearest",
+    coordinate_transformation_mode: str = "half_pixel",
+    nearest_mode: str = "round_prefer_floor",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0,
+    antialias: int = 0,
+    axes: Sequence[int] | None = None,
+    keep_aspect_ratio_policy: str = "stretch",
+) -> Tensor:
+    transformation = choice("coordinate_transformation_mode", coordinate_transformation_mode, *_TRANSFORMATIONS)
+    rounding = _ROUNDINGS[choice("nearest_mode", nearest_mode, *_ROUNDINGS)]
+    cubic = cubic_coeff_a if choice("mode", mode, "nearest", "linear", "cubic") == "cubic" else None
+    if opset < 11:
+        roi, scales, transformation = None, roi, "asymmetric"
+    chosen = as_axes("axes", axes, x.ndim)
+    counts, factors = _new_sizes([x.shape[axis] for axis in chosen], scales, sizes, keep_aspect_ratio_policy)
+    shape = [dict(zip(chosen, counts, strict=True)).get(axis, size) for axis, size in enumerate(x.shape)]
+    check_size(shape, x.dtype.itemsize)
+    if not math.prod(shape):
+        return sg.zeros(shape, dtype=x.dtype)
+    if not x.size:
+        raise ValueError("there is nothing to resize")
+    crops = [[0.0, 1.0]] * len(chosen)
+    if transformation == "tf_crop_and_resize" and roi is not None and roi.size:
+        crops = np.reshape(roi, (2, len(chosen))).T.tolist()
+    y, outside = x, []
+    for axis, new, scale, crop in sorted(zip(chosen, counts, factors, crops, strict=True), reverse=True):
+        old = x.shape[axis]
+        if (new, scale, crop) == (old, 1, [0, 1]):
+            continue
+        # Rounding is done in single precision, so that ties fall as they do in other runtimes.
+        source = _source(transformation, old, new, scale, crop, np.float32 if mode == "nearest" else np.float64)
+        if transformation == "tf_crop_and_resize":
+            outside.append((~((source >= 0) & (source <= old - 1))).reshape(new, *(1,) * (x.ndim - axis - 1)))
+            source = np.clip(np.nan_to_num(source), 0, old - 1)
+        if mode == "nearest":
+            y = resample(y, axis, (rounding if opset >= 11 else np.ceil if scale < 1 else np.floor)(source))
+        else:
+            stretch = max(1 / scale, 1) if antialias else 1
+            y = resample(y, axis, *_weights(source, old, cubic, stretch, bool(exclude_outside)))
+    for is_outside in outside:
+        y = sg.where(table(is_outside, dtypes.bool_), extrapolation_value, y)
+    if y.dtype != x.dtype and x.dtype.kind in "iu":
+        y = sg.clip(sg.round(y), float(dtypes.lowest(x.dtype)), float(dtypes.highest(x.dtype)))
+    return y.astype(x.dtype)
+
+
+@operator("Upsample", reads="scales")
+def upsample(x: Tensor, scales: Any = None, *, mode: str = "nearest") -> Tensor:
+    return resize(x, scales, opset=10, mode="linear" if mode == "bilinear" else mode)

@@ -1,0 +1,68 @@
+"""`precision="float16"`: a traced float32 graph, rebuilt to keep weights and activations in half the memory.
+
+It works on primitives rather than on ONNX nodes. So batch norm is folded and layer norm is recognised before anything
+is rounded, and a chain of elementwise operations computes in float32 and rounds once, where it is stored.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from shadergrad.core.dtypes import float16, float32
+from shadergrad.core.engine import apply
+from shadergrad.core.graph import Graph, Node
+from shadergrad.core.options import current_options
+from shadergrad.core.tensor import Tensor
+from shadergrad.core.tracing import current_trace
+from shadergrad.ops.scalar_calls import cast
+from shadergrad.passes.fold_scales import fold_scales
+from shadergrad.passes.inline import inline
+from shadergrad.passes.recognise import recognise
+from shadergrad.primitives.elementwise import MAP
+
+# These read and write float16, and accumulate in float32. Reductions are left out: a sum may not fit.
+_PRODUCTS = {"conv2d", "conv2d_backprop_input", "matmul", "attention"}
+# These have the type of their first input, whichever it is.
+_FOLLOWERS = {"reshape", "transpose", "slice", "take", "pool2d", "resample", "softmax", "standardize"}
+_LARGE_CONSTANT = 1 << 16
+
+
+def _narrow(x: Tensor) -> Tensor:
+    return cast(x, float16) if x.dtype == float32 else x
+
+
+def _operands(node: Node, inputs: list[Tensor]) -> list[Tensor]:
+    assert node.primitive is not None
+    name = node.primitive.name
+    if name in _PRODUCTS or (name == "concat" and any(x.dtype == float16 for x in inputs)):
+        return [_narrow(x) for x in inputs]
+    restored = [cast(x, old.spec.dtype) for x, old in zip(inputs, node.inputs, strict=True)]
+    if name not in _FOLLOWERS:
+        return restored
+    is_embedding = name == "take" and node.inputs[0].is_constant and inputs[0].size >= _LARGE_CONSTANT
+    return [_narrow(inputs[0]) if is_embedding and not node.is_constant else inputs[0], *restored[1:]]
+
+
+def stored_in_float16(results: Sequence[Tensor]) -> list[Tensor]:
+    """`results`, in the types they have, computed through float16 storage."""
+    trace = current_trace()
+    assert trace is not None
+    graph, target = Graph([], [trace.node_of(x) for x in results]), trace.device._target(current_options())
+    for run_pass in (recognise, inline, fold_scales):
+        graph = run_pass(graph, target)
+    nodes = graph.nodes()
+    readers = Counter(child for node in nodes for child in set(node.inputs))
+    stored = {child for node in nodes if node.primitive is not MAP for child in node.inputs}
+    rebuilt: dict[Node, Tensor] = {}
+    rounded: set[Node] = set()  # what is computed from the pixels or tokens keeps its precision until a product
+    for node in nodes:
+        if node.primitive is None:
+            rebuilt[node] = Tensor(node)
+            continue
+        result = apply(node.primitive, node.attrs, *_operands(node, [rebuilt[child] for child in node.inputs]))
+        inherits = node.primitive is MAP or node.primitive.name in _FOLLOWERS
+        if result.dtype == float16 or (inherits and not rounded.isdisjoint(node.inputs)):
+            rounded.add(node)
+            if node.primitive is MAP and (node in stored or readers[node] > 1) and node not in graph.outputs:
+                result = _narrow(result)
+        rebuilt[node] = result
+    return [cast(rebuilt[node], node.spec.dtype) for node in graph.outputs]

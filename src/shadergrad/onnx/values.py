@@ -1,0 +1,170 @@
+"""What flows along a graph's edges.
+
+A `Tensor` is data. A NumPy array is a small value that follows from shapes and constants alone: it is worked out
+while tracing, and never at run time. A list is an ONNX sequence, and `None` is an empty optional.
+"""
+
+import threading
+from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+from onnx import TensorProto
+
+import shadergrad as sg
+from shadergrad.core import dtypes
+from shadergrad.core.device import Device
+from shadergrad.core.dtypes import DType, HostArray
+from shadergrad.core.errors import TracingError
+from shadergrad.core.tensor import Tensor
+from shadergrad.core.tracing import current_trace
+from shadergrad.ops.transfer import default_device, from_host
+
+Value: TypeAlias = Any
+
+MAX_HOST_ELEMENTS = 1024
+
+DTYPES: dict[int, DType] = {
+    TensorProto.BOOL: dtypes.bool_,
+    TensorProto.INT8: dtypes.int8,
+    TensorProto.INT16: dtypes.int16,
+    TensorProto.INT32: dtypes.int32,
+    TensorProto.INT64: dtypes.int64,
+    TensorProto.UINT8: dtypes.uint8,
+    TensorProto.UINT16: dtypes.uint16,
+    TensorProto.UINT32: dtypes.uint32,
+    TensorProto.UINT64: dtypes.uint64,
+    TensorProto.FLOAT16: dtypes.float16,
+    TensorProto.FLOAT: dtypes.float32,
+    TensorProto.DOUBLE: dtypes.float64,
+}
+
+
+class UnsupportedError(NotImplementedError, ValueError):
+    """A model may be valid, but uses something that shadergrad lacks."""
+
+
+def type_name(code: int) -> str:
+    return str(TensorProto.DataType.Name(code)).lower() if code in TensorProto.DataType.values() else f"number {code}"
+
+
+def dtype_of(code: int) -> DType:
+    if code not in DTYPES:
+        raise UnsupportedError(f"element type {type_name(code)} is not supported")
+    return DTYPES[code]
+
+
+class Weight:
+    """A large constant. Each device gets one tensor, so that all traces share its upload and its repacked forms."""
+
+    _lock = threading.Lock()
+
+    def __init__(self, array: HostArray) -> None:
+        self.array = array
+        self._tensors: dict[Device, Tensor] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Weight, (self.array,)
+
+    def tensor(self) -> Tensor:
+        device = default_device()
+        with self._lock:
+            if device not in self._tensors:
+                self._tensors[device] = from_host(self.array, device)
+            return self._tensors[device]
+
+
+def constant(array: HostArray) -> HostArray | Weight:
+    return array if array.size <= MAX_HOST_ELEMENTS else Weight(array)
+
+
+class Known:
+    """A host value as an argument of `jit`, where it selects a trace."""
+
+    __slots__ = ("array", "key")
+
+    def __init__(self, array: HostArray) -> None:
+        self.array = array
+        self.key = (array.shape, array.dtype, array.tobytes())
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Known) and other.key == self.key
+
+
+def boxed(value: Value) -> Value:
+    if isinstance(value, list):
+        return [boxed(item) for item in value]
+    return Known(value) if isinstance(value, np.ndarray) else value
+
+
+def unboxed(value: Value) -> Value:
+    if isinstance(value, list):
+        return [unboxed(item) for item in value]
+    return value.array if isinstance(value, Known) else value
+
+
+# Equal host values become the same tensor for as long as a trace holds it, for the same reason as in `Weight`.
+_small_tensors: WeakValueDictionary[Any, Tensor] = WeakValueDictionary()
+
+
+def tensor(value: Value) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if not isinstance(value, np.ndarray):
+        raise TypeError(f"expected a tensor, got {'nothing' if value is None else 'a sequence'}")
+    if value.size == 1 and value.dtype.kind == "f":
+        return sg.full(value.shape, value.item(), dtype=value.dtype)  # a uniform in the shader that reads it
+    device = default_device()
+    return _small_tensors.setdefault((Known(value), device), from_host(np.array(value, order="C"), device))
+
+
+def tensors(value: Value) -> Value:
+    """`value` with nothing left on the host."""
+    if isinstance(value, list):
+        return [tensors(item) for item in value]
+    return None if value is None else tensor(value)
+
+
+def table(values: Any, dtype: DType = dtypes.int32) -> Tensor:
+    """Indices or factors that an operator worked out from shapes and attributes."""
+    return sg.asarray(values, dtype=dtype)
+
+
+def read(value: Value) -> HostArray:
+    """The numbers in `value`. If they depend on a feed, the trace ends here with a `TracingError`."""
+    return value if isinstance(value, np.ndarray) else tensor(value).numpy()
+
+
+def leave_trace(reason: str) -> None:
+    """End the trace before this operator, which then runs between two replays."""
+    if current_trace():
+        raise TracingError(f"{reason}, so the model can't be part of an enclosing jit")
+
+
+def ints(values: Any) -> list[int]:
+    """An attribute, or the input that replaced it in later opsets."""
+    array = np.asarray(values)
+    if array.size and array.dtype.kind not in "iu":
+        raise TypeError(f"expected integers, got {array.dtype}")
+    return [int(number) for number in array.ravel()]
+
+
+def number(value: Any) -> Any:
+    array = np.asarray(value)
+    if array.size != 1:
+        raise ValueError(f"expected one number, got shape {array.shape}")
+    return array.item()
+
+
+def widened(x: Tensor) -> Tensor:
+    """float16 is for storage: operators of several steps compute in float32 and round once."""
+    return sg.astype(x, dtypes.promote(x.dtype, dtypes.float32))
+
+
+def choice(name: str, value: Any, *allowed: Any) -> Any:
+    if value not in allowed:
+        raise ValueError(f"{name} is {value!r}, not one of {', '.join(map(str, allowed))}")
+    return value

@@ -1,0 +1,230 @@
+"""Find GELU, hard-swish, layer norm, softmax and attention where they are written out in simpler operations.
+
+A match needs the usual constants to the precision of their type, so that results change by rounding alone.
+"""
+
+import math
+from collections import Counter
+from typing import TypeAlias
+
+import numpy as np
+
+from shadergrad.core.backend import Target
+from shadergrad.core.engine import apply
+from shadergrad.core.graph import Graph, Node
+from shadergrad.core.kernels import find_kernel
+from shadergrad.core.namespace import xp
+from shadergrad.core.primitive import RESHAPE
+from shadergrad.core.rewriting import rewrite
+from shadergrad.core.spec import spec_of
+from shadergrad.core.tensor import Tensor
+from shadergrad.primitives.attention import ATTENTION
+from shadergrad.primitives.elementwise import MAP
+from shadergrad.primitives.matmul import MATMUL
+from shadergrad.primitives.normalization import SOFTMAX, STANDARDIZE
+from shadergrad.primitives.reductions import REDUCE, kept_shape
+
+Operand: TypeAlias = Node | float
+
+_MAX_FACTORS = 6  # how far a product is followed, so that a long chain isn't walked once for each link
+
+
+def _unreshaped(node: Node) -> Node:
+    while node.primitive is RESHAPE:
+        node = node.inputs[0]
+    return node
+
+
+def _operand(node: Node) -> Operand:
+    """The number that a constant of one element holds, else the node."""
+    if node.is_constant and node.spec.size == 1 and node.spec.dtype.kind == "f":
+        source = _unreshaped(node)
+        if source.primitive is MAP and [term.op for term in source.attrs.terms] == ["constant"]:
+            return float(source.attrs.constant(source.attrs.terms[0]))
+        if source.array is not None and (host := source.array.storage.host) is not None:
+            return float(host.item())
+    return node
+
+
+def _arguments(node: Operand, name: str) -> list[Operand]:
+    """The operands if `node` is that one elementwise function, else nothing."""
+    if not isinstance(node, Node) or node.primitive is not MAP or node.attrs.terms[-1].op != name:
+        return []
+    formula = node.attrs
+    terms = [formula.terms[index] for index in formula.terms[-1].args]
+    if any(term.op not in ("input", "constant") or term.dtype.kind != "f" for term in terms):
+        return []
+    return [_operand(node.inputs[t.args[0]]) if t.op == "input" else float(formula.constant(t)) for t in terms]
+
+
+def _product(node: Operand) -> tuple[float, list[Node]]:
+    """`node` as a number times some factors."""
+    coefficient, factors, pending = 1.0, [], [node]
+    for turn in range(4 * _MAX_FACTORS):
+        if not pending:
+            break
+        item = pending.pop()
+        if isinstance(item, float):
+            coefficient *= item
+        elif turn >= 2 * _MAX_FACTORS:
+            factors.append(item)
+        elif both := _arguments(item, "multiply"):
+            pending += both
+        elif (both := _arguments(item, "divide")) and isinstance(both[1], float) and both[1]:
+            pending += [both[0], 1 / both[1]]
+        else:
+            factors.append(item)
+    return coefficient, factors
+
+
+def _shifted(node: Operand) -> tuple[Operand, float]:
+    """`node` as something plus a number."""
+    for rest, shift in (both, both[::-1]) if (both := _arguments(node, "add")) else ():
+        if isinstance(shift, float):
+            return rest, shift
+    return node, 0.0
+
+
+def _near(node: Node, *pairs: tuple[Operand, float]) -> bool:
+    tolerance = 4 * float(np.finfo(node.spec.dtype).eps)
+    return all(isinstance(found, float) and math.isclose(found, wanted, rel_tol=tolerance) for found, wanted in pairs)
+
+
+def _gated(node: Node) -> Tensor | None:
+    """GELU and hard-swish: `x` times a function of `x`."""
+    coefficient, factors = _product(node)
+    for x, gate in (factors, factors[::-1]) if len(factors) == 2 else ():
+        inner, one = _shifted(gate)
+        if argument := _arguments(inner, "erf"):
+            slope, rest = _product(argument[0])
+            if rest == [x] and _near(node, (coefficient, 0.5), (one, 1), (slope, math.sqrt(0.5))):
+                return xp.nn.gelu(Tensor(x))
+        if clipped := _arguments(gate, "clip"):
+            inner, shift = _shifted(clipped[0])
+            (slope, rest), top = _product(inner), 1 / coefficient if coefficient > 0 else math.nan
+            if rest == [x] and _near(node, (clipped[1], 0), (clipped[2], top), (slope, top / 6), (shift, top / 2)):
+                return Tensor(x) * xp.clip(Tensor(x) * (1 / 6) + 0.5, 0, 1)
+    return None
+
+
+def _uncast(node: Operand) -> Operand:
+    return inner[0] if (inner := _arguments(node, "cast")) else node
+
+
+def _reduced(node: Operand, scalar: str) -> tuple[Node | None, int]:
+    """The tensor and axis if `node` reduces one axis with that function, and keeps the axis."""
+    if isinstance(node, Node) and (source := _unreshaped(node)).primitive is REDUCE:
+        (x,), (name, axes) = source.inputs, source.attrs[:2]
+        if name == scalar and len(axes) == 1 and node.spec.shape == kept_shape(x.spec.shape, axes):
+            return x, axes[0]
+    return None, -1
+
+
+def _averaged(node: Operand) -> Operand | None:
+    """What `node` is the mean of along the last axis."""
+    coefficient, factors = _product(_uncast(node))
+    x, axis = _reduced(factors[0], "add") if len(factors) == 1 else (None, -1)
+    if x is None or axis != len(x.spec.shape) - 1 or not _near(x, (coefficient * x.spec.shape[axis], 1)):
+        return None
+    return _uncast(x)
+
+
+def _centred(node: Operand) -> Node | None:
+    """`x` if `node` is `x` minus its mean."""
+    both = _arguments(_uncast(node), "subtract")
+    x = _uncast(both[0]) if both else None
+    return x if isinstance(x, Node) and _averaged(both[1]) is x else None
+
+
+def _squared(node: Operand | None) -> list[Operand]:
+    if node is None:
+        return []
+    power = _arguments(node, "pow")
+    return [power[0]] * 2 if power[1:] == [2.0] else _arguments(node, "multiply")
+
+
+def _quotients(node: Node) -> list[list[Operand]]:
+    """The ways to read `node` as a numerator and a denominator."""
+    if both := _arguments(node, "divide"):
+        return [both]
+    orders = (both, both[::-1]) if (both := _arguments(node, "multiply")) else ()
+    return [[a, inverse[1]] for a, b in orders if (inverse := _arguments(b, "divide"))[:1] == [1.0]]
+
+
+def _normalised(node: Node) -> Tensor | None:
+    for numerator, denominator in _quotients(node):
+        if (root := _arguments(denominator, "sqrt")) and (x := _centred(numerator)):
+            variance, epsilon = _shifted(root[0])
+            if [_centred(factor) for factor in _squared(_averaged(variance))] == [x, x]:
+                return apply(STANDARDIZE, epsilon, Tensor(x))
+        summed, axis = _reduced(denominator, "add")
+        # Without the maximum taken off it would overflow where softmax doesn't, and that is not rounding.
+        if summed is numerator and (exponent := _arguments(numerator, "exp")):
+            both = _arguments(exponent[0], "subtract")
+            if both and isinstance(both[0], Node) and _reduced(both[1], "maximum") == (both[0], axis):
+                return apply(SOFTMAX, axis, Tensor(both[0]))
+    return None
+
+
+def _unscaled(node: Node) -> tuple[float, Node]:
+    """`node` as a number times a tensor of its size, which is in the shape it had before any reshape."""
+    coefficient, factors = _product(_unreshaped(node))
+    if len(factors) == 1 and factors[0].spec.size == node.spec.size and math.isfinite(coefficient):
+        return coefficient, _unreshaped(factors[0])
+    return 1.0, _unreshaped(node)
+
+
+def _attention(node: Node, target: Target) -> Tensor | None:
+    weights, v = node.inputs
+    softmax = _unreshaped(weights)
+    shape = softmax.spec.shape
+    if softmax.primitive is not SOFTMAX or softmax.attrs != len(shape) - 1 or shape[-2:] != weights.spec.shape[1:]:
+        return None
+    both = _arguments(softmax.inputs[0], "add")
+    for scores, mask in (both, both[::-1]) if both else [(softmax.inputs[0], 0.0)]:
+        if not isinstance(scores, Node) or scores.spec != softmax.spec or (isinstance(mask, float) and mask != 0):
+            continue
+        scale, product = _unscaled(scores)
+        if product.primitive is not MATMUL or product.spec != weights.spec:
+            continue
+        if len({operand.spec.shape[0] for operand in (*product.inputs, v)}) > 1:
+            return None
+        (q_scale, q), (k_scale, k) = map(_unscaled, product.inputs)
+        batch, depth, keys = product.inputs[1].spec.shape
+        # Transposed in its own shape, so that `simplify` merges this with the transpose that made it.
+        columns = Tensor(k) if k.spec.shape[-2:] == (depth, keys) else Tensor(k).reshape(batch, depth, keys)
+        inputs = [Tensor(q).reshape(product.inputs[0].spec.shape), columns.mT.reshape(batch, keys, depth), Tensor(v)]
+        if isinstance(mask, Node):
+            last = ((1, 1) + mask.spec.shape)[-2:]
+            spread = (
+                Tensor(mask) if mask.spec.size == math.prod(last) else xp.broadcast_to(Tensor(mask), shape[:-2] + last)
+            )
+            inputs.append(spread.reshape(-1, *last))
+        scale *= q_scale * k_scale
+        specs = tuple(spec_of(x.shape, x.dtype) for x in inputs)
+        # Without a kernel of its own it would be taken apart again, with one transpose more.
+        return apply(ATTENTION, scale, *inputs) if find_kernel(ATTENTION, scale, specs, node.spec, target) else None
+    return None
+
+
+def recognise(graph: Graph, target: Target) -> Graph:
+    uses: Counter[Node] = Counter()
+
+    def has_private_weights(product: Node) -> bool:
+        """Attention never stores its weights, so it saves nothing if they are wanted elsewhere."""
+        if not uses:
+            uses.update(graph.use_counts())
+        return uses[product.inputs[0]] == uses[_unreshaped(product.inputs[0])] == 1
+
+    def rule(node: Node, original: Node) -> Tensor | None:
+        if node.spec.dtype.kind != "f" or not node.spec.size:
+            return None
+        found = None
+        if node.primitive is MAP and node.attrs.terms[-1].op in ("multiply", "divide"):
+            found = _normalised(node)
+            found = _gated(node) if found is None else found
+        elif node.primitive is MATMUL and _unreshaped(node.inputs[0]).primitive is SOFTMAX:
+            found = _attention(node, target) if has_private_weights(original) else None
+        return found if found is not None and (found.shape, found.dtype) == node.spec else None
+
+    return rewrite(graph, rule)

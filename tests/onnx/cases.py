@@ -1,0 +1,96 @@
+"""ONNX's own operator cases, run through `shadergrad.onnx.backend`."""
+
+import os
+import pickle
+import warnings
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from shadergrad.onnx import backend
+from tests.support import counting
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "shadergrad-tests"
+RTOL, ATOL = 1e-3, 1e-5
+# ONNX's expected float16 results round after every step. They are compared to a few units in the last place.
+FLOAT16_RTOL, FLOAT16_ATOL = 4e-3, 1e-3
+
+_CORE = {TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL}
+_NARROW = {TensorProto.INT8, TensorProto.UINT8, TensorProto.UINT32, TensorProto.FLOAT16}
+
+
+class Case(NamedTuple):
+    name: str
+    group: str  # "core", "narrow" for the GPU's other types, or "other" for sequences and types that it lacks
+    operator: str
+    model: bytes
+    data: list
+
+
+def _group(graph):
+    types = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
+    return "core" if types <= _CORE else "narrow" if types <= _CORE | _NARROW else "other"
+
+
+def _plain(value):
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return onnx.numpy_helper.to_array(value) if isinstance(value, TensorProto) else value
+
+
+def _generate():
+    from onnx.backend.test.loader import load_model_tests
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        generated = {case.name: case for case in load_model_tests(kind="node")}
+    for name, case in sorted(generated.items()):
+        # An expanded case counts for the operator whose definition it spells out.
+        nodes = generated.get(name.partition("_expanded")[0], case).model.graph.node
+        operator = next((node.op_type for node in nodes if node.op_type in ("If", "Loop")), nodes[-1].op_type)
+        data = [(_plain(list(inputs)), _plain(list(outputs))) for inputs, outputs in case.data_sets]
+        yield name, _group(case.model.graph), operator, case.model.SerializeToString(), data
+
+
+@cache
+def all_cases():
+    """By name. Generating them takes a while, so they are kept in the user's cache folder."""
+    path = CACHE / f"onnx-{onnx.__version__}-cases.pickle"
+    if not path.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}")
+        partial.write_bytes(pickle.dumps(list(_generate())))
+        partial.replace(path)
+    return {fields[0]: Case(*fields) for fields in pickle.loads(path.read_bytes())}
+
+
+def assert_matches(actual, expected):
+    if isinstance(expected, list):
+        assert len(actual) == len(expected)
+        for pair in zip(actual, expected, strict=True):
+            assert_matches(*pair)
+    elif expected is None:
+        assert actual is None
+    elif (expected := np.asarray(expected)).dtype.kind == "f":
+        rtol, atol = (FLOAT16_RTOL, FLOAT16_ATOL) if expected.dtype == np.float16 else (RTOL, ATOL)
+        np.testing.assert_allclose(actual, expected, rtol, atol, strict=True)
+    else:
+        np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def run_case(case):
+    """ "passed", "fallback" if it passed with the CPU's help, "unsupported" or "failed", and a message."""
+    try:
+        with counting() as change:
+            prepared = backend.prepare(onnx.load_from_string(case.model))
+            for inputs, expected in case.data:
+                assert_matches(prepared.run(inputs), expected)
+    except Exception as error:
+        message = f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+        return "unsupported" if isinstance(error, NotImplementedError) else "failed", message
+    assert not change.forwarded
+    return "fallback" if change.fallbacks else "passed", ""
