@@ -202,8 +202,8 @@ class Tensor:
 
     copy = __copy__
 
-    def astype(self, dtype: Any) -> Tensor:
-        return xp.astype(self, dtype)
+    def astype(self, dtype: Any, *, copy: bool = True) -> Tensor:
+        return xp.astype(self, dtype, copy=copy)
 
     def reshape(self, *shape: Any) -> Tensor:
         return xp.reshape(self, shape[0] if len(shape) == 1 else shape)

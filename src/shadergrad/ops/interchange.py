@@ -22,9 +22,7 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> T
     if isinstance(x, Tensor):
         return asarray(x, device=device, copy=copy)
     if copy is False:
-        raise CopyNeededError(
-            "from_dlpack: a tensor never shares a foreign array's memory, so copy=False is impossible"
-        )
+        raise CopyNeededError("from_dlpack: a tensor never shares memory, so copy=False is impossible")
     return asarray(x if isinstance(x, np.ndarray) else from_foreign_dlpack(x), device=device)
 
 

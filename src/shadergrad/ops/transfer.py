@@ -50,10 +50,10 @@ def host_array(data: Any, dtype: DType | None = None, copy: bool = True) -> Host
     array = _as_numpy(data)
     is_python = isinstance(data, int | float | complex | list | tuple | range) and not isinstance(data, np.generic)
     if dtype is None:
-        if is_python and array.dtype.kind in "iuO" and _holds_python_ints(data):
+        if is_python and _holds_python_ints(data, array):
             dtype = int32
         else:
-            dtype = as_dtype(array.dtype)
+            dtype = float64 if array.dtype.kind == "O" else as_dtype(array.dtype)
             dtype = _NARROWED.get(dtype, dtype)
     if array.dtype.kind == "b" and not is_python:
         array = array.view(np.uint8).astype(np.bool_)  # Pillow stores True as 255
@@ -65,15 +65,24 @@ def host_array(data: Any, dtype: DType | None = None, copy: bool = True) -> Host
         raise OverflowError(f"asarray: {error}; pass a wider dtype than {dtype}") from None
 
 
-def _holds_python_ints(data: Any) -> bool:
+def _holds_python_ints(data: Any, array: HostArray) -> bool:
+    """`array` is what NumPy made of `data`. It turns to floats or objects for integers beyond int64."""
+    if array.dtype.kind == "O" or (array.dtype.kind == "f" and float(array.max(initial=0)) >= 2.0**63):
+        return all(isinstance(item, int) for item in np.array(data, object).flat)
     while isinstance(data, list | tuple | range) and len(data):
         data = data[0]
-    return isinstance(data, int)
+    return array.dtype.kind in "iu" and isinstance(data, int)
+
+
+def _new_tensor(value: Array) -> Tensor:
+    if trace := current_trace():
+        trace.made.add(value)  # not captured state, so assigning to it doesn't carry over to the next call
+    return Tensor(value)
 
 
 def from_host(array: HostArray, device: Device) -> Tensor:
     """A tensor that takes over `array`, which nobody may write to afterwards."""
-    return Tensor(Array(spec_of(array.shape, array.dtype), device, Storage(array)))
+    return _new_tensor(Array(spec_of(array.shape, array.dtype), device, Storage(array)))
 
 
 def default_device(device: Any = None) -> Device:
@@ -168,6 +177,5 @@ def to_device(x: Tensor, device: Any) -> Tensor:
     target = device._target(current_options())
     if runtime is not None and x.dtype in target.limits.dtypes and not current_trace():
         check_fits("to_device", array.spec, target)
-        with runtime.backend.active:
-            storage.on_device(array.spec, device, runtime.backend.memory_kind(target.limits, x.dtype))
-    return Tensor(Array(array.spec, device, storage))
+        runtime.call(storage.on_device, array.spec, device, runtime.backend.memory_kind(target.limits, x.dtype))
+    return _new_tensor(Array(array.spec, device, storage))

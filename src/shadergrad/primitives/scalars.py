@@ -119,7 +119,7 @@ Scalar("conj", np.conj, {}, lambda g, x, y: xp.conj(g), "c", "same")
 Scalar("signbit", np.signbit, {"f": "has_sign_bit({x})", "i": "{x} < 0", "l": "i32({x}.y) < 0", "ub": "false"},
        None, _REALS, "bool")
 Scalar("copysign", np.copysign, "copysign_f({x}, {y})", (lambda g, x, y, r: g * xp.sign(x) * xp.sign(r), None), _REALS)
-Scalar("nextafter", np.nextafter, {"f": "nextafter_f({x}, {y})", "h": "nextafter_h({x}, {y})"},
+Scalar("nextafter", special.nextafter, {"f": "nextafter_f({x}, {y})", "h": "nextafter_h({x}, {y})"},
        (lambda g, x, y, r: g, None), _REALS)
 
 # Rounding

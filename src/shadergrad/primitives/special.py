@@ -27,6 +27,11 @@ def sigmoid(x: HostArray) -> HostArray:
     return np.where(x < 0, small, 1) / (1 + small)  # type: ignore[no-any-return]
 
 
+def nextafter(x: HostArray, y: HostArray) -> HostArray:
+    """NumPy's, except that from 0 towards -0 gives -0 in float16 too."""
+    return np.where(x == y, y, np.nextafter(x, y))
+
+
 def power(x: HostArray, y: HostArray) -> HostArray:
     """NumPy's, except that a negative integer exponent truncates as in C: a GPU can't raise an error."""
     if x.dtype.kind == "f" and y.size == 1 and y.item() == 0.5:

@@ -22,7 +22,7 @@ fn turns_per_radian_bits(first: i32) -> u32 {
 // This is Payne and Hanek's reduction: the bits of 1 / (2 pi) that would give whole turns are skipped.
 fn quarter_turns(x: f32) -> vec2f {
     if (size_bits(x) <= 0x3f490fdbu) { return vec2f(abs_f(x), 0.0); }
-    let digits: u32 = (size_bits(x) & 0x7fffffu) | 0x800000u;
+    let digits: u32 = digits_of(x);
     let first = i32(size_bits(x) >> 23u) - 118;
     let leading: vec2u = vec2u(turns_per_radian_bits(first + 32), turns_per_radian_bits(first));
     let carried: u32 = multiply_high(digits, turns_per_radian_bits(first + 64));

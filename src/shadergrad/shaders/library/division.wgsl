@@ -24,30 +24,34 @@ fn hypot_f(x: f32, y: f32) -> f32 {
     return times_two_to(sqrt_f(a * a + b * b), exponent_of(large));
 }
 
-// C's fmod, which is exact: long division of the significands, eight bits at a time.
-fn fmod_f(x: f32, y: f32) -> f32 {
-    if (!is_finite(x) || is_nan(y) || is_zero_f(y)) { return not_a_number(); }
-    if (size_bits(x) < size_bits(y)) { return x; }
-    let divisor: u32 = u32(normalised_bits(y) & 0x7fffff) | 0x800000u;
-    var rest: u32 = (u32(normalised_bits(x) & 0x7fffff) | 0x800000u) % divisor;
+// |x| modulo |y| in units of y's last place, for |x| >= |y|: exact long division, eight bits at a time.
+fn digits_of(x: f32) -> u32 { return u32(normalised_bits(x) & 0x7fffff) | 0x800000u; }
+fn remaining_digits(x: f32, y: f32) -> u32 {
+    var rest: u32 = digits_of(x) % digits_of(y);
     for (var gap = exponent_of(x) - exponent_of(y); gap > 0; gap -= 8) {
-        rest = (rest << u32(min(gap, 8))) % divisor;
+        rest = (rest << u32(min(gap, 8))) % digits_of(y);
     }
-    return copysign_f(times_two_to(f32(rest), exponent_of(y) - 23), x);
+    return rest;
+}
+fn remainder_f(x: f32, y: f32) -> f32 {
+    if (!is_finite(x) || is_nan(y) || is_zero_f(y)) { return not_a_number(); }
+    let differ: bool = has_sign_bit(x) != has_sign_bit(y);
+    if (size_bits(x) < size_bits(y)) { return copysign_f(select(x, x + y, differ && !is_zero_f(x)), y); }
+    let rest: u32 = remaining_digits(x, y);
+    return copysign_f(times_two_to(f32(select(rest, digits_of(y) - rest, differ && rest != 0u)), exponent_of(y) - 23), y);
 }
 
-// These two take NumPy's steps, so that they agree with it and with each other.
-fn remainder_f(x: f32, y: f32) -> f32 {
-    let rest: f32 = fmod_f(x, y);
-    if (is_zero_f(rest)) { return copysign_f(rest, y); }
-    return select(rest, rest + y, has_sign_bit(rest) != has_sign_bit(y));
-}
+// NumPy's steps: take away the remainder, divide, and round to the nearest whole number.
 fn floor_divide_f(x: f32, y: f32) -> f32 {
     if (is_zero_f(y)) { return x / y; }
-    let rest: f32 = fmod_f(x, y);
-    if (is_nan(rest)) { return rest; }
-    let borrows: bool = !is_zero_f(rest) && has_sign_bit(rest) != has_sign_bit(y);
-    let nearly_whole: f32 = as_rounded(divide_f(as_rounded(x - rest), y)) - f32(borrows);
-    let whole: f32 = floor(nearly_whole) + f32(less_f(0.5, nearly_whole - floor(nearly_whole)));
-    return negated_if(abs_f(whole), has_sign_bit(x) != has_sign_bit(y));
+    if (!is_finite(x) || is_nan(y)) { return not_a_number(); }
+    let differ: bool = has_sign_bit(x) != has_sign_bit(y);
+    if (size_bits(x) < size_bits(y)) { return negated_if(f32(differ && !is_zero_f(x)), differ); }
+    let rest: u32 = remaining_digits(x, y);
+    // Both are scaled so that y is in [0.25, 0.5), where neither the remainder nor a reciprocal can underflow.
+    let scaled: f32 = times_two_to(significand_of(x), exponent_of(x) - exponent_of(y) - 2);
+    let size: f32 = divide_f(as_rounded(scaled - f32(rest) * 2.98023223876953125e-8), as_rounded(0.25 * significand_of(y)));
+    let nearly_whole: f32 = as_rounded(negated_if(as_rounded(size) + f32(differ && rest != 0u), differ));
+    let below: f32 = as_rounded(floor(nearly_whole));
+    return below + f32(less_f(0.5, nearly_whole - below));
 }
