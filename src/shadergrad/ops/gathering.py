@@ -9,7 +9,7 @@ from shadergrad.core.graph import Node
 from shadergrad.core.namespace import xp
 from shadergrad.core.primitive import RESHAPE
 from shadergrad.core.spec import Shape, around_axis, as_axis, broadcast
-from shadergrad.core.storage import check_indices
+from shadergrad.core.storage import Array, check_indices
 from shadergrad.core.tensor import Tensor
 from shadergrad.core.tracing import current_trace
 from shadergrad.ops.transfer import as_tensor, asarray
@@ -22,11 +22,16 @@ _COMBINERS = ("replace", "add", "multiply", "maximum", "minimum")
 
 def _keeps_values(node: Node) -> bool:
     if node.primitive is MAP:
-        return node.attrs.name in ("copy", "cast") and [child.spec.dtype.kind for child in node.inputs] in (
-            ["i"],
-            ["u"],
-        )
+        return node.attrs.name in ("copy", "cast") and len(node.inputs) == 1 and node.inputs[0].spec.dtype.kind in "iu"
     return node.primitive in (RESHAPE, TRANSPOSE)
+
+
+def source_of(indices: Tensor) -> Array | Node:
+    """The value that `indices` were rearranged or cast from, as far as a trace shows it."""
+    value = indices._value
+    while isinstance(value, Node) and _keeps_values(value):
+        value = value.inputs[0]
+    return value
 
 
 def require_in_range(operation: str, indices: Tensor, length: int) -> None:
@@ -35,9 +40,7 @@ def require_in_range(operation: str, indices: Tensor, length: int) -> None:
         raise TypeError(f"{operation}: indices must be integers, not {indices.dtype}")
     if indices.size and not length:
         raise IndexError(f"{operation}: can't index an axis of length 0")
-    value = indices._value
-    while isinstance(value, Node) and _keeps_values(value):
-        value = value.inputs[0]
+    value = source_of(indices)
     array = value.array if isinstance(value, Node) else value
     if array is not None:
         check_indices(operation, array.storage, length)

@@ -1,0 +1,5 @@
+import sys
+
+from tests.differential.command import main
+
+sys.exit(main())
