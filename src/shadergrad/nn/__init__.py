@@ -22,6 +22,30 @@ from shadergrad.nn.convolution import conv2d, conv2d_backprop_input, conv_transp
 from shadergrad.nn.convolution_ranks import conv1d, conv3d, conv_transpose1d, conv_transpose3d
 from shadergrad.nn.dense import dropout, embedding, linear
 from shadergrad.nn.detection import non_max_suppression
+from shadergrad.nn.layers import (
+    BatchNorm,
+    Conv1d,
+    Conv2d,
+    Conv3d,
+    ConvTranspose2d,
+    Dropout,
+    Embedding,
+    GroupNorm,
+    LayerNorm,
+    Linear,
+)
+from shadergrad.nn.losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    huber_loss,
+    kl_div,
+    l1_loss,
+    mse_loss,
+    nll_loss,
+    smooth_l1_loss,
+)
+from shadergrad.nn.module import Module, Sequential
 from shadergrad.nn.normalization import batch_norm, group_norm, layer_norm, rms_norm
 from shadergrad.nn.pooling import (
     adaptive_avg_pool2d,
@@ -35,11 +59,25 @@ from shadergrad.nn.pooling import (
 from shadergrad.nn.resize import resize
 
 __all__ = [
+    "BatchNorm",
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose2d",
+    "Dropout",
+    "Embedding",
+    "GroupNorm",
+    "LayerNorm",
+    "Linear",
+    "Module",
+    "Sequential",
     "adaptive_avg_pool2d",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
     "batch_norm",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
     "conv1d",
     "conv2d",
     "conv2d_backprop_input",
@@ -47,6 +85,7 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "cross_entropy",
     "depthwise_conv2d",
     "dropout",
     "elu",
@@ -55,6 +94,9 @@ __all__ = [
     "group_norm",
     "hardsigmoid",
     "hardswish",
+    "huber_loss",
+    "kl_div",
+    "l1_loss",
     "layer_norm",
     "leaky_relu",
     "linear",
@@ -64,6 +106,8 @@ __all__ = [
     "max_pool2d",
     "max_pool3d",
     "mish",
+    "mse_loss",
+    "nll_loss",
     "non_max_suppression",
     "prelu",
     "relu",
@@ -73,6 +117,7 @@ __all__ = [
     "scaled_dot_product_attention",
     "sigmoid",
     "silu",
+    "smooth_l1_loss",
     "softmax",
     "softplus",
 ]

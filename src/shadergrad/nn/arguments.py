@@ -1,6 +1,7 @@
 """Checks that the network functions share."""
 
 import math
+import operator
 from numbers import Real
 from typing import Any
 
@@ -37,3 +38,9 @@ def as_number(operation: str, name: str, value: Any, least: float = -math.inf, m
     if not least <= float(value) <= most:
         raise ValueError(f"{operation}: {name} must be from {least} to {most}, not {value}")
     return float(value)
+
+
+def as_integer(operation: str, name: str, value: Any) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{operation}: {name} must be an integer, not {type(value).__name__}")
+    return operator.index(value)

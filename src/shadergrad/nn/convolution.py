@@ -1,6 +1,5 @@
 """2-D convolutions. Arguments mean what they mean in `torch.nn.functional`."""
 
-import operator
 from typing import Any
 
 from shadergrad.core import dtypes
@@ -8,6 +7,7 @@ from shadergrad.core.engine import apply
 from shadergrad.core.primitive import Primitive
 from shadergrad.core.spec import as_shape
 from shadergrad.core.tensor import Tensor
+from shadergrad.nn.arguments import as_integer
 from shadergrad.nn.geometry import Ints, Padding, forward_window, image_shape, transposed, window_of
 from shadergrad.ops.creation import zeros
 from shadergrad.ops.data_types import promoted
@@ -19,7 +19,7 @@ from shadergrad.primitives.windows import Window, as_nchw, in_layout
 
 def check_filter(operation: str, x: Tensor, w: Tensor, channels: int, groups: int, reads_axis: int) -> None:
     """`reads_axis` is the filter axis that meets the channels of `x`."""
-    if w.ndim != x.ndim or operator.index(groups) < 1:
+    if w.ndim != x.ndim or as_integer(operation, "groups", groups) < 1:
         raise ValueError(f"{operation}: expected a {x.ndim}-D filter and groups >= 1, got shape {w.shape} and {groups}")
     if w.shape[0] % groups or channels != w.shape[reads_axis] * (groups if reads_axis else 1):
         raise ValueError(f"{operation}: input {x.shape} and filter {w.shape} don't match in {groups} group(s)")

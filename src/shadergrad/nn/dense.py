@@ -1,12 +1,11 @@
 """Linear maps, embeddings and dropout."""
 
-import operator
 from typing import Any
 
 from shadergrad.core.engine import apply
 from shadergrad.core.namespace import xp
 from shadergrad.core.tensor import Tensor
-from shadergrad.nn.arguments import as_floats, as_number
+from shadergrad.nn.arguments import as_floats, as_integer, as_number
 from shadergrad.ops.elementwise import where
 from shadergrad.ops.gathering import require_in_range
 from shadergrad.ops.transfer import as_tensor, as_tensors
@@ -34,7 +33,7 @@ def embedding(indices: Any, weight: Any, padding_idx: int | None = None) -> Tens
     if weight.ndim != 2:
         raise ValueError(f"embedding: expected a 2-D weight, got shape {weight.shape}")
     count = weight.shape[0]
-    if padding_idx is not None and not -count <= operator.index(padding_idx) < count:
+    if padding_idx is not None and not -count <= as_integer("embedding", "padding_idx", padding_idx) < count:
         raise ValueError(f"embedding: padding_idx {padding_idx} is out of range for {count} rows")
     indices = indices if indices.size else indices.astype(int)
     require_in_range("embedding", indices, count)

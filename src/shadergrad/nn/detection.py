@@ -1,14 +1,13 @@
 """Post-processing for detectors."""
 
 import math
-import operator
 from typing import Any
 
 from shadergrad.core.engine import apply
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import broadcast
 from shadergrad.core.tensor import Tensor
-from shadergrad.nn.arguments import as_floats, as_number, widened
+from shadergrad.nn.arguments import as_floats, as_integer, as_number, widened
 from shadergrad.ops.transfer import as_tensors
 from shadergrad.primitives.suppression import SUPPRESS
 
@@ -48,7 +47,7 @@ def non_max_suppression(
     if not scores.ndim or boxes.shape[-2:] != (scores.shape[-1], 4):
         raise ValueError(f"{_OPERATION}: expected (N, 4) boxes and (N,) scores, got {boxes.shape} and {scores.shape}")
     batch, count = broadcast(_OPERATION, boxes.shape[:-2], scores.shape[:-1]), scores.shape[-1]
-    if batch if size is None else operator.index(size) < 0:
+    if batch if size is None else as_integer(_OPERATION, "size", size) < 0:
         raise ValueError(f"{_OPERATION}: size can't be negative, and a batch needs one; got {size} for {scores.shape}")
     boxes = xp.broadcast_to(boxes, (*batch, count, 4)).reshape(math.prod(batch), count, 4)
     scores = xp.broadcast_to(scores, (*batch, count)).reshape(math.prod(batch), count)

@@ -1,14 +1,13 @@
 """Normalisation layers, as functions."""
 
 import math
-import operator
 from typing import Any
 
 from shadergrad.core.engine import apply
 from shadergrad.core.late_float import LateFloat
 from shadergrad.core.spec import Shape, as_shape
 from shadergrad.core.tensor import Tensor
-from shadergrad.nn.arguments import as_floats, as_number, widened
+from shadergrad.nn.arguments import as_floats, as_integer, as_number, widened
 from shadergrad.nn.geometry import Ints
 from shadergrad.ops.creation import full
 from shadergrad.ops.elementwise import sqrt
@@ -171,7 +170,7 @@ def group_norm(
     x = as_floats("group_norm", x)
     axis = _channel_axis("group_norm", x, layout)
     channels = x.shape[axis]
-    if operator.index(num_groups) < 1 or channels % num_groups:
+    if as_integer("group_norm", "num_groups", num_groups) < 1 or channels % num_groups:
         raise ValueError(f"group_norm: the channels of shape {x.shape} don't form {num_groups} equal groups")
     weight, bias = (_parameter("group_norm", values, x, (channels,), x.ndim - 1 - axis) for values in (weight, bias))
     y = x if axis == 1 else x.transpose(0, axis, *range(1, axis))

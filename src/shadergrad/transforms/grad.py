@@ -18,11 +18,21 @@ def is_parameter(leaf: Any, role: trees.Role) -> bool:
     """Of a layer's attributes, only the float tensors that aren't buffers have gradients."""
     if role == "plain":
         return leaf is not None
-    return role == "attribute" and isinstance(leaf, Tensor) and leaf.dtype.kind == "f"
+    return role == "attribute" and isinstance(leaf, Tensor) and leaf.dtype.kind in "fc"
 
 
-def is_numeric(leaf: Any) -> bool:
-    return isinstance(leaf, Tensor | float | LateFloat) or (hasattr(leaf, "__array__") and hasattr(leaf, "shape"))
+def _is_numeric(leaf: Any) -> bool:
+    return isinstance(leaf, Tensor | float | complex | LateFloat) or (
+        hasattr(leaf, "__array__") and hasattr(leaf, "shape")
+    )
+
+
+def _as_inexact(operation: str, leaf: Any, like: Tensor | None, path: str) -> Tensor:
+    tensor = None if not _is_numeric(leaf) else asarray(leaf) if isinstance(leaf, LateFloat) else as_tensor(leaf, like)
+    if tensor is None or tensor.dtype.kind not in "fc":
+        kind = type(leaf).__name__ if tensor is None else tensor.dtype
+        raise TypeError(f"{operation}: can only differentiate by floats, and the leaf at {path!r} is {kind}")
+    return tensor
 
 
 def gradients_like(operation: str, gradients: Any, structure: trees.Structure, leaves: Sequence[Any]) -> Gradients:
@@ -58,15 +68,8 @@ class _Run:
         for leaf, (path, role) in zip(leaves, trees.describe(self._structure), strict=True):
             source = None
             if is_parameter(leaf, role):
-                source = (
-                    (asarray(leaf) if isinstance(leaf, LateFloat) else as_tensor(leaf, like))
-                    if is_numeric(leaf)
-                    else None
-                )
-                if source is None or source.dtype.kind != "f":
-                    kind = type(leaf).__name__ if source is None else source.dtype
-                    raise TypeError(f"{operation}: can only differentiate by real floats, and {path!r} is {kind}")
-                source = alias(source, enclosing)  # a new value: the same tensor may also be captured, or given twice
+                # A new value, because the same tensor may also be captured, or given twice.
+                source = alias(_as_inexact(operation, leaf, like, path), enclosing)
                 self._tape.watched.add(source._value)
             self._sources.append(source)
         given = [leaf if source is None else source.copy() for leaf, source in zip(leaves, self._sources, strict=True)]
@@ -123,7 +126,7 @@ def _differentiated(
             return function(*(replaced.get(position, arg) for position, arg in enumerate(args)), **kwargs)
 
         run = _Run(operation, of_chosen, [args[position] for position in positions], has_aux)
-        value = asarray(run.value) if is_numeric(run.value) else run.value
+        value = asarray(run.value) if _is_numeric(run.value) else run.value
         if not isinstance(value, Tensor) or value.ndim or value.dtype.kind != "f":
             kind = value._value.spec if isinstance(value, Tensor) else type(value).__name__
             raise TypeError(f"{operation}: the function must return one real float, not {kind}; see vjp and has_aux")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from shadergrad.core.engine import apply
 from shadergrad.core.graph import Node
+from shadergrad.core.namespace import xp
 from shadergrad.core.primitive import RESHAPE, Application, Primitive
 from shadergrad.core.storage import Array
 from shadergrad.core.tensor import Tensor
@@ -48,7 +49,7 @@ def with_pullback(
         raise ValueError(f"{operation}: it depends on a differentiated tensor that isn't a differentiable argument")
     outputs = [alias(y, ()) for y in outputs]
     rule = _HandWritten([y._value for y in outputs], pullback)
-    if floats := [y.copy() for y in outputs if y.dtype.kind == "f"]:
+    if floats := [y.copy() for y in outputs if y.dtype.kind in "fc"]:
         for tape in involved:
             tape.watched.update(y._value for y in floats)
             tape.entries.append((RESHAPE, Application(rule, kept, floats[0])))
@@ -62,9 +63,9 @@ def _input_gradients(tape: Tape, primitive: Primitive, use: Application, found: 
     g = found.pop(use.output._value, None)
     if g is None or not g.size:
         return ()
-    if primitive.gradient is None or any(x.dtype.kind == "c" for x in (g, *use.inputs)):
+    if primitive.gradient is None:
         name = getattr(use.attrs, "name", primitive.name)
-        raise TypeError(f"grad: {name} of {use.inputs[0].dtype} has no gradient; use stop_gradient or custom_vjp")
+        raise TypeError(f"grad: {name} has no gradient; use stop_gradient or custom_vjp")
     return [primitive.gradient(g, use, i) if x._value in tape.watched else None for i, x in enumerate(use.inputs)]
 
 
@@ -78,7 +79,7 @@ def walk_back(tape: Tape, seeds: Iterable[tuple[Tensor, Tensor | None]]) -> dict
     def add(pairs: Iterable[tuple[Tensor, Tensor | None]]) -> None:
         for x, g in pairs:
             if g is not None and x._value in tape.watched:
-                g = g if g.dtype == x.dtype else g.astype(x.dtype)
+                g = g if g.dtype == x.dtype else (g if x.dtype.kind == "c" else xp.real(g)).astype(x.dtype)
                 found[x._value] = found[x._value] + g if x._value in found else g
 
     add(seeds)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from shadergrad.core.spec import Spec
+from shadergrad.core.tensor import Tensor
 
 # `None` for a leaf, else the container's type, what it needs besides its children, and their structures.
 Structure: TypeAlias = tuple[type, Hashable, tuple["Structure", ...]] | None
@@ -87,23 +88,30 @@ def named_leaves(operation: str, tree: Any) -> dict[str, Any]:
     return named
 
 
+def _holds_data(leaf: Any, role: Role) -> bool:
+    return leaf is not None if role == "plain" else isinstance(leaf, Tensor)
+
+
 def tree_leaves(tree: Any, /) -> list[Any]:
-    """The leaves of nested lists, tuples, dicts and layers, without those that are `None`."""
-    return [leaf for leaf in flatten(tree)[0] if leaf is not None]
+    """The leaves of nested lists, tuples and dicts that aren't `None`, and the tensors of layers."""
+    leaves, structure = flatten(tree)
+    return [leaf for leaf, (_, role) in zip(leaves, describe(structure), strict=True) if _holds_data(leaf, role)]
 
 
 def tree_map(function: Callable[..., Any], tree: Any, /, *others: Any) -> Any:
-    """`tree` with `function` applied to each leaf, and to the leaves at the same path in `others`.
+    """A new `tree` with `function` applied to each of `tree_leaves`, and to the leaves at its path in `others`.
 
-    A leaf stays as it is where any of the trees has `None`, which is the gradient of what isn't a parameter.
+    A leaf stays as it is where another tree has `None`, which is the gradient of what isn't a parameter.
     """
     leaves, structure = flatten(tree)
-    paths = [path for path, _ in describe(structure)]
-    columns = [leaves]
-    for other in others:
-        named = named_leaves("tree_map", other)
-        if differing := named.keys() ^ set(paths):
+    described = list(describe(structure))
+    tables = [named_leaves("tree_map", other) for other in others]
+    for table in tables:
+        if differing := table.keys() ^ {path for path, _ in described}:
             raise ValueError(f"tree_map: the trees differ at {sorted(differing)}")
-        columns.append([named[path] for path in paths])
-    rows = zip(*columns, strict=True)
-    return unflatten(structure, [row[0] if any(leaf is None for leaf in row) else function(*row) for row in rows])
+    results = []
+    for leaf, (path, role) in zip(leaves, described, strict=True):
+        partners = [table[path] for table in tables]
+        applies = _holds_data(leaf, role) and all(partner is not None for partner in partners)
+        results.append(function(leaf, *partners) if applies else leaf)
+    return unflatten(structure, results)

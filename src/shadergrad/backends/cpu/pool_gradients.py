@@ -3,7 +3,7 @@
 import numpy as np
 
 from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
-from shadergrad.backends.cpu.windows import by_group, live_taps, from_groups
+from shadergrad.backends.cpu.windows import by_group, from_groups, live_taps
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.kernels import Call
 from shadergrad.primitives.pooling import POOL_PICK, POOL_SPREAD, POOL_WINNERS

@@ -1,0 +1,170 @@
+import json
+import os
+import struct
+import sys
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+import shadergrad as sg
+from shadergrad import nn, optim
+from tests.support import assert_close, assert_same
+from tests.training.reference import normal
+
+
+def training_state(seed):
+    model = nn.Sequential(nn.Linear(3, 2, key=sg.random.key(seed)), nn.BatchNorm(2), nn.relu)
+    return {"model": model, "optimizer": optim.Adam(model, 0.1)}
+
+
+def stepper(state):
+    def step(x):
+        gradients = sg.grad(lambda model: model(x, training=True).sum())(state["model"])
+        state["optimizer"].update(state["model"], gradients)
+
+    return sg.jit(step)
+
+
+def test_training_resumes_exactly(backend, tmp_path):
+    original, resumed = training_state(0), training_state(1)
+    step, resumed_step = stepper(original), stepper(resumed)
+    step(normal(8, 3))
+    resumed_step(normal(8, 3, seed=1))  # loading has to reach a trace that exists already
+    original["optimizer"].learning_rate = 0.05
+    sg.save(tmp_path / "state.safetensors", original)
+    assert sg.load(tmp_path / "state.safetensors", into=resumed) is resumed
+    step(normal(8, 3, seed=2))
+    resumed_step(normal(8, 3, seed=2))
+    for actual, expected in zip(sg.tree_leaves(resumed), sg.tree_leaves(original), strict=True):
+        assert_same(actual, expected)
+
+
+def laid_out(entries, metadata):
+    """A safetensors file, made without the library."""
+    header, data = {"__metadata__": metadata}, b""
+    for name, (dtype, shape, values) in entries.items():
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [len(data), len(data) + len(values)]}
+        data += values
+    text = json.dumps(header).encode()
+    return struct.pack("<Q", len(text)) + text + data
+
+
+# Files like this one exist. Never change it: add one for each new format.
+FORMAT_1 = {
+    "model.0.weight": ("F32", [1, 2], struct.pack("<2f", 1, 2)),
+    "model.1.weight": ("F32", [1], struct.pack("<f", 3)),
+    "model.1.bias": ("F32", [1], struct.pack("<f", 4)),
+    "model.1.running_mean": ("F32", [1], struct.pack("<f", 5)),
+    "model.1.running_var": ("F32", [1], struct.pack("<f", 6)),
+    "adam.steps": ("I32", [], struct.pack("<i", 7)),
+    "adam.rate": ("F32", [], struct.pack("<f", 8)),
+    "adam.first_moment.weight": ("F32", [1, 2], struct.pack("<2f", 9, 10)),
+    "adam.second_moment.weight": ("F32", [1, 2], struct.pack("<2f", 11, 12)),
+    "sgd.steps": ("I32", [], struct.pack("<i", 13)),
+    "sgd.velocity.weight": ("F32", [1, 2], struct.pack("<2f", 14, 15)),
+}
+
+
+def test_format_1_opens(on_cpu, tmp_path):
+    path = tmp_path / "old.safetensors"
+    path.write_bytes(laid_out(FORMAT_1, {"shadergrad_format": "1"}))
+    model = nn.Sequential(nn.Linear(2, 1, bias=False, key=sg.random.key(0)), nn.BatchNorm(1))
+    adam, sgd = optim.Adam(model[0]), optim.SGD(model[0], optim.cosine_decay(0.1, 9), momentum=0.9)
+    sg.load(path, into={"model": model, "adam": adam, "sgd": sgd})
+    norm = model[1]
+    tensors = [model[0].weight, norm.weight, norm.bias, norm.running_mean, norm.running_var, adam.steps]
+    tensors += [adam.learning_rate, adam.first_moment["weight"], adam.second_moment["weight"]]
+    tensors += [sgd.steps, sgd.velocity["weight"]]
+    assert np.concatenate([x.numpy().ravel() for x in tensors]).tolist() == list(range(1, 16))
+
+
+def test_types_and_odd_shapes_survive(on_cpu, tmp_path):
+    arrays = {
+        name: np.arange(6).reshape(2, 3).T.astype(name) for name in ("bool", "uint8", "int64", "float16", "float64")
+    }
+    arrays |= {"scalar": np.array(np.nan, np.float32), "empty": np.zeros((0, 3), np.int32)}
+    for tree in (arrays, {name: sg.asarray(x.T, dtype=x.dtype).T for name, x in arrays.items()}):
+        sg.save(tmp_path / "all", tree, metadata={"note": "text"})
+        loaded = sg.load(tmp_path / "all")
+        assert loaded.keys() == arrays.keys()
+        for name, array in arrays.items():
+            assert_same(loaded[name], array)
+    with safetensors.safe_open(tmp_path / "all", "numpy") as file:
+        assert file.metadata() == {"note": "text", "shadergrad_format": "1"}
+
+
+def test_files_pass_to_and_from_pytorch(on_cpu, tmp_path):
+    ours, path, x = training_state(0)["model"], tmp_path / "weights.safetensors", normal(4, 3)
+    theirs = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.BatchNorm1d(2), torch.nn.ReLU()).eval()
+    sg.save(path, ours)
+    theirs.load_state_dict(safetensors.torch.load_file(path))
+    assert_close(ours(x), theirs(torch.tensor(x)))
+    safetensors.torch.save_file(theirs.bfloat16().state_dict(), path)
+    with pytest.raises(ValueError, match="num_batches_tracked"):
+        sg.load(path, into=ours)
+    assert_close(sg.load(path, into=ours, strict=False)(x), theirs.float()(torch.tensor(x)))
+
+
+@pytest.mark.parametrize("failing", ["fsync", "replace"])
+def test_a_failed_save_keeps_the_old_file(on_cpu, tmp_path, monkeypatch, failing):
+    def full_disk(*_):
+        raise OSError("no space left")
+
+    sg.save(tmp_path / "weights", {"x": sg.ones(2)})
+    monkeypatch.setattr(os, failing, full_disk)
+    with pytest.raises(OSError, match="no space"):
+        sg.save(tmp_path / "weights", {"x": sg.zeros(2)})
+    assert os.listdir(tmp_path) == ["weights"]
+    assert sg.load(tmp_path / "weights")["x"].tolist() == [1, 1]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links and file modes")
+def test_saving_keeps_links_and_permissions(on_cpu, tmp_path):
+    (tmp_path / "real").touch(0o600)
+    (tmp_path / "link").symlink_to(tmp_path / "real")
+    sg.save(tmp_path / "link", [sg.ones(1)])
+    assert sg.load(tmp_path / "real")["0"].tolist() == [1]
+    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("second", [{"b": np.ones(3, np.float32)}, {"b": np.ones(2, np.int32)}, {}, {"c": np.ones(2)}])
+def test_a_file_that_does_not_fit_changes_nothing(on_cpu, tmp_path, second):
+    sg.save(tmp_path / "weights", {"a": np.ones(2), **second})
+    tree = {"a": sg.zeros(2), "b": sg.zeros(2)}
+    with pytest.raises(ValueError, match=r"^load: .*'b'"):
+        sg.load(tmp_path / "weights", into=tree)
+    assert tree["a"].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"", "not a whole"),
+        (laid_out(FORMAT_1, {})[:-1], "not a whole"),
+        (laid_out({"x": ("F32", [3], bytes(4))}, {}), "not a whole"),
+        (laid_out(FORMAT_1, {"shadergrad_format": "999"}), "needs a newer shadergrad"),
+    ],
+    ids=["empty", "cut short", "wrong size", "from the future"],
+)
+def test_bad_files(on_cpu, tmp_path, data, message):
+    (tmp_path / "bad").write_bytes(data)
+    with pytest.raises(ValueError, match=f"^load: .*{message}"):
+        sg.load(tmp_path / "bad")
+
+
+def test_what_would_be_lost_is_refused(on_cpu, tmp_path):
+    x = sg.ones(1)
+    for tree in ({"epoch": 3}, {"a.b": x, "a": {"b": x}}, {"__metadata__": x}, {"x": x.astype(sg.complex128)}):
+        with pytest.raises((TypeError, ValueError), match=r"^save: "):
+            sg.save(tmp_path / "weights", tree)
+    with pytest.raises(FileNotFoundError, match=r"^save: "):
+        sg.save(tmp_path / "missing" / "weights", {"x": x})
+    assert not os.listdir(tmp_path)
+
+
+def test_the_missing_extra_is_named(on_cpu, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "safetensors.numpy", None)
+    with pytest.raises(ImportError, match=r"shadergrad\[safetensors\]"):
+        sg.save(tmp_path / "weights", {})
