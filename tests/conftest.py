@@ -3,7 +3,33 @@
 import pytest
 
 import shadergrad as sg
+from tests.glslang import glsl_errors
 from tests.support import BACKENDS, GPU_BACKENDS, using
+
+
+def pytest_addoption(parser):
+    parser.addoption("--validate-glsl", action="store_true", help="check every GLSL program compiled with glslang")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _validate_glsl(request):
+    if not request.config.getoption("--validate-glsl"):
+        yield
+        return
+    from shadergrad.backends.opengl import compiler
+
+    sources, finish = set(), compiler.Compiler._finish
+
+    def record(self, shader, source, *names):
+        program = finish(self, shader, source, *names)
+        if not isinstance(program, Exception):
+            sources.add(source)
+        return program
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(compiler.Compiler, "_finish", record)
+        yield
+    assert not (errors := glsl_errors(sources)), errors
 
 
 def _on(request):

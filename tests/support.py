@@ -85,3 +85,25 @@ def run_python(code, timeout=300, **environment):
         [sys.executable, "-c", textwrap.dedent(code)],
         env={**os.environ, **environment}, cwd=ROOT, capture_output=True, text=True, timeout=timeout, check=False,
     )  # fmt: skip
+
+
+def run_on(backend, code, timeout=300, **environment):
+    """Run code in a new interpreter as under `using(backend)`, with `np` and `sg` imported. It must end silently."""
+    with using(backend):
+        pass
+    settings = {"cpu_forward": False, "strict": True, **SETTINGS[backend]}
+    prelude = f"import numpy as np, shadergrad as sg; sg.configure(**{settings})\n"
+    result = run_python(prelude + textwrap.dedent(code), timeout, **environment)
+    assert (result.returncode, result.stderr) == (0, ""), result.stdout + result.stderr
+    return result.stdout
+
+
+def runtime():
+    """The current device's backend, pool and programs."""
+    return sg.asarray(0).device._runtime
+
+
+def forget_programs():
+    """Make the current device compile afresh, whatever other tests have run."""
+    runtime().programs.clear()
+    sg.empty_cache()

@@ -118,4 +118,6 @@ def lower(graph: Graph, device: Device, options: Options, forwarded: bool = Fals
     lowering = _Lowering(device, options)
     reason: Reason | None = "launches" if device._runtime is None else "forwarded" if forwarded else None
     with recording(lowering.trace):
-        return Graph(graph.inputs, [lowering.lower(output, reason) for output in graph.outputs])
+        outputs = [lowering.lower(output, reason) for output in graph.outputs]
+    lowering.trace.close()
+    return Graph(graph.inputs, outputs)

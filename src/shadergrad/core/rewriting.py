@@ -33,6 +33,7 @@ def rewrite(graph: Graph, rule: Callable[[Node, Node], Tensor | Node | None]) ->
                 if result is not None:
                     node = trace.node_of(result) if isinstance(result, Tensor) else result
             replaced[original] = node
+    trace.close()
     return Graph(graph.inputs, [replaced[output] for output in graph.outputs])
 
 

@@ -31,6 +31,11 @@ class Trace:
         self.index_checks: list[tuple[Node, str, int]] = []  # a leaf, the operation it indexes, the axis length
         self.host_checks: list[tuple[Node, Callable[[HostArray], None]]] = []  # of an argument's host copy, likewise
 
+    def close(self) -> None:
+        """Nodes point to their trace. With no pointers back, reference counting frees what it captured."""
+        for notes in (self.captured, self.made, self.host_inputs, self.index_checks, self.host_checks):
+            notes.clear()
+
     def new_input(self, spec: Spec) -> Node:
         return Node(spec, self.device, owner=self)
 

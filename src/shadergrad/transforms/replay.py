@@ -78,8 +78,7 @@ class Replay:
         assigned_ids = {id(tensor) for tensor, _, _ in assigned}
         self._captured = [(x, node.array) for x, node in trace.captured.values() if id(x) not in assigned_ids]
         self._assignments_seen = -1
-        trace.captured.clear()
-        trace.made.clear()
+        trace.close()
         with recording(None):
             self.plan = make_plan(_substitute(graph, state_inputs), device, current_options())
 

@@ -18,6 +18,10 @@ def discover() -> list[Adapter]:
         from shadergrad.backends.webgpu.backend import WebGPUBackend
     except (ImportError, OSError, RuntimeError) as error:
         raise BackendError(f"webgpu: the wgpu package doesn't load ({error}). Run `pip install wgpu`.") from error
+    except AssertionError as error:
+        raise BackendError(
+            "webgpu: wgpu doesn't load if its logger exists; import it before configuring that"
+        ) from error
     try:
         found = sorted(native.find_adapters(), key=lambda adapter: _TYPE_ORDER.get(adapter.info["adapter_type"], 2))
     except RuntimeError as error:

@@ -1,0 +1,127 @@
+"""Ctrl-C may strike anywhere. Afterwards every tensor that exists is right, and every thread can go on."""
+
+import contextlib
+import gc
+import itertools
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import shadergrad as sg
+from tests.support import forget_programs, run_on, runtime
+
+PACKAGE = str(Path(sg.__file__).parent)
+
+
+def interrupted(point, work):
+    """Run `work` with Ctrl-C at the nth place where Python looks for it: a function's start, or a built-in's end."""
+    points = itertools.count()
+
+    def strike(frame, event, _):
+        is_ours = event in ("call", "c_return") and frame.f_code.co_filename.startswith(PACKAGE)
+        # The profiler also reports a generator being closed, where Python doesn't look.
+        if is_ours and frame.f_code.co_name != "<genexpr>" and next(points) == point:
+            raise KeyboardInterrupt
+
+    sys.setprofile(strike)
+    try:
+        work()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return False
+
+
+def read_on_another_thread(x):
+    found = []
+    thread = threading.Thread(target=lambda: found.append(x.tolist()), daemon=True)
+    thread.start()
+    thread.join(30)
+    return found[0]
+
+
+def test_at_every_point_of_a_run(gpu_backend):
+    x, function = sg.arange(3.0), sg.jit(lambda x: (x * 2).sum())
+
+    def work():
+        assert (function(np.ones(3, np.float32)) + x).tolist() == [6, 7, 8]
+        runtime().call(runtime().pool.trim)
+
+    work()
+    gc.collect()
+    before = sg.stats().bytes_in_use
+    for point in itertools.count():
+        queued = x + point
+        if not interrupted(point, work):
+            break
+        assert read_on_another_thread(queued) == [point, point + 1, point + 2]
+    del queued
+    gc.collect()
+    assert point > 100 and sg.stats().bytes_in_use == before
+
+
+def test_at_points_all_through_a_first_call(gpu_backend):
+    w = sg.asarray([[1.0, 2.0]])
+    for point in itertools.count(0, 37):
+        function = sg.jit(lambda x: x + w.T)
+        if not interrupted(point, lambda: function(w)):  # noqa: B023
+            break
+        assert read_on_another_thread(function(w)) == [[2, 3], [3, 4]]
+    assert point > 300
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends itself SIGINT")
+def test_in_a_compile(gpu_backend, monkeypatch):
+    forget_programs()
+    original, handled = runtime().backend.compile, threading.Event()
+
+    def compile_after_ctrl_c(*args):
+        monkeypatch.undo()
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        handled.wait(60)
+        return original(*args)
+
+    if threading.current_thread() is not threading.main_thread():
+        pytest.skip("signals go to the main thread")
+    monkeypatch.setattr(runtime().backend, "compile", compile_after_ctrl_c)
+    function = sg.jit(lambda x: x * x)
+    with contextlib.ExitStack() as stack, pytest.raises(KeyboardInterrupt):
+        stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+        stack.callback(handled.set)
+        function(np.float32([3]))
+    assert function(np.float32([3])).item() == 9
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs setitimer")
+def test_real_signals_are_never_swallowed(gpu_backend):
+    code = """
+        import signal, time
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        x = sg.ones(50_000)
+
+        def work():
+            return (x + 1 + x).numpy()
+
+        work()
+        for step in range(300):
+            queued = x + step
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 1e-5 * (1 + step))
+                deadline = time.monotonic() + 20
+                while time.monotonic() < deadline:
+                    work()
+                raise SystemExit("swallowed")
+            except KeyboardInterrupt:
+                pass
+            assert (queued.numpy() == step + 1).all() and (work() == 3).all()
+        print("usable")
+    """
+    assert run_on(gpu_backend, code) == "usable\n"

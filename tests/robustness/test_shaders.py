@@ -1,0 +1,130 @@
+"""Shader text that one driver happens to accept, and indices that happen to do no harm."""
+
+import contextlib
+import re
+from functools import partial
+
+import numpy as np
+import pytest
+
+import shadergrad as sg
+from shadergrad.backends.webgpu import compiler
+from shadergrad.ops.scalar_calls import call_scalar
+from shadergrad.primitives.scalars import SCALARS
+from shadergrad.shaders.glsl import glsl_source
+from shadergrad.shaders.wgsl import wgsl_source
+from tests.glslang import glsl_errors
+from tests.support import assert_close, forget_programs, small_integers, using
+
+F = sg.nn
+DTYPES = ["bool", "int8", "uint8", "int32", "uint32", "int64", "float16", "float32"]
+
+
+def gradient(function):
+    return lambda *args: sg.grad(lambda args: sg.square(function(*args)).sum())(args)
+
+
+# A function, and the shapes of its operands. The sizes leave every tile ragged.
+NETWORK_CALLS = [
+    (sg.matmul, (67, 35), (35, 131)),
+    (sg.matmul, (3, 68, 36), (36, 132)),
+    (sg.matmul, (5, 4500), (4500, 7)),
+    (partial(F.conv2d, padding=1, stride=2), (2, 5, 19, 21), (35, 5, 3, 3)),
+    (partial(F.conv2d, padding=2, dilation=2, layout="NHWC"), (2, 13, 11, 8), (36, 8, 3, 3)),
+    (partial(F.depthwise_conv2d, padding=2), (2, 3, 37, 35), (3, 1, 5, 5)),
+    (partial(F.depthwise_conv2d, padding=1, stride=2, layout="NHWC"), (2, 13, 11, 8), (8, 1, 3, 3)),
+    (partial(F.conv_transpose2d, stride=2, padding=1, layout="NHWC"), (1, 7, 5, 12), (12, 20, 4, 4)),
+    (partial(F.conv_transpose2d, stride=2, padding=1), (1, 5, 7, 9), (5, 3, 3, 3)),
+    (gradient(partial(F.conv2d, padding=1)), (2, 9, 11, 13), (17, 9, 3, 3)),
+    (partial(F.max_pool2d, kernel_size=3, stride=2, padding=1, layout="NHWC"), (1, 9, 11, 8)),
+    (gradient(partial(F.max_pool2d, kernel_size=2)), (1, 3, 7, 9)),
+    (gradient(partial(F.avg_pool2d, kernel_size=3)), (1, 3, 7, 9)),
+    (lambda x: F.resize(x, (9, 11)), (1, 2, 5, 7)),
+    (F.softmax, (37, 301)),
+    (lambda x: F.layer_norm(x, (132,)), (37, 132)),
+    (lambda x: [x.sum(), x.max(axis=0), x.sum(axis=1)], (301, 515)),
+    (sg.matrix_transpose, (3, 133, 167)),
+]
+
+
+def array_calls(dtype):
+    x, indices = sg.Spec((5, 12), dtype), sg.Spec(5, sg.int32)
+    for name, scalar in SCALARS.items():
+        arity = 1 + sum(operand in str(scalar.shader) for operand in ("{y}", "{z}"))
+        yield partial(call_scalar, name), *[x] * arity
+    for other in DTYPES:
+        yield (lambda x, other=other: x.astype(other)), x
+    for function in (sg.sum, sg.prod, sg.max, sg.any, sg.argmax, sg.sort, sg.argsort, sg.cumulative_sum, sg.flip):
+        yield partial(function, axis=1), x
+    yield (lambda x: [x.T, x[1:, ::2], sg.concat([x, x]), sg.pad(x, 1), x + x[0], x[:, :1] + x]), x
+    yield (lambda x: x @ x.T), x
+    yield (lambda x: sg.searchsorted(x[0], x)), x
+    yield (lambda x, i: [sg.take(x, i, axis=0), sg.scatter(x, i, x), sg.scatter_add(x, i, x)]), x, indices
+
+
+def programs_of(function, *specs):
+    return {launch.program for launch in sg.jit(function)._traced(specs, {}).plan.launches}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["opengl-fragment", "opengl-compute"])
+def test_glsl_is_valid_for_the_version_it_declares(name):
+    programs = set()
+    with using(name, strict=False):
+        for options in ({}, {"fast_kernels": False}, {"shape_uniforms": False}):
+            for dtype in ("float32", "float16"):
+                with sg.options(**options):
+                    for function, *shapes in NETWORK_CALLS:
+                        programs |= programs_of(function, *(sg.Spec(shape, dtype) for shape in shapes))
+        for dtype in DTYPES:
+            for call in array_calls(dtype):
+                with contextlib.suppress(TypeError):  # not defined for this type
+                    programs |= programs_of(*call)
+        programs |= programs_of(lambda key: sg.random.normal(key, (9,)), sg.random.key(0))
+    sources = set(map(glsl_source, programs))
+    assert len(sources) > 400
+    assert {source.partition("\n")[0] for source in sources} == {f"#version {330 if 'fragment' in name else 430}"}
+    assert not (errors := glsl_errors(sources)), errors
+
+
+def test_glslang_refuses_what_version_330_lacks():
+    assert "packHalf2x16" in glsl_errors(["#version 330\n// f\nvoid main() { packHalf2x16(vec2(0.0)); }\n"])
+
+
+def with_tripwire(shader):
+    """The shader, changed to spoil its result if it indexes past a buffer's end."""
+    source = wgsl_source(shader)
+    if not shader.trusted:
+        return source
+    element = re.search(r"result_page0: array<(\w+)>", source)[1]
+    source = re.sub(r"(\w+_page\d)\[([^\]]*)\]", r"\1[checked(\2, arrayLength(&\1))]", source)
+    source = source.replace("= element;", f"= select(element, {element}(1000000), strayed);")
+    return f"""{source.rstrip()[:-1]}
+        if (strayed) {{ result_page0[0] = {element}(1000000); }}
+    }}
+    var<private> strayed: bool = false;
+    fn checked(n: i32, length: u32) -> i32 {{ strayed = strayed || u32(n) >= length; return n; }}
+    """
+
+
+@pytest.mark.slow
+@pytest.mark.gpu
+def test_trusted_kernels_stay_in_range_with_the_drivers_checks_on(monkeypatch):
+    compiled = []
+    monkeypatch.setattr(compiler, "TRUST_KERNELS", False)
+    monkeypatch.setattr(compiler, "wgsl_source", lambda shader: compiled.append(shader) or with_tripwire(shader))
+    rng = np.random.default_rng(0)
+    with using("webgpu"):
+        forget_programs()
+        try:
+            for function, *shapes in NETWORK_CALLS:
+                arrays = [small_integers(rng, shape) for shape in shapes]
+                with using("cpu"):
+                    expected = function(*map(sg.asarray, arrays))
+                actual = function(*map(sg.asarray, arrays))
+                pairs = [(actual, expected)] if isinstance(actual, sg.Tensor) else zip(actual, expected, strict=True)
+                for pair in pairs:
+                    assert_close(*pair)
+        finally:
+            forget_programs()
+    assert len({shader.name for shader in compiled if shader.trusted}) >= 10
