@@ -27,11 +27,12 @@ class _Encoder(torch.nn.Module):
         return self.bert(input_ids=ids, attention_mask=(ids > 0).long()).last_hidden_state
 
 
-def _torchvision(name):
+def _torchvision(name, stand_in):
+    """torchvision's architecture. Without it, the tests' own copy of the same one, where there is one."""
     try:
         import torchvision
     except (ImportError, RuntimeError):
-        pytest.skip("torchvision is missing")
+        return stand_in() if stand_in else pytest.skip("torchvision is missing")
     module = torchvision.models.get_model(name)
     if name.startswith("vit"):
         module.heads.head.reset_parameters()  # it starts at zero, which would make any answer look right
@@ -40,9 +41,9 @@ def _torchvision(name):
 
 # The module, and the shape of one sample.
 _NETWORKS = {
-    "MobileNetV2": (lambda: _torchvision("mobilenet_v2"), (3, 224, 224)),
-    "ResNet-50": (lambda: _torchvision("resnet50"), (3, 224, 224)),
-    "ViT-B16": (lambda: _torchvision("vit_b_16"), (3, 224, 224)),
+    "MobileNetV2": (lambda: _torchvision("mobilenet_v2", architectures.MobileNetV2), (3, 224, 224)),
+    "ResNet-50": (lambda: _torchvision("resnet50", None), (3, 224, 224)),
+    "ViT-B16": (lambda: _torchvision("vit_b_16", None), (3, 224, 224)),
     "U-Net": (lambda: architectures.UNet(width=sized(64, 4)), (3, 256, 256)),
     "MiniLM": (lambda: _Encoder(pytest.importorskip("transformers")), (128,)),
 }

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks import models, peers
-from benchmarks.measuring import missing, sized
+from benchmarks.measuring import missing
 from tests.support import GPU_BACKENDS, SETTINGS, run_python, using
 
 NO_DRIVER_CACHE = {"__GL_SHADER_DISK_CACHE": "0", "MESA_SHADER_CACHE_DISABLE": "true"}
@@ -14,7 +14,7 @@ NO_DRIVER_CACHE = {"__GL_SHADER_DISK_CACHE": "0", "MESA_SHADER_CACHE_DISABLE": "
 
 @pytest.fixture(params=["MobileNetV2", "ResNet-50"])
 def name(request):
-    return sized(request.param, "U-Net")
+    return request.param
 
 
 @pytest.fixture

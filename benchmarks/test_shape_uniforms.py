@@ -5,7 +5,6 @@ import pytest
 
 import shadergrad as sg
 from benchmarks import models
-from benchmarks.measuring import sized
 from tests.support import counting, relative_error, using
 
 WARM_SIZES = [(128, 160), (224, 224), (320, 288)]
@@ -13,7 +12,7 @@ WARM_SIZES = [(128, 160), (224, 224), (320, 288)]
 
 @pytest.fixture(params=["MobileNetV2", "ResNet-50"])
 def name(request):
-    return sized(request.param, "U-Net")
+    return request.param
 
 
 @pytest.mark.parametrize("sizes", ["uniforms", "in the text"])
@@ -27,8 +26,7 @@ def test_speed(bench, compute_backend, name, batch, sizes):
 
 @pytest.mark.parametrize("backend", ["webgpu", "opengl-compute", "opengl-fragment"])
 def test_programs(report, backend, name):
-    step = sized(1, 16)  # a U-Net's sizes must halve evenly
-    further = (np.random.default_rng(0).integers(96, 384, (20, 2)) // step * step).tolist()
+    further = np.random.default_rng(0).integers(96, 384, (20, 2)).tolist()
     with using(backend):
         sg.asarray(0).device._runtime.programs.clear()
         model = sg.onnx.load(models.network(name).path)

@@ -5,6 +5,7 @@ from shadergrad.passes.fold_scales import fold_scales
 from shadergrad.passes.fuse import fuse
 from shadergrad.passes.inline import inline
 from shadergrad.passes.layout import choose_layout
+from shadergrad.passes.recognise import recognise
 from shadergrad.passes.simplify import simplify
 
-PASSES.extend([inline, simplify, fold_scales, choose_layout, simplify, fuse])
+PASSES.extend([recognise, inline, simplify, fold_scales, choose_layout, simplify, fuse])

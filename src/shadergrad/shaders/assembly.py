@@ -13,7 +13,8 @@ _HERE = Path(__file__).parent
 _FUNCTION = re.compile(r"^fn (\w+)\((?:[^\n]*\}$|.*?^\}$)", re.MULTILINE | re.DOTALL)
 _CALL = re.compile(r"\b(\w+)\(")
 _HELPERS = {
-    name: getattr(types, name) for name in ("scalar_type", "quad_type", "has_quads", "scalar_call", "constant_value")
+    name: getattr(types, name)
+    for name in ("scalar_type", "quad_type", "has_quads", "scalar_call", "constant_value", "narrowed")
 }
 
 

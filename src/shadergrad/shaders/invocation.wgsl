@@ -13,7 +13,7 @@ fn block(n: i32) {
     var lanes: ${OUT4} = ${OUT4}(${OUT}(0));
     for (var lane = 0; lane < 4; lane++) {
         let i = min(4 * n + lane, u.elements - 1);
-        lanes[lane] = finish(i${', value(i)' if HAS_BODY else ''});
+        lanes[lane] = finish(i${', ' + narrowed('value(i)', RESULT) if HAS_BODY else ''});
     }
     store_quad(n, lanes);
     #end

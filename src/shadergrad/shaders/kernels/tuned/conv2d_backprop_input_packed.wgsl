@@ -32,7 +32,7 @@ fn block(n: i32) {
         for (var tap_x = first_x; tap_x < u.taps_x; tap_x += TAPS * u.period_x) {
             let pixel = ((image * u.out_y + y) * u.out_x + x) * u.dy_quads;
             #for t in range(TAPS)
-            let is_live${t}: bool = tap_x + ${t} * u.period_x < u.taps_x;
+            let is_live${t}: bool = ${"true" if ALL_LIVE or t == 0 else "tap_x + %d * u.period_x < u.taps_x" % t};
             let tap${t} = tap_y * u.taps_x + tap_x + ${t} * u.period_x;
             #end
             #if DEPTHWISE

@@ -14,6 +14,7 @@ from shadergrad.shaders.kernels.tuned import gemm
 
 _THREAD_ROWS = 8
 _MOST_UNROLLED_TAPS = 16
+_MOST_LOADS_TOGETHER = 12
 
 
 def _halo(window: Window, tile: int) -> tuple[int, int]:
@@ -46,12 +47,13 @@ def nchw_shared(call: Call, x: Tensor, w: Tensor) -> Tensor:
     tile = _shared_tile(call)
     assert tile is not None
     tiles_y, tiles_x = (ceil_div(size, tile) for size in window.output_size)
-    height = window.filter_size[0]
+    height, halo, threads = window.filter_size[0], _halo(window, tile), tile * tile // _THREAD_ROWS
     return dispatch(
         call, gemm.HERE / "depthwise_nchw_shared.wgsl", {"x": x, "w": w},
         {**filter_sizes(window, w.shape), "tiles_y": tiles_y, "tiles_x": tiles_x},
-        unit="group", count=x.shape[0] * w.shape[0] * tiles_y * tiles_x, threads=tile * tile // _THREAD_ROWS,
-        trusted=True, TILE=tile, THREAD_ROWS=_THREAD_ROWS, TAPS=window.filter_size, HALO=_halo(window, tile),
+        unit="group", count=x.shape[0] * w.shape[0] * tiles_y * tiles_x, threads=threads,
+        trusted=True, TILE=tile, THREAD_ROWS=_THREAD_ROWS, TAPS=window.filter_size, HALO=halo,
+        LOADS_TOGETHER=min(ceil_div(halo[0] * halo[1], threads), _MOST_LOADS_TOGETHER),
         STRIDE=window.stride, DILATION=window.dilation, ROWS_TOGETHER=height if height <= _MOST_UNROLLED_TAPS else 1,
     )  # fmt: skip
 

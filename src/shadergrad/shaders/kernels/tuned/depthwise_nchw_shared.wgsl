@@ -18,13 +18,20 @@ fn work(group: i32, thread: i32) {
     let top = modulo(tile_row, u.tiles_y) * TILE;
 
     let source = quotient(plane, u.group_filters) * u.in_y * u.in_x;
-    for (var turn = 0; turn < ${-(-HALO[0] * HALO[1] // THREADS)}; turn++) {
-        let n = turn * ${THREADS} + thread;
-        let y = top * ${STRIDE[0]} - u.pad_y + quotient(n, HALO_X);
-        let x = left * ${STRIDE[1]} - u.pad_x + modulo(n, HALO_X);
-        var pixel: ${T} = ${T}(0);
-        if (within(y, u.in_y) && within(x, u.in_x)) { pixel = x_at(source + y * u.in_x + x); }
-        if (n < HALO_Y * HALO_X) { pixels[n] = pixel; }
+    // Several loads are issued before the first is stored, so that they wait for memory together.
+    for (var first = 0; first < HALO_Y * HALO_X; first += ${LOADS_TOGETHER * THREADS}) {
+        #for turn in range(LOADS_TOGETHER)
+        let n${turn} = first + ${turn * THREADS} + thread;
+        let y${turn} = top * ${STRIDE[0]} - u.pad_y + quotient(n${turn}, HALO_X);
+        let x${turn} = left * ${STRIDE[1]} - u.pad_x + modulo(n${turn}, HALO_X);
+        var loaded${turn}: ${T} = ${T}(0);
+        if (n${turn} < HALO_Y * HALO_X && within(y${turn}, u.in_y) && within(x${turn}, u.in_x)) {
+            loaded${turn} = x_at(source + y${turn} * u.in_x + x${turn});
+        }
+        #end
+        #for turn in range(LOADS_TOGETHER)
+        if (n${turn} < HALO_Y * HALO_X) { pixels[n${turn}] = loaded${turn}; }
+        #end
     }
     for (var n = thread; n < TAPS_Y * TAPS_X; n += ${THREADS}) {
         weights[n] = w_at(modulo(plane, u.filters) * TAPS_Y * TAPS_X + n);

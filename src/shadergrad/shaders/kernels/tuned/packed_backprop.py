@@ -15,7 +15,7 @@ from shadergrad.shaders.kernels.tuned import gemm
 from shadergrad.shaders.kernels.tuned.convolution import has_small_stride, live_tap_sizes
 from shadergrad.shaders.types import in_registers
 
-_PIXELS = 4
+_PIXELS = {"fragment": 4, "compute": 4}
 _MOST_TAPS_TOGETHER = 7  # unrolled
 
 
@@ -30,7 +30,7 @@ def _sizes(call: Call) -> dict[str, int]:
     # Depthwise, a texel holds four groups, so all channels are laid out as one group.
     groups = 1 if _is_depthwise(call) else window.groups
     channel_quads, filter_quads = (ceil_div(sizes[name] // groups, 4) for name in ("channels", "filters"))
-    runs = ceil_div(sizes["phase_x"], _PIXELS)
+    runs = ceil_div(sizes["phase_x"], _PIXELS[call.target.limits.stage])
     return sizes | {
         "groups": groups,
         "columns": sizes["channels"] // groups,
@@ -48,7 +48,7 @@ def _suits(call: Call) -> bool:
     quads_a_tap = 1 if _is_depthwise(call) else sizes["filter_quads"]
     padded_dy = call.inputs[0].size // sizes["filters"] * sizes["dy_quads"]
     padded_w = taps * 4 * quads_a_tap * sizes["pixel_quads"]
-    largest = 4 * max(sizes["blocks"] * (_PIXELS if is_compute(call) else 1), padded_dy, padded_w)
+    largest = 4 * max(sizes["blocks"] * (_PIXELS["compute"] if is_compute(call) else 1), padded_dy, padded_w)
     live_taps = ceil_div(sizes["taps_y"], sizes["period_y"]) * ceil_div(sizes["taps_x"], sizes["period_x"])
     fits = live_taps * quads_a_tap <= 4 * LOOP_LIMIT and call.target.limits.holds(spec_of((largest,), float32))
     return gemm.suits(call) and has_small_stride(call) and fits
@@ -64,18 +64,20 @@ def backprop_input(call: Call, dy: Tensor, w: Tensor) -> Tensor:
         "w": gemm.padded_to_quads(by_tap, *((-1,) if depthwise else (-2, -1))),
     }
     taps = min(ceil_div(sizes["taps_x"], sizes["period_x"]), _MOST_TAPS_TOGETHER)
-    plane_count = 1 if is_compute(call) else _PIXELS
+    pixels = _PIXELS[call.target.limits.stage]
+    plane_count = 1 if is_compute(call) else pixels
     planes = dispatch_planes(
         call, gemm.HERE / "conv2d_backprop_input_packed.wgsl", inputs, sizes,
         name=None if call.target.backend == "opengl" else "depthwise_backprop_input",
-        output=spec_of((4 * sizes["blocks"] * _PIXELS // plane_count,), in_registers(dy.dtype)),
+        output=spec_of((4 * sizes["blocks"] * pixels // plane_count,), in_registers(dy.dtype)),
         unit="block", count=sizes["blocks"], threads=128, planes=plane_count, trusted=True,
-        PIXELS=_PIXELS, TAPS=taps, STEP=sizes["step_x"], DEPTHWISE=depthwise,
+        PIXELS=pixels, ALL_LIVE=sizes["taps_x"] % (taps * sizes["period_x"]) == 0,
+        TAPS=taps, STEP=sizes["step_x"], DEPTHWISE=depthwise,
     )  # fmt: skip
     unpack: Any = (gemm.HERE / "unpack_phases.wgsl", gemm.named_planes(planes), sizes)
     if window.layout == "NHWC":
-        return dispatch(call, *unpack, unit="quad", BLOCK=_PIXELS)
-    nhwc = dispatch(call._replace(epilogue=None), *unpack, unit="quad", BLOCK=_PIXELS)
+        return dispatch(call, *unpack, unit="quad", BLOCK=pixels)
+    nhwc = dispatch(call._replace(epilogue=None), *unpack, unit="quad", BLOCK=pixels)
     return finish_with(call, TRANSPOSE, TO_NCHW, nhwc.reshape(dy.shape[0], *window.input_size, -1))
 
 
