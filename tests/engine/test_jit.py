@@ -103,6 +103,21 @@ def test_assignments_inside_are_replayed(backend):
     assert (total.item(), len(traces)) == (108, 1)
 
 
+def test_a_captured_tensor_that_is_only_read_is_watched_too(backend):
+    factor, count = sg.asarray(2.0), sg.asarray(0)
+    scale = sg.jit(lambda x: x * float(factor))
+    assert scale(sg.ones(1)).item() == 2
+    factor += 1
+    assert scale(sg.ones(1)).item() == 3
+
+    @sg.jit
+    def repeat(x):
+        count[...] = count + 1
+        return sg.concat([x] * int(count))
+
+    assert [repeat(sg.ones(1)).size for _ in range(3)] == [1, 2, 3]
+
+
 @pytest.mark.parametrize(
     "make", [lambda: sg.asarray([0.0]), lambda: sg.zeros(1), lambda: sg.asarray([0.0]).to_device(sg.ones(1).device)]
 )

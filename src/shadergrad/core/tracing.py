@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from shadergrad.core.device import Device
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.errors import TracingError
-from shadergrad.core.graph import Node, constant_node
+from shadergrad.core.graph import Node, constant_node, in_order
 from shadergrad.core.primitive import Application, Primitive
 from shadergrad.core.spec import Spec
 from shadergrad.core.storage import Array
@@ -27,14 +27,21 @@ class Trace:
         self.is_rewrite = is_rewrite  # the engine's own traces build on nodes of earlier ones
         self.captured: dict[int, tuple[Tensor, Node]] = {}
         self.made: set[Array] = set()  # by the function itself, so each call starts from them afresh
+        self.read: set[Node] = set()  # constants whose values Python code saw
         self.host_inputs: dict[Hashable, Node] = {}  # computed from Python floats before each replay
         self.index_checks: list[tuple[Node, str, int]] = []  # a leaf, the operation it indexes, the axis length
         self.host_checks: list[tuple[Node, Callable[[HostArray], None]]] = []  # of an argument's host copy, likewise
 
     def close(self) -> None:
         """Nodes point to their trace. With no pointers back, reference counting frees what it captured."""
-        for notes in (self.captured, self.made, self.host_inputs, self.index_checks, self.host_checks):
+        for notes in (self.captured, self.made, self.read, self.host_inputs, self.index_checks, self.host_checks):
             notes.clear()
+
+    def note_read(self, tensor: Tensor) -> None:
+        """The trace now depends on this tensor's value, even if no operation uses it."""
+        node = tensor._value if isinstance(tensor._value, Node) else self.node_of(tensor)
+        if node.is_constant:
+            self.read.update(in_order([node]))
 
     def new_input(self, spec: Spec) -> Node:
         return Node(spec, self.device, owner=self)

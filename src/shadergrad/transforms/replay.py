@@ -75,7 +75,8 @@ class Replay:
         self._host_inputs: list[Any] = list(trace.host_inputs)
         self._checks = {(arguments.index(x), name, size) for x, name, size in trace.index_checks if x in arguments}
         self._host_checks = [(arguments.index(x), check) for x, check in trace.host_checks if x in arguments]
-        assigned_ids = {id(tensor) for tensor, _, _ in assigned}
+        # State that Python code read is no mere input: its next value needs a new trace.
+        assigned_ids = {id(x) for x, node, _ in assigned if node not in trace.read or node not in state_inputs}
         self._captured = [(x, node.array) for x, node in trace.captured.values() if id(x) not in assigned_ids]
         self._assignments_seen = -1
         trace.close()
