@@ -63,6 +63,10 @@ def _float_type(operation: str, dtype: Any) -> DType:
     return found
 
 
+def _as_parameter(parameter: Any, key: Tensor) -> Any:
+    return as_tensor(parameter, key) if isinstance(parameter, list | tuple) else parameter
+
+
 def _require_fit(operation: str, shape: Shape, *parameters: Any) -> None:
     for parameter in parameters:
         if broadcast(operation, own := getattr(parameter, "shape", ()), shape) != shape:
@@ -171,12 +175,13 @@ def bits(key: Tensor, shape: _ShapeLike = (), dtype: Any = uint32) -> Tensor:
 def uniform(key: Tensor, shape: _ShapeLike = (), dtype: Any = float32, minval: Any = 0.0, maxval: Any = 1.0) -> Tensor:
     """Uniform in [0, 1), then scaled to the bounds, which may be tensors."""
     key, output = _as_key("uniform", key), spec_of(as_shape("uniform", shape), _float_type("uniform", dtype))
+    minval, maxval = _as_parameter(minval, key), _as_parameter(maxval, key)
     _require_fit("uniform", output.shape, minval, maxval)
     unit = apply(_UNIT_INTERVAL, output, key)
     if type(minval) is type(maxval) is float and (minval, maxval) == (0, 1):
         return unit
     wide = unit.astype(float32) if output.dtype == float16 else unit
-    return (wide * (maxval - minval) + minval).astype(output.dtype)
+    return xp.astype(wide * (maxval - minval) + minval, output.dtype)
 
 
 def normal(key: Tensor, shape: _ShapeLike = (), dtype: Any = float32) -> Tensor:
@@ -189,10 +194,10 @@ def bernoulli(key: Tensor, p: Any = 0.5, shape: _ShapeLike | None = None) -> Ten
     key = _as_key("bernoulli", key)
     if isinstance(p, int | float) and not 0 <= p <= 1:
         raise ValueError(f"bernoulli: {p} is not a probability")
-    p = as_tensor(p, key) if isinstance(p, list | tuple) else p
+    p = _as_parameter(p, key)
     shape = as_shape("bernoulli", getattr(p, "shape", ()) if shape is None else shape)
     _require_fit("bernoulli", shape, p)
-    return apply(_UNIT_INTERVAL, spec_of(shape, float32), key) < p
+    return xp.less(apply(_UNIT_INTERVAL, spec_of(shape, float32), key), p)
 
 
 def randint(key: Tensor, shape: _ShapeLike, minval: Any, maxval: Any, dtype: Any = int32) -> Tensor:
@@ -226,15 +231,14 @@ def permutation(key: Tensor, x: Any, axis: int = 0) -> Tensor:
     key = _as_key("permutation", key)
     if not isinstance(x, Tensor) and not getattr(x, "ndim", 0) and hasattr(x, "__index__"):
         x = xp.arange(*as_shape("permutation", x), device=key.device)
-    x = as_tensor(x, key)
-    axis = as_axis("permutation", axis, x.ndim)
-    length = x.shape[axis]
+    shuffled = as_tensor(x, key)
+    axis = as_axis("permutation", axis, shuffled.ndim)
+    length = shuffled.shape[axis]
     # Sorting leaves ties in place. Sort again until a tie in every round is unlikely.
     rounds = max(1, math.ceil(3 * math.log2(max(1, length)) / 32))
     for subkey in split(key, rounds):
-        x = apply(TAKE, axis, x, xp.argsort(_words(subkey, (length,))))
-    result: Tensor = x
-    return result
+        shuffled = apply(TAKE, axis, shuffled, xp.argsort(_words(subkey, (length,))))
+    return shuffled
 
 
 def categorical(key: Tensor, logits: Any, axis: int = -1, shape: _ShapeLike | None = None) -> Tensor:

@@ -138,7 +138,7 @@ def _scatter_add(x, indices, updates, axis):
 
 
 def _assign(x, values, key):
-    result = x.copy()
+    result = np.array(x)
     result[key] = values
     return result
 

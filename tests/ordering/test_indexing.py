@@ -175,3 +175,11 @@ def test_values_that_do_not_fit_change_nothing(key):
     with pytest.raises(ValueError, match=r"^assignment: values of shape \(2,\)"):
         x[key] = [5, 6]
     assert x.numpy().sum() == 6
+
+
+def test_bad_slices():
+    x = sg.ones(3, device="cpu")
+    with pytest.raises(ValueError, match=r"^index: slice step"):
+        x[::0]
+    with pytest.raises(TypeError, match=r"^index: slice indices"):
+        x[1.5:]

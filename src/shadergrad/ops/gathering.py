@@ -50,11 +50,11 @@ def require_in_range(operation: str, indices: Tensor, length: int) -> None:
 
 def as_indices(operation: str, indices: Any, like: Tensor) -> Tensor:
     try:
-        indices = as_tensor(indices, like)
+        tensor = as_tensor(indices, like)
     except OverflowError as error:
         raise IndexError(f"{operation}: an index is out of range: {error}") from None
     # An empty list has no integer type of its own.
-    return indices if indices.size or indices.dtype.kind != "f" else indices.astype(int)
+    return tensor if tensor.size or tensor.dtype.kind != "f" else tensor.astype(int)
 
 
 def _operands(operation: str, x: Any, indices: Any, axis: int | None) -> tuple[Tensor, Tensor, int]:

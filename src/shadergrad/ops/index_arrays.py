@@ -68,7 +68,7 @@ class Selection:
                 if _is_mask(item) and item.shape != sizes:
                     raise IndexError(f"index: a mask of shape {item.shape} doesn't fit shape {shape} at axis {axis}")
                 self._pickers.append(_Picker(item, math.prod(sizes)))
-                parts = [_WHOLE] * used or [None]
+                parts: list[Any] = [_WHOLE] * used or [None]
             elif type(item) is int:
                 if not -sizes[0] <= item < sizes[0]:
                     raise IndexError(f"index: {item} is out of range for axis {axis} of shape {shape}")

@@ -29,7 +29,10 @@ def _region(shape: Shape, items: tuple[Any, ...]) -> tuple[Slice, Shape] | None:
                     raise IndexError(f"index: {item} is out of range for axis {axis} of shape {shape}")
                 starts[axis], counts[axis] = item % size, 1
             else:
-                start, stop, step = item.indices(size)
+                try:
+                    start, stop, step = item.indices(size)
+                except (TypeError, ValueError) as error:
+                    raise type(error)(f"index: {error}") from None
                 counts[axis] = count = len(range(start, stop, step))
                 result_shape.append(count)
                 if count:

@@ -22,6 +22,7 @@ def argsort(call: Call) -> HostFunction:
     descending, kept = call.attrs
 
     def run(x: HostArray) -> HostArray:
+        order: HostArray
         if descending:  # reversed twice, so that equal values keep their order
             order = x.shape[1] - 1 - np.argsort(x[:, ::-1], axis=1, stable=True)[:, ::-1]
         else:
