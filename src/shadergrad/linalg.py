@@ -118,7 +118,7 @@ def svdvals(x: Any, /) -> Tensor:
 def _are_significant(x: Tensor, singular_values: Tensor, rtol: Any) -> Tensor:
     if rtol is None:
         rtol = max(x.shape[-2:]) * xp.finfo(x).eps
-    return singular_values > (singular_values[..., :1].sum(-1) * rtol)[..., None]
+    return xp.greater(singular_values, (singular_values[..., :1].sum(-1) * rtol)[..., None])
 
 
 def matrix_rank(x: Any, /, *, rtol: Any = None) -> Tensor:

@@ -37,23 +37,10 @@ def test_unary_functions(backend, names, low, high):
         check(getattr(sg, name), getattr(torch, name), uniform(low, high, 9))
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "add",
-        "atan2",
-        "copysign",
-        "divide",
-        "hypot",
-        "logaddexp",
-        "maximum",
-        "minimum",
-        "multiply",
-        "pow",
-        "remainder",
-        "subtract",
-    ],
-)
+BINARY = "add atan2 copysign divide hypot logaddexp maximum minimum multiply pow remainder subtract"
+
+
+@pytest.mark.parametrize("name", BINARY.split())
 def test_binary_functions(backend, name):
     x, y = uniform(0.2 if name == "pow" else -3, 3, 2, 5), uniform(-3, 3, 5)
     check(getattr(sg, name), getattr(torch, name), x, y)

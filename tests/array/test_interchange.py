@@ -120,6 +120,13 @@ def test_a_pickle_loads_where_its_device_is_missing(tmp_path):
     assert_same(x, np.float64([1.5]))
 
 
+def test_a_pickle_from_hardware_never_lands_on_a_software_rasteriser(gpu_backend):
+    x = sg.ones(2)
+    load, (values, device_name, _) = x.__reduce__()
+    with sg.options(device="cpu"):
+        assert load(values, device_name, False).device is (sg.ones(2).device if x.device.is_software else x.device)
+
+
 def test_text(backend):
     device = sg.asarray(0).device
     assert repr(sg.asarray([[1, 2], [3, 4]])) == f"Tensor([[1, 2],\n        [3, 4]], dtype=int32, device='{device}')"

@@ -9,13 +9,14 @@ import pytest
 
 import shadergrad as sg
 from tests.array.test_elementwise import FUNCTIONS
+from tests.support import assert_same
 
 # Version 2024.12 of the standard: each signature, and the functions that have it. Defaults that are None are `=_`.
 STANDARD = {
-    "x, /": """acos acosh abs asin asinh atan atanh bitwise_invert ceil conj cos cosh exp expm1 floor imag isfinite isinf
-        isnan log log1p log2 log10 logical_not matrix_transpose negative nonzero positive real reciprocal round sign
-        signbit sin sinh square sqrt tan tanh trunc unique_all unique_counts unique_inverse unique_values linalg.det
-        linalg.eigh linalg.eigvalsh linalg.inv linalg.matrix_transpose linalg.slogdet linalg.svdvals""",
+    "x, /": """acos acosh abs asin asinh atan atanh bitwise_invert ceil conj cos cosh exp expm1 floor imag isfinite
+        isinf isnan log log1p log2 log10 logical_not matrix_transpose negative nonzero positive real reciprocal round
+        sign signbit sin sinh square sqrt tan tanh trunc unique_all unique_counts unique_inverse unique_values
+        linalg.det linalg.eigh linalg.eigvalsh linalg.inv linalg.matrix_transpose linalg.slogdet linalg.svdvals""",
     "x1, x2, /": """add atan2 bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor copysign divide
         equal floor_divide greater greater_equal hypot less less_equal logaddexp logical_and logical_or logical_xor
         matmul maximum minimum multiply nextafter not_equal pow remainder subtract linalg.matmul linalg.outer
@@ -137,6 +138,24 @@ def test_operators(backend):
     assert (bool(three), int(three), float(three), complex(three), "abcd"[three]) == (True, 3, 3.0, 3 + 0j, "d")
 
 
+def test_methods_are_numpys(backend):
+    values = np.float32([[[1, -2, 3], [4, 5, -6]]])
+    calls = {
+        "clip": (0, 4),
+        "conj": (),
+        "cumsum": (),
+        "ravel": (),
+        "reshape": (3, 2),
+        "squeeze": (),
+        "transpose": (2, 0, 1),
+    }
+    for name, arguments in calls.items():
+        assert_same(getattr(sg.asarray(values), name)(*arguments), getattr(values, name)(*arguments))
+    for name in ("T", "mT", "real", "imag"):
+        assert_same(getattr(sg.asarray(values), name), getattr(values, name))
+    assert_same(sg.stack(divmod(sg.asarray(values), 4)), np.stack(divmod(values, 4)))
+
+
 def test_inspection(backend):
     x, info = sg.asarray(0), sg.__array_namespace_info__()
     assert x.__array_namespace__(api_version=sg.__array_api_version__) is sg
@@ -185,6 +204,7 @@ BAD_CALLS = [
     ("unstack", IndexError, lambda: sg.unstack(ones(2), axis=1)),
     ("pad", ValueError, lambda: sg.pad(ones(0), 1, "edge")),
     ("max", ValueError, lambda: sg.max(ones(0))),
+    ("argmax", TypeError, lambda: sg.argmax(ones(2, 2), axis=(0, 1))),
     ("tensordot", ValueError, lambda: sg.tensordot(ones(2, 3), ones(3, 2))),
     ("vecdot", ValueError, lambda: sg.vecdot(ones(3), ones(1))),
     ("einsum", ValueError, lambda: sg.einsum("ij,jk", ones(2, 3), ones(2, 3))),

@@ -65,6 +65,8 @@ class AxisError(ValueError, IndexError):
 
 def as_axis(operation: str, axis: int, rank: int) -> int:
     """`axis` counted from the front."""
+    if not hasattr(axis, "__index__"):
+        raise TypeError(f"{operation}: axis must be one integer, not {axis!r}")
     if not -rank <= operator.index(axis) < rank:
         raise AxisError(f"{operation}: axis {axis} is out of range for {rank} dimensions")
     return operator.index(axis) % rank

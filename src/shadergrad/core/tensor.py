@@ -220,6 +220,12 @@ class Tensor:
         order = axes[0] if len(axes) == 1 else axes or None
         return xp.permute_dims(self, tuple(reversed(range(self.ndim))) if order is None else order)
 
+    def clip(self, min: Any = None, max: Any = None) -> Tensor:
+        return xp.clip(self, min, max)
+
+    def conj(self) -> Tensor:
+        return xp.conj(self)
+
     def sum(self, axis: _Axes = None, dtype: Any = None, *, keepdims: bool = False, out: None = None) -> Tensor:
         _refuse_out("sum", out)
         return xp.sum(self, axis=axis, dtype=dtype, keepdims=keepdims)
@@ -259,6 +265,9 @@ class Tensor:
     def all(self, axis: _Axes = None, *, keepdims: bool = False, out: None = None) -> Tensor:
         _refuse_out("all", out)
         return xp.all(self, axis=axis, keepdims=keepdims)
+
+    def cumsum(self, axis: int | None = None, dtype: Any = None) -> Tensor:
+        return xp.cumulative_sum(self.flatten() if axis is None else self, axis=axis, dtype=dtype)
 
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
         return xp.argmax(self, axis=axis, keepdims=keepdims)

@@ -36,7 +36,7 @@ from shadergrad.primitives.movement import IOTA
 
 def full(shape: Any, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
     shape = as_shape("full", shape)
-    if isinstance(fill_value, Tensor | LateFloat | list | tuple) or getattr(fill_value, "ndim", 0):
+    if isinstance(fill_value, Tensor | LateFloat | list | tuple) or getattr(fill_value, "shape", ()) != ():
         return broadcast_to(asarray(fill_value, dtype=dtype, device=device), shape)
     dtype = host_array(fill_value).dtype if dtype is None else as_dtype(dtype)
     formula = Formula((Term("constant", dtype, (0,)),), (encode_argument("full", fill_value, dtype),), shape)

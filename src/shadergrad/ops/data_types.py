@@ -60,7 +60,7 @@ def isdtype(dtype: Any, kind: Any) -> bool:
     if isinstance(kind, tuple):
         return any(isdtype(dtype, item) for item in kind)
     if not isinstance(kind, str):
-        return np.dtype(dtype) == as_dtype(kind)
+        return bool(np.dtype(dtype) == as_dtype(kind))
     if kind not in _KINDS:
         raise ValueError(f"isdtype: unknown kind {kind!r}; the kinds are {', '.join(map(repr, _KINDS))}")
     return np.dtype(dtype).kind in _KINDS[kind]

@@ -94,8 +94,8 @@ def positive(x: Any, /) -> Tensor:
 
 
 def square(x: Any, /) -> Tensor:
-    x = as_tensor(x)
-    return x * x
+    tensor = as_tensor(x)
+    return tensor * tensor
 
 
 def reciprocal(x: Any, /) -> Tensor:

@@ -112,17 +112,17 @@ def along(x: Tensor, axis: int, key: int | slice) -> Tensor:
 
 def roll(x: Any, /, shift: int | Sequence[int], *, axis: int | Sequence[int] | None = None) -> Tensor:
     """Elements moved forward along `axis`, or through the flattened tensor. Those that fall off come back in front."""
-    x, shifts = as_tensor(x), as_ints("roll", shift)
+    tensor, shifts = as_tensor(x), as_ints("roll", shift)
     if axis is None:
-        return roll(x.flatten(), sum(shifts), axis=0).reshape(x.shape)
-    axes = [as_axis("roll", a, x.ndim) for a in as_ints("roll", axis)]
+        return roll(tensor.flatten(), sum(shifts), axis=0).reshape(tensor.shape)
+    axes = [as_axis("roll", a, tensor.ndim) for a in as_ints("roll", axis)]
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ValueError(f"roll: shifts {shift} and axes {axis} differ in length")
     for position in range(len(shifts) if len(axes) == 1 else len(axes)):
         a = axes[position % len(axes)]
-        if x.size and (cut := -shifts[position % len(shifts)] % x.shape[a]):
-            x = concat([along(x, a, slice(cut, None)), along(x, a, slice(cut))], axis=a)
-    return x.copy()
+        if tensor.size and (cut := -shifts[position % len(shifts)] % tensor.shape[a]):
+            tensor = concat([along(tensor, a, slice(cut, None)), along(tensor, a, slice(cut))], axis=a)
+    return tensor.copy()
 
 
 def repeat(x: Any, repeats: Any, /, *, axis: int | None = None) -> Tensor:
@@ -174,37 +174,41 @@ def diff(x: Any, /, *, axis: int = -1, n: int = 1, prepend: Any = None, append: 
 
 
 def flip(x: Any, /, *, axis: int | Sequence[int] | None = None) -> Tensor:
-    x = as_tensor(x)
-    axes = as_axes("flip", axis, x.ndim)
-    return x[tuple(slice(None, None, -1 if a in axes else 1) for a in range(x.ndim))]
+    tensor = as_tensor(x)
+    axes = as_axes("flip", axis, tensor.ndim)
+    return tensor[tuple(slice(None, None, -1 if a in axes else 1) for a in range(tensor.ndim))]
 
 
 def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tensor:
     """As `numpy.pad`, with the modes "constant", "edge", "reflect", "symmetric" and "wrap"."""
-    x, widths = as_tensor(x), np.asarray(pad_width)
+    tensor, widths = as_tensor(x), np.asarray(pad_width)
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         raise ValueError(f"pad: unknown mode {mode!r}")
-    if not x.ndim:
-        return x.copy()
+    if not tensor.ndim:
+        return tensor.copy()
     if (
         widths.dtype.kind not in "iu"
         or (widths < 0).any()
-        or broadcast("pad", widths.shape, (x.ndim, 2)) != (x.ndim, 2)
+        or broadcast("pad", widths.shape, (tensor.ndim, 2)) != (tensor.ndim, 2)
     ):
-        raise ValueError(f"pad: {pad_width!r} is not a (before, after) pair of counts for each axis of shape {x.shape}")
-    pairs: list[list[int]] = np.broadcast_to(widths, (x.ndim, 2)).tolist()
+        raise ValueError(
+            f"pad: {pad_width!r} is not a (before, after) pair of counts for each axis of shape {tensor.shape}"
+        )
+    pairs: list[list[int]] = np.broadcast_to(widths, (tensor.ndim, 2)).tolist()
     if not widths.any():
-        return x.copy()
+        return tensor.copy()
     if mode != "constant":
         for axis, pair in enumerate(pairs):
-            if any(pair) and not x.shape[axis]:
-                raise ValueError(f"pad: mode {mode!r} can't extend the empty axis {axis} of shape {x.shape}")
+            if any(pair) and not tensor.shape[axis]:
+                raise ValueError(f"pad: mode {mode!r} can't extend the empty axis {axis} of shape {tensor.shape}")
             if any(pair):
-                x = xp.take(x, np.pad(np.arange(x.shape[axis], dtype=np.int32), pair, mode), axis=axis)  # type: ignore[call-overload]
-        return x
+                tensor = xp.take(tensor, np.pad(np.arange(tensor.shape[axis], dtype=np.int32), pair, mode), axis=axis)  # type: ignore[call-overload]
+        return tensor
     if not isinstance(constant_values, int | float | complex | np.generic):
-        inside = pad(xp.ones_like(x, dtype=bool), pairs)
-        return xp.where(inside, pad(x, pairs), xp.asarray(constant_values, dtype=x.dtype, device=x.device))
-    shape = tuple(size + sum(pair) for size, pair in zip(x.shape, pairs, strict=True))
-    fill = encode_argument("pad", constant_values, x.dtype)
-    return apply(PAD, Pad(tuple(pair[0] for pair in pairs), (1,) * x.ndim, shape, fill), x)
+        inside = pad(xp.ones_like(tensor, dtype=bool), pairs)
+        return xp.where(
+            inside, pad(tensor, pairs), xp.asarray(constant_values, dtype=tensor.dtype, device=tensor.device)
+        )
+    shape = tuple(size + sum(pair) for size, pair in zip(tensor.shape, pairs, strict=True))
+    fill = encode_argument("pad", constant_values, tensor.dtype)
+    return apply(PAD, Pad(tuple(pair[0] for pair in pairs), (1,) * tensor.ndim, shape, fill), tensor)

@@ -144,6 +144,8 @@ def as_tensors(*operands: Any) -> list[Tensor]:
 
 def concrete(x: Tensor) -> Array:
     """The value of `x`. Inside a trace, only one that doesn't depend on the arguments has a value."""
+    if trace := current_trace():
+        trace.note_read(x)
     value = x._value
     if isinstance(value, Array):
         return value

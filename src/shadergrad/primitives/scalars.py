@@ -56,6 +56,11 @@ def _share_of_extreme(g: Any, mine: Any, other: Any, result: Any) -> Any:
     return xp.where(mine == result, xp.where(other == result, g * 0.5, g), 0)
 
 
+def _base_gradient(g: Any, x: Any, y: Any, result: Any) -> Any:
+    """`x ** 0` is flat, but the formula would give 0 times infinity at 0, in higher derivatives too."""
+    return g * y * xp.where((y == 0) & ~xp.isfinite(1 / x), 1, x) ** (y - 1)
+
+
 def _exponent_gradient(g: Any, x: Any, y: Any, result: Any) -> Any:
     base = xp.full_like(result, x) if isinstance(x, int | float | complex) else x
     return g * result * xp.log(xp.where((base == 0) & xp.isfinite(result), 1, base))
@@ -95,7 +100,7 @@ Scalar("floor_divide", np.floor_divide, {"fiul": "floor_divide_{k}({x}, {y})"}, 
 Scalar("remainder", np.remainder, {"fiul": "remainder_{k}({x}, {y})"},
        (lambda g, x, y, r: g, lambda g, x, y, r: -g * (x // y)), "iuf", "same")
 Scalar("pow", special.power, {"fiul": "pow_{k}({x}, {y})"},
-       (lambda g, x, y, r: xp.where(y == 0, 0, g * y * x ** (y - 1)), _exponent_gradient), _NUMBERS, "same")
+       (_base_gradient, _exponent_gradient), _NUMBERS, "same")
 Scalar("negative", np.negative, {"f": "negative_f({x})", "i": "-{x}", "u": "0u - {x}", "l": "negative_l({x})"},
        lambda g, x, y: -g, _NUMBERS, "same")
 Scalar("abs", np.abs, {"i": "abs({x})", "ub": "{x}", "fl": "abs_{k}({x})"},
