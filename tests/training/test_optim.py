@@ -164,13 +164,13 @@ def test_a_step_is_one_replay_in_flat_memory(gpu_backend, steps):
         return loss
 
     first = run(1)
-    last = run(5)
+    run(5)
     with counting() as change:
-        last = run(steps)
+        run(steps)
     assert (len(traces), change.programs_compiled, change.downloads, change.fallbacks) == (1, 0, 0, 0)
     assert change.bytes_in_use + change.bytes_pooled <= 0
     assert change.launches % steps == 0
-    assert float(last) < float(first) / 2
+    assert float(run(1)) < float(first) / 2
 
 
 class Residual(nn.Module):
@@ -191,7 +191,10 @@ def test_a_residual_block_stays_in_one_layout(gpu_backend):
     gradient = sg.grad(lambda model, x: nn.cross_entropy(model(x), [0, 5]))
     with sg.options(device="cpu"):
         expected = gradient(sg.tree_map(lambda tensor: tensor.to_device("cpu"), model), x)
-    gradients, names = kernels_run(sg.jit(gradient), model, x)
+    replayed = sg.jit(gradient)
+    replayed(model, x)  # folds the constants
+    gradients, names = kernels_run(replayed, model, x)
     for path, actual in gradients.parameters().items():
         assert_close(actual, expected.parameters()[path], 1e-4)
-    print(len(names), names)
+    # The input's, and for each of three convolutions two of its filter, one of its gradient and one of `dy`.
+    assert sum("copy" in name or "transpose" in name for name in names) <= 1 + 3 * 4, names

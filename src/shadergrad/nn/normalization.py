@@ -44,9 +44,18 @@ def _scaled_and_shifted(x: Tensor, weight: Tensor | None, bias: Tensor | None) -
     return x if weight is None and bias is None else _affine(x, None, weight, bias)
 
 
+# In these two every product has a full-sized operand. One of per-channel values alone would be a launch of its own.
 @fused
-def _batch_norm_backprop(g: Tensor, centred: Tensor, g_mean: Tensor, slope: Tensor, scale: Tensor) -> Tensor:
-    return (g - g_mean - centred * slope) * scale
+def _batch_norm_forward(centred: Tensor, inverse_deviation: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return centred * inverse_deviation * weight + bias
+
+
+@fused
+def _batch_norm_backprop(
+    g: Tensor, centred: Tensor, inverse_deviation: Tensor, weight: Tensor, d_weight: Tensor, d_bias: Tensor
+) -> Tensor:
+    explained = (centred * d_weight * inverse_deviation + d_bias) * (weight.size / g.size)
+    return (g - explained) * inverse_deviation * weight
 
 
 @fused
@@ -64,17 +73,16 @@ def _by_batch_statistics(x: Tensor, weight: Tensor, bias: Tensor, axis: int, eps
         centred = x - mean
         variance = (centred * centred).sum(axes, keepdims=True) * share
         inverse_deviation = 1 / sqrt(variance + eps)
-        scale = weight * inverse_deviation
 
         def pullback(arriving: Gradients) -> Gradients:
             g = arriving[0]
             assert g is not None
             d_bias = g.sum(axes, keepdims=True)
             d_weight = (g * centred).sum(axes, keepdims=True) * inverse_deviation
-            dx = _batch_norm_backprop(g, centred, d_bias * share, d_weight * inverse_deviation * share, scale)
+            dx = _batch_norm_backprop(g, centred, inverse_deviation, weight, d_weight, d_bias)
             return dx, d_weight.reshape(weight.shape), d_bias.reshape(bias.shape)
 
-        return [_affine(centred, None, scale, bias), mean, variance], pullback
+        return [_batch_norm_forward(centred, inverse_deviation, weight, bias), mean, variance], pullback
 
     return with_pullback("batch_norm", forward, x, weight, bias)
 
