@@ -1,7 +1,6 @@
 """The register-tiled product behind matmul and the convolutions: choosing a tile, and splitting the depth."""
 
 import itertools
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +17,7 @@ HERE = Path(__file__).parent
 
 _MAX_PART_DEPTH = 16384  # keeps the loops far below the point where Mesa cuts them short
 _MAX_PARTS = 2048
-_BUSY_GROUPS = 512
+_BUSY_GROUPS = 768
 
 
 class Tile(NamedTuple):
@@ -52,12 +51,13 @@ class Tile(NamedTuple):
         return list(itertools.product(range(self.thread_rows), range(self.thread_columns // 4)))
 
 
-_FRAGMENT_TILE = Tile(4, 4, 4, 4, 4)
-# All of these fit WebGPU's default limits of 256 threads and 16 KiB of shared memory.
-TILES = _SMALL, _NARROW, _LARGE, _HUGE = (
+# The first is one invocation's. The others fit WebGPU's default limits of 256 threads and 16 KiB of shared memory.
+TILES = _DIRECT, _SMALL, _NARROW, _SQUARE, _WIDE, _HUGE = (
+    Tile(4, 4, 4, 4, 4),
     Tile(32, 64, 16, 4, 4),
     Tile(128, 32, 16, 4, 4),
     Tile(64, 64, 16, 8, 4),
+    Tile(32, 128, 16, 8, 4),
     Tile(64, 128, 16, 8, 8),
 )
 
@@ -73,24 +73,27 @@ class Product(NamedTuple):
         return self.batches * ceil_div(self.rows, tile.rows) * ceil_div(self.columns, tile.columns)
 
 
-def choose(product: Product) -> tuple[Tile, int]:
-    """The tile, and the number of parts to split the depth into so that a large GPU has enough workgroups.
+def _tile_for(product: Product) -> Tile:
+    batches, rows, columns, depth = product[:4]
+    if rows <= _DIRECT.rows or rows * columns <= 64:
+        return _DIRECT
+    if batches * rows >= 1 << 16 and columns < 128 and 0 < columns % 64 <= 32:
+        return _NARROW
+    # The small tile is at most a quarter slower than the best, so it serves until the work repays another program.
+    if batches * rows * columns * depth < 1 << 29:
+        return _SMALL
+    if round_up(columns, 128) > 1.15 * round_up(columns, 64):
+        return _SQUARE
+    return _HUGE if product.tiles(_HUGE) >= _BUSY_GROUPS and min(rows, columns) >= 1536 else _WIDE
 
-    The small tile is at most a fifth slower than the best, so it serves until the work repays another program.
-    """
-    if product.batches * product.rows >= 1 << 16 and product.columns < 128 and 0 < product.columns % 64 <= 32:
-        tile = _NARROW
-    elif math.prod(product[:4]) < 1 << 29 or product.rows <= _SMALL.rows:
-        tile = _SMALL
-    elif product.tiles(_HUGE) >= 2 * _BUSY_GROUPS and min(product[1:4]) >= 1024:
-        tile = _HUGE
-    else:
-        tile = _LARGE
+
+def choose(product: Product) -> tuple[Tile, int]:
+    """The tile, and the number of parts to split the depth into so that a large GPU has enough to do at once."""
+    tile = _tile_for(product)
     if product.depth <= 256:  # adding up the parts would take as long
         return tile, 1
-    if tile is _SMALL:
-        return tile, max(1, min(_BUSY_GROUPS // product.tiles(tile), product.depth // 64))
-    return tile, max(1, min(2 * _BUSY_GROUPS // product.tiles(tile), product.depth // 256))
+    wanted, shortest_part = {_DIRECT: (128 * _BUSY_GROUPS, 64), _SMALL: (512, 64)}.get(tile, (_BUSY_GROUPS, 192))
+    return tile, max(1, min(wanted // product.tiles(tile), product.depth // shortest_part))
 
 
 def suits(call: Call) -> bool:
@@ -106,7 +109,7 @@ def multiply(
     call: Call, template: str, product: Product, inputs: Mapping[str, Tensor], sizes: Mapping[str, int], **settings: Any
 ) -> Tensor:
     """Run a template that includes gemm.wgsl. The call's output is the result's rows, one after another."""
-    tile, parts = choose(product) if is_compute(call) else (_FRAGMENT_TILE, 1)
+    tile, parts = choose(product) if is_compute(call) else (_DIRECT, 1)
     parts = min(max(parts, ceil_div(product.depth, _MAX_PART_DEPTH)), _MAX_PARTS)
     part_depth = round_up(ceil_div(product.depth, parts), tile.depth)
     parts = ceil_div(product.depth, part_depth)
@@ -124,7 +127,7 @@ def multiply(
     count = parts * product.tiles(tile)
     settings |= {"count": count, "TILE": tile, "trusted": True}
     if is_compute(call):
-        settings |= {"unit": "group", "threads": tile.threads}
+        settings |= {"unit": "block", "threads": 128} if tile == _DIRECT else {"unit": "group", "threads": tile.threads}
         if parts == 1 and product.columns % 4 == 0:
             return dispatch(call, HERE / template, inputs, sizes, **settings)
         quads = parts * layout["part_quads"]

@@ -5,8 +5,8 @@
 //   b_seek(column), b_load(k)    B[k, column .. column + 3]; lanes past the last column may hold anything
 //   result_row(row) -> i32       the row's place among all rows of the result, or -1
 // The depth may be split into parts, each of which writes its own copy of the result.
-#if FRAGMENT
-#include gemm_fragment.wgsl
+#if UNIT == "block"
+#include gemm_direct.wgsl
 #else
 #include gemm_workgroup.wgsl
 #end

@@ -11,14 +11,7 @@ def _product(call: Call) -> gemm.Product:
     return gemm.Product(*call.output.shape, call.inputs[0].shape[2])  # type: ignore[call-arg]
 
 
-def _is_worth_tiling(call: Call) -> bool:
-    """Not for a batch of matrices so small that a tile would be nearly empty."""
-    product = _product(call)
-    is_tiny = product.batches > 256 and product.rows * product.columns < 64
-    return gemm.suits(call) and not is_tiny and gemm.has_room(call, product)
-
-
-@gpu_kernel(MATMUL, _is_worth_tiling, priority=10)
+@gpu_kernel(MATMUL, lambda call: gemm.suits(call) and gemm.has_room(call, _product(call)), priority=10)
 def matmul(call: Call, a: Tensor, b: Tensor) -> Tensor:
     product = _product(call)
     b = gemm.padded_to_quads(b, -1)

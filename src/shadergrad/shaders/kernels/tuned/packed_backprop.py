@@ -15,7 +15,7 @@ from shadergrad.shaders.kernels.tuned import gemm
 from shadergrad.shaders.kernels.tuned.convolution import has_small_stride, live_tap_sizes
 from shadergrad.shaders.types import in_registers
 
-_PIXELS = {"fragment": 4, "compute": 4}
+_PIXELS = {"fragment": 4, "compute": 8}
 _MOST_TAPS_TOGETHER = 7  # unrolled
 
 

@@ -1,4 +1,5 @@
-// An invocation computes 4 rows of one texel, each to its own plane: 8 fetches for 64 multiplications.
+// Without shared memory, an invocation computes 4 rows of one quad: 8 fetches for 64 multiplications.
+// In the fragment stage each row goes to a plane of its own.
 fn block(n: i32) {
     let row_block = quotient(n, u.row_quads);
     let product = quotient(row_block, u.tiles_y);
@@ -19,6 +20,14 @@ fn block(n: i32) {
         #end
     }
     #for m in range(4)
+    #if FRAGMENT
     store_plane${m}(n, sum${m});
+    #else
+    let row${m} = 4 * modulo(row_block, u.tiles_y) + ${m};
+    if (row${m} < u.rows && result_row(row${m}) >= 0) {
+        let at = quotient(product, u.batches) * u.part_quads + result_row(row${m}) * u.row_quads + modulo(n, u.row_quads);
+        store_quad(at, finish_quad(at, sum${m}));
+    }
+    #end
     #end
 }
