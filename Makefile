@@ -3,9 +3,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 WORKERS ?= 2
+PROGRAMS ?= 10000
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 LP_NUM_THREADS=1 $(BIN)/python -m pytest
 
-.PHONY: demo test test-slow test-gpu test-limits lint drivers
+.PHONY: demo test test-slow test-gpu test-limits test-random lint drivers
 
 demo: $(VENV)/.installed-demo drivers  ## make demo PICTURE=cat.jpg
 	$(BIN)/python examples/classify.py $(if $(PICTURE),"$(PICTURE)")
@@ -23,6 +24,10 @@ test-gpu: $(VENV)/.installed-test drivers
 test-limits: $(VENV)/.installed-test drivers
 	SHADERGRAD_PORTABLE_LIMITS=1 $(PYTEST) -n $(WORKERS) -m "gpu and not slow" -k "webgpu or compute" $(ARGS)
 	SHADERGRAD_MAX_TEXTURE_SIZE=1024 $(PYTEST) -n $(WORKERS) -m "gpu and not slow" -k fragment $(ARGS)
+
+# The long run of random programs on every backend, against NumPy.
+test-random: $(VENV)/.installed-test drivers
+	$(BIN)/python -m tests.differential --programs $(PROGRAMS) --jobs $(WORKERS) $(ARGS)
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
