@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import warnings
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,19 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "shader
 RTOL, ATOL = 1e-3, 1e-5
 # ONNX's expected float16 results round after every step. They are compared to a few units in the last place.
 FLOAT16_RTOL, FLOAT16_ATOL = 4e-3, 1e-3
+
+EXCEPTIONS = {
+    re.compile(r"^test_(bernoulli|training_dropout(_default)?(_mask)?$)"): (
+        "The expected output is one draw of NumPy's generator. The distributions are tested apart."
+    ),
+    re.compile(r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"): (
+        "The case counts the overhang of `ceil_mode` as padding. ONNX Runtime doesn't, and fails it too."
+    ),
+}
+UNSUPPORTED = {
+    "Adagrad", "Adam", "ArrayFeatureExtractor", "Binarizer", "BitCast", "DequantizePacked", "ImageDecoder", "Momentum",
+    "TfIdfVectorizer", "TreeEnsemble",
+}  # fmt: skip
 
 _CORE = {TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL}
 _NARROW = {TensorProto.INT8, TensorProto.UINT8, TensorProto.UINT32, TensorProto.FLOAT16}
@@ -83,7 +97,7 @@ def assert_matches(actual, expected):
 
 
 def run_case(case):
-    """ "passed", "fallback" if it passed with the CPU's help, "unsupported" or "failed", and a message."""
+    """The outcome and a message. It is "passed", "fallback" if that took the CPU's help, "unsupported" or "failed"."""
     try:
         with counting() as change:
             prepared = backend.prepare(onnx.load_from_string(case.model))
@@ -94,3 +108,11 @@ def run_case(case):
         return "unsupported" if isinstance(error, NotImplementedError) else "failed", message
     assert not change.forwarded
     return "fallback" if change.fallbacks else "passed", ""
+
+
+def is_expected(case, outcome, message):
+    if outcome == "unsupported":
+        return case.group == "other" or case.operator in UNSUPPORTED
+    if outcome == "failed":
+        return message.startswith("AssertionError") and any(pattern.search(case.name) for pattern in EXCEPTIONS)
+    return True

@@ -126,7 +126,8 @@ def _trace(step: Step, arguments: Sequence[Value], checked: set[Node]) -> list[V
 def _explained(error: Exception, step: Step, arguments: Sequence[Value]) -> Exception:
     kind = next((kind for kind in _ERROR_TYPES if isinstance(error, kind)), ValueError)
     specs = ", ".join(f"{x.dtype}{list(x.shape)}" for x in arguments[: len(step.inputs)] if hasattr(x, "shape"))
-    return kind(f"{step.label} on ({specs}): {error}")
+    cause = error if isinstance(error, kind) else f"its inputs or attributes are not valid ({error!r})"
+    return kind(f"{step.label} on ({specs}): {cause}")
 
 
 class Graph:
@@ -144,6 +145,7 @@ class Graph:
         self._last_use = {name: at for at, step in enumerate(steps) for name in step.inputs + step.captures}
         self._last_use.update(dict.fromkeys(outputs, len(steps)))
         self._jitted: dict[tuple[str, int], Jitted[Any]] = {}
+        self.has_split = False  # in any trace so far
         self._first = self._jit(self._segment, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -198,6 +200,7 @@ class Graph:
                         continue
                     self._advance(self.steps[position], values, checked)
                 except TracingError:
+                    self.has_split = True
                     live = {name: x for name, x in values.items() if self._last_use.get(name, -1) >= position}
                     return position, self._stored({name: boxed(value) for name, value in live.items()})
         return None, *self._stored([boxed(self._value(name, values)) for name in self.outputs])

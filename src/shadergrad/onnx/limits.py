@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 
 MAX_DEPTH = 24  # of subgraphs and function calls inside each other
-MAX_NODES = 500_000  # with each call of a function counted in full
+MAX_NODES = 200_000  # with each call of a function counted in full
 MAX_RANK = 16
 MAX_ITERATIONS = 100_000  # of one loop, and items in one sequence
 MAX_TENSOR_BYTES = 1 << 32  # the default of `load(max_tensor_bytes=...)`

@@ -1,7 +1,9 @@
 """A loaded model: its inputs and outputs, and the checks on what is fed to it."""
 
+import contextvars
 import operator
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,11 +129,18 @@ class Model:
     def precompile(self, shapes: Mapping[str, Any] | None = None) -> Compilation:
         """Start compiling the shaders for these shapes, `Spec`s or arrays. An input of fixed shape may be left out.
 
-        If a shape inside the model depends on data, this covers the graph up to that point.
+        Where a shape inside the model depends on data, shapes tell only what comes before that point. Given
+        arrays, such a model is run on them once in the background, which compiles the rest too.
         """
         shapes = {} if shapes is None else shapes
         ports = self._ports_for("precompile", shapes)
-        return self._graph.precompile({name: port.spec(shapes.get(name)) for name, port in ports.items()})
+        compilation = self._graph.precompile({name: port.spec(shapes.get(name)) for name, port in ports.items()})
+        if not self._graph.has_split or not all(isinstance(shapes.get(name), np.ndarray | Tensor) for name in ports):
+            return compilation
+        worker = ThreadPoolExecutor(1, "shadergrad-precompile")
+        trial = worker.submit(contextvars.copy_context().run, self.run, {name: shapes[name].copy() for name in ports})
+        worker.shutdown(wait=False)
+        return Compilation([trial])
 
     def _ports_for(self, operation: str, given: Mapping[str, Any]) -> dict[str, _Port]:
         names = ", ".join(map(repr, self._required))

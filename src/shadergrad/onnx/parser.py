@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from shadergrad.onnx.graph import Body, Graph, Settings, Step
 from shadergrad.onnx.limits import MAX_DEPTH, MAX_NODES
 from shadergrad.onnx.registry import OPERATORS, operator
 from shadergrad.onnx.values import DTYPES, UnsupportedError, Value, constant, type_name
+from shadergrad.transforms.jit import MAX_TRACES
 
 OLDEST_OPSET = 7
 
@@ -117,7 +118,8 @@ class Parser:
         self.settings, self.folder = settings, folder
         self.functions = {(_domain(item.domain), item.name, item.overload): item for item in functions}
         self.unsupported: set[str] = set()
-        self.nodes = self.depth = 0
+        self.nodes = self.depth = self.deepest = 0
+        self.bodies: dict[Hashable, tuple[Graph, int, int]] = {}  # of functions, with their nodes and their depth
         # Of the function whose body is being parsed.
         self.opsets: Mapping[str, int] = {}
         self.arguments: Mapping[str, AttributeProto] = {}
@@ -161,6 +163,14 @@ class Parser:
         inputs = [item.name for item in proto.input]
         return self._body(proto.node, inputs, [item.name for item in proto.output], weights, outer)
 
+    def _count(self, nodes: int, levels: int) -> None:
+        self.nodes += nodes
+        self.deepest = max(self.deepest, self.depth + levels)
+        if self.deepest > MAX_DEPTH:
+            raise ValueError(f"subgraphs and functions are nested more than {MAX_DEPTH} deep, which is the limit")
+        if self.nodes > MAX_NODES:
+            raise ValueError(f"the model has more than {MAX_NODES:,} nodes, which is the limit")
+
     def _body(
         self,
         nodes: Sequence[NodeProto],
@@ -170,12 +180,8 @@ class Parser:
         outer: Mapping[str, Value],
     ) -> Graph:
         """`outer` has the constants of enclosing graphs, and `None` for a name that hides one."""
+        self._count(len(nodes), 1)
         self.depth += 1
-        self.nodes += len(nodes)
-        if self.depth > MAX_DEPTH:
-            raise ValueError(f"subgraphs and functions are nested more than {MAX_DEPTH} deep, which is the limit")
-        if self.nodes > MAX_NODES:
-            raise ValueError(f"the model has more than {MAX_NODES:,} nodes, which is the limit")
         if len(set(inputs)) < len(inputs) or "" in outputs:
             raise ValueError("a graph has two inputs of one name, or an output with none")
         # A weight that is also an input may be fed, so subgraphs must capture it.
@@ -239,7 +245,7 @@ class Parser:
         full_name, opset = f"{domain}.{name}" if domain else name, self.opsets.get(domain, 0)
         inputs, outputs = _trimmed(node.input), _trimmed(node.output)
         if function := self.functions.get((domain, name, node.overload)):
-            body = self.function(function, protos, inputs, len(outputs))
+            body = self._local_function(function, protos, inputs, len(outputs))
             return Step(label, OPERATORS["call"], {"body": body}, inputs, outputs)
         schema = _schema(domain, name, opset)
         if not domain and opset < OLDEST_OPSET:
@@ -274,6 +280,21 @@ class Parser:
             value = 0
         return constant(np.asarray(value, _CONSTANT_DTYPES.get(kind)))
 
+    def _local_function(
+        self, proto: onnx.FunctionProto, arguments: Mapping[str, AttributeProto], inputs: Sequence[str], outputs: int
+    ) -> Graph:
+        """Parsed once for equal calls, and counted for each."""
+        values = tuple((name, item.SerializeToString()) for name, item in arguments.items())
+        key = (proto.domain, proto.name, proto.overload, values, len(inputs), outputs)
+        if key in self.bodies:
+            self._count(*self.bodies[key][1:])
+        else:
+            nodes, deepest, self.deepest = self.nodes, self.deepest, 0
+            graph = self.function(proto, arguments, inputs, outputs)
+            self.bodies[key] = graph, self.nodes - nodes, self.deepest - self.depth
+            self.deepest = max(self.deepest, deepest)
+        return self.bodies[key][0]
+
     def function(
         self, proto: onnx.FunctionProto, arguments: Mapping[str, AttributeProto], inputs: Sequence[str], outputs: int
     ) -> Graph:
@@ -305,12 +326,12 @@ def _type_proto(value: Value) -> bytes:
     if is_sequence and not value:
         return b""
     item = value[0] if is_sequence else value
-    proto = onnx.helper.make_tensor_type_proto(_TYPE_CODES[item.dtype], [None] * item.ndim)
+    proto = onnx.helper.make_tensor_type_proto(_TYPE_CODES[item.dtype], item.shape)
     return (onnx.helper.make_sequence_type_proto(proto) if is_sequence else proto).SerializeToString()
 
 
 class _Expansion:
-    """An operator that ONNX defines in terms of others. Its body may depend on the types of its inputs."""
+    """An operator that ONNX defines in terms of others. Its body may depend on its inputs' types and shapes."""
 
     def __init__(
         self, node: NodeProto, attributes: Mapping[str, AttributeProto], opsets: Mapping[str, int], settings: Settings
@@ -326,7 +347,8 @@ class _Expansion:
 
     def graph(self, inputs: Sequence[Value]) -> Graph:
         types = tuple(map(_type_proto, inputs))
-        if types not in self.graphs:
+        graph = self.graphs.get(types)
+        if graph is None:
             node, opset = self.node, self.opsets[self.node.domain]
             schema: Any = onnx.defs.get_schema(node.op_type, opset, node.domain)
             dependent = schema.has_context_dependent_function
@@ -345,8 +367,10 @@ class _Expansion:
             parser.opsets = {**self.opsets, node.domain: version}
             arguments = defaults | {item.name: item for item in node.attribute}
             body = parser.function(onnx.FunctionProto.FromString(data), arguments, node.input, len(node.output))
-            self.graphs[types] = parser._complete(body)
-        return self.graphs[types]
+            if len(self.graphs) >= MAX_TRACES:
+                self.graphs.clear()
+            graph = self.graphs[types] = parser._complete(body)
+        return graph
 
 
 @operator("call", structural=True, splits=True)

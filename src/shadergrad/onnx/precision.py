@@ -11,18 +11,28 @@ from shadergrad.core.dtypes import float16, float32
 from shadergrad.core.engine import apply
 from shadergrad.core.graph import Graph, Node
 from shadergrad.core.options import current_options
+from shadergrad.core.primitive import RESHAPE
 from shadergrad.core.tensor import Tensor
 from shadergrad.core.tracing import current_trace
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.passes.fold_scales import fold_scales
 from shadergrad.passes.inline import inline
 from shadergrad.passes.recognise import recognise
+from shadergrad.primitives.attention import ATTENTION
+from shadergrad.primitives.convolution import BACKPROP_INPUT, CONV
 from shadergrad.primitives.elementwise import MAP
+from shadergrad.primitives.matmul import MATMUL
+from shadergrad.primitives.movement import CONCAT, SLICE, TAKE, TRANSPOSE
+from shadergrad.primitives.normalization import SOFTMAX, STANDARDIZE
+from shadergrad.primitives.pooling import POOL
+from shadergrad.primitives.resampling import RESAMPLE
 
 # These read and write float16, and accumulate in float32. Reductions are left out: a sum may not fit.
-_PRODUCTS = {"conv2d", "conv2d_backprop_input", "matmul", "attention"}
+_PRODUCTS = (CONV, BACKPROP_INPUT, MATMUL, ATTENTION)
 # These have the type of their first input, whichever it is.
-_FOLLOWERS = {"reshape", "transpose", "slice", "take", "pool2d", "resample", "softmax", "standardize"}
+_FOLLOWERS = (RESHAPE, TRANSPOSE, SLICE, TAKE, POOL, RESAMPLE)
+# These stay in float32, but what follows them may be rounded again.
+_IN_BETWEEN = (MAP, SOFTMAX, STANDARDIZE)
 _LARGE_CONSTANT = 1 << 16
 
 
@@ -31,14 +41,12 @@ def _narrow(x: Tensor) -> Tensor:
 
 
 def _operands(node: Node, inputs: list[Tensor]) -> list[Tensor]:
-    assert node.primitive is not None
-    name = node.primitive.name
-    if name in _PRODUCTS or (name == "concat" and any(x.dtype == float16 for x in inputs)):
+    if node.primitive in _PRODUCTS or (node.primitive is CONCAT and any(x.dtype == float16 for x in inputs)):
         return [_narrow(x) for x in inputs]
     restored = [cast(x, old.spec.dtype) for x, old in zip(inputs, node.inputs, strict=True)]
-    if name not in _FOLLOWERS:
+    if node.primitive not in _FOLLOWERS:
         return restored
-    is_embedding = name == "take" and node.inputs[0].is_constant and inputs[0].size >= _LARGE_CONSTANT
+    is_embedding = node.primitive is TAKE and node.inputs[0].is_constant and inputs[0].size >= _LARGE_CONSTANT
     return [_narrow(inputs[0]) if is_embedding and not node.is_constant else inputs[0], *restored[1:]]
 
 
@@ -51,7 +59,7 @@ def stored_in_float16(results: Sequence[Tensor]) -> list[Tensor]:
         graph = run_pass(graph, target)
     nodes = graph.nodes()
     readers = Counter(child for node in nodes for child in set(node.inputs))
-    stored = {child for node in nodes if node.primitive is not MAP for child in node.inputs}
+    stored = {child for node in nodes if node.primitive in (*_PRODUCTS, *_FOLLOWERS, CONCAT) for child in node.inputs}
     rebuilt: dict[Node, Tensor] = {}
     rounded: set[Node] = set()  # what is computed from the pixels or tokens keeps its precision until a product
     for node in nodes:
@@ -59,7 +67,7 @@ def stored_in_float16(results: Sequence[Tensor]) -> list[Tensor]:
             rebuilt[node] = Tensor(node)
             continue
         result = apply(node.primitive, node.attrs, *_operands(node, [rebuilt[child] for child in node.inputs]))
-        inherits = node.primitive is MAP or node.primitive.name in _FOLLOWERS
+        inherits = node.primitive in _IN_BETWEEN + _FOLLOWERS
         if result.dtype == float16 or (inherits and not rounded.isdisjoint(node.inputs)):
             rounded.add(node)
             if node.primitive is MAP and (node in stored or readers[node] > 1) and node not in graph.outputs:

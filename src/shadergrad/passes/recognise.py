@@ -195,7 +195,7 @@ def _attention(node: Node, target: Target) -> Tensor | None:
         columns = Tensor(k) if k.spec.shape[-2:] == (depth, keys) else Tensor(k).reshape(batch, depth, keys)
         inputs = [Tensor(q).reshape(product.inputs[0].spec.shape), columns.mT.reshape(batch, keys, depth), Tensor(v)]
         if isinstance(mask, Node):
-            last = ((1, 1) + mask.spec.shape)[-2:]
+            last = (1, 1, *mask.spec.shape)[-2:]
             spread = (
                 Tensor(mask) if mask.spec.size == math.prod(last) else xp.broadcast_to(Tensor(mask), shape[:-2] + last)
             )

@@ -8,7 +8,7 @@ import shadergrad as sg
 from shadergrad import Tensor
 from shadergrad.core.dtypes import HostArray
 from shadergrad.onnx.operators.shapes import pad
-from shadergrad.onnx.operators.windows import halves, padded_windows, windows_of
+from shadergrad.onnx.operators.windows import halves, padded_windows, spatial_size, windows_of
 from shadergrad.onnx.registry import operator
 from shadergrad.onnx.values import ints
 
@@ -40,7 +40,7 @@ def conv_transpose(
     auto_pad: str = "NOTSET",
     **attributes: Any,
 ) -> Tensor:
-    windows = windows_of(x.shape[2:], _filter_size(w, kernel_shape), auto_pad, **attributes)
+    windows = windows_of(spatial_size(x), _filter_size(w, kernel_shape), auto_pad, **attributes)
     rank = x.ndim - 2
     extras = output_padding or (0,) * rank
     if len(extras) != rank or min(extras) < 0 or len(output_shape) not in (0, rank, x.ndim):

@@ -107,10 +107,12 @@ def pad(x: Tensor, pads: Any = None, value: Value = None, axes: Any = None, *, m
         raise ValueError(f"{counts} is not two counts for each of {len(chosen)} axes")
     widths = [(0, 0)] * x.ndim
     for axis, before, after in zip(chosen, counts, counts[len(chosen) :], strict=False):
-        if x.shape[axis] + min(before, 0) + min(after, 0) < 0:
+        size = x.shape[axis] + before + after
+        if size < 0:
             raise ValueError(f"pads {counts} remove more than there is")
-        x = sliced(x, axis, max(-before, 0), x.shape[axis] + min(after, 0))
-        widths[axis] = (max(before, 0), max(after, 0))
+        x = sliced(x, axis, max(-before, 0), max(x.shape[axis] + min(after, 0), 0))
+        first = min(max(before, 0), size)
+        widths[axis] = (first, size - first - x.shape[axis])
     check_size([size + sum(pair) for size, pair in zip(x.shape, widths, strict=True)], x.dtype.itemsize)
     if value is None or not getattr(value, "size", 1):
         value = 0

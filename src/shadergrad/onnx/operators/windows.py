@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from shadergrad import Tensor
 from shadergrad.core.spec import Shape, ceil_div
 from shadergrad.onnx.limits import check_size
-from shadergrad.onnx.values import UnsupportedError, choice
+from shadergrad.onnx.values import choice
 
 
 def _per_axis(name: str, values: Sequence[int] | None, count: int, least: int) -> tuple[int, ...]:
@@ -15,6 +15,12 @@ def _per_axis(name: str, values: Sequence[int] | None, count: int, least: int) -
     if len(values) != count or min(values) < least:
         raise ValueError(f"{name} must be {count} integers of at least {least}, not {list(values)}")
     return tuple(values)
+
+
+def spatial_size(x: Tensor) -> Shape:
+    if not 3 <= x.ndim <= 5:
+        raise ValueError("needs a batch, channels, and 1 to 3 spatial axes")
+    return x.shape[2:]
 
 
 def halves(total: int, auto_pad: str) -> tuple[int, int]:
@@ -56,8 +62,6 @@ def windows_of(
     dilations: Sequence[int] | None = None,
 ) -> Windows:
     rank = len(size)
-    if not 1 <= rank <= 3:
-        raise UnsupportedError(f"needs 1 to 3 spatial axes, not {rank}")
     flat = _per_axis("pads", pads, 2 * rank, 0)
     windows = Windows(
         size,
@@ -77,7 +81,7 @@ def windows_of(
 
 def padded_windows(x: Tensor, kernel_shape: Sequence[int], **attributes: Any) -> Windows:
     """For `x` of shape (batch, channels, ...). A kernel may pad it, so that much must fit too."""
-    windows = windows_of(x.shape[2:], kernel_shape, **attributes)
+    windows = windows_of(spatial_size(x), kernel_shape, **attributes)
     padded = (size + sum(pair) for size, pair in zip(windows.size, windows.pads, strict=True))
     check_size((*x.shape[:2], *padded), x.dtype.itemsize)
     return windows
