@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from shadergrad.core.dtypes import bool_, highest, lowest
 from shadergrad.core.late_float import LateFloat
@@ -11,8 +11,11 @@ from shadergrad.core.tensor import Tensor
 from shadergrad.ops.scalar_calls import call_scalar, cast
 from shadergrad.ops.transfer import as_tensor, as_tensors
 
+_Unary: TypeAlias = Callable[[Any], Tensor]
+_Binary: TypeAlias = Callable[[Any, Any], Tensor]
 
-def _unary(name: str) -> Callable[[Any], Tensor]:
+
+def _unary(name: str) -> _Unary:
     def function(x: Any, /) -> Tensor:
         return call_scalar(name, x)
 
@@ -21,7 +24,7 @@ def _unary(name: str) -> Callable[[Any], Tensor]:
     return function
 
 
-def _binary(name: str) -> Callable[[Any, Any], Tensor]:
+def _binary(name: str) -> _Binary:
     def function(x1: Any, x2: Any, /) -> Tensor:
         return call_scalar(name, x1, x2)
 
@@ -30,63 +33,63 @@ def _binary(name: str) -> Callable[[Any, Any], Tensor]:
     return function
 
 
-abs = _unary("abs")
-acos = _unary("acos")
-acosh = _unary("acosh")
-add = _binary("add")
-asin = _unary("asin")
-asinh = _unary("asinh")
-atan = _unary("atan")
-atan2 = _binary("atan2")
-atanh = _unary("atanh")
-bitwise_and = _binary("bitwise_and")
-bitwise_invert = _unary("bitwise_invert")
-bitwise_left_shift = _binary("bitwise_left_shift")
-bitwise_or = _binary("bitwise_or")
-bitwise_right_shift = _binary("bitwise_right_shift")
-bitwise_xor = _binary("bitwise_xor")
-ceil = _unary("ceil")
-copysign = _binary("copysign")
-cos = _unary("cos")
-cosh = _unary("cosh")
-divide = _binary("divide")
-equal = _binary("equal")
-erf = _unary("erf")
-exp = _unary("exp")
-expm1 = _unary("expm1")
-floor = _unary("floor")
-floor_divide = _binary("floor_divide")
-greater = _binary("greater")
-greater_equal = _binary("greater_equal")
-hypot = _binary("hypot")
-isfinite = _unary("isfinite")
-isinf = _unary("isinf")
-isnan = _unary("isnan")
-less = _binary("less")
-less_equal = _binary("less_equal")
-log = _unary("log")
-log10 = _unary("log10")
-log1p = _unary("log1p")
-log2 = _unary("log2")
-logaddexp = _binary("logaddexp")
-maximum = _binary("maximum")
-minimum = _binary("minimum")
-multiply = _binary("multiply")
-negative = _unary("negative")
-nextafter = _binary("nextafter")
-not_equal = _binary("not_equal")
-pow = _binary("pow")
-remainder = _binary("remainder")
-round = _unary("round")
-sign = _unary("sign")
-signbit = _unary("signbit")
-sin = _unary("sin")
-sinh = _unary("sinh")
-sqrt = _unary("sqrt")
-subtract = _binary("subtract")
-tan = _unary("tan")
-tanh = _unary("tanh")
-trunc = _unary("trunc")
+abs: _Unary = _unary("abs")
+acos: _Unary = _unary("acos")
+acosh: _Unary = _unary("acosh")
+add: _Binary = _binary("add")
+asin: _Unary = _unary("asin")
+asinh: _Unary = _unary("asinh")
+atan: _Unary = _unary("atan")
+atan2: _Binary = _binary("atan2")
+atanh: _Unary = _unary("atanh")
+bitwise_and: _Binary = _binary("bitwise_and")
+bitwise_invert: _Unary = _unary("bitwise_invert")
+bitwise_left_shift: _Binary = _binary("bitwise_left_shift")
+bitwise_or: _Binary = _binary("bitwise_or")
+bitwise_right_shift: _Binary = _binary("bitwise_right_shift")
+bitwise_xor: _Binary = _binary("bitwise_xor")
+ceil: _Unary = _unary("ceil")
+copysign: _Binary = _binary("copysign")
+cos: _Unary = _unary("cos")
+cosh: _Unary = _unary("cosh")
+divide: _Binary = _binary("divide")
+equal: _Binary = _binary("equal")
+erf: _Unary = _unary("erf")
+exp: _Unary = _unary("exp")
+expm1: _Unary = _unary("expm1")
+floor: _Unary = _unary("floor")
+floor_divide: _Binary = _binary("floor_divide")
+greater: _Binary = _binary("greater")
+greater_equal: _Binary = _binary("greater_equal")
+hypot: _Binary = _binary("hypot")
+isfinite: _Unary = _unary("isfinite")
+isinf: _Unary = _unary("isinf")
+isnan: _Unary = _unary("isnan")
+less: _Binary = _binary("less")
+less_equal: _Binary = _binary("less_equal")
+log: _Unary = _unary("log")
+log10: _Unary = _unary("log10")
+log1p: _Unary = _unary("log1p")
+log2: _Unary = _unary("log2")
+logaddexp: _Binary = _binary("logaddexp")
+maximum: _Binary = _binary("maximum")
+minimum: _Binary = _binary("minimum")
+multiply: _Binary = _binary("multiply")
+negative: _Unary = _unary("negative")
+nextafter: _Binary = _binary("nextafter")
+not_equal: _Binary = _binary("not_equal")
+pow: _Binary = _binary("pow")
+remainder: _Binary = _binary("remainder")
+round: _Unary = _unary("round")
+sign: _Unary = _unary("sign")
+signbit: _Unary = _unary("signbit")
+sin: _Unary = _unary("sin")
+sinh: _Unary = _unary("sinh")
+sqrt: _Unary = _unary("sqrt")
+subtract: _Binary = _binary("subtract")
+tan: _Unary = _unary("tan")
+tanh: _Unary = _unary("tanh")
+trunc: _Unary = _unary("trunc")
 
 
 def positive(x: Any, /) -> Tensor:
