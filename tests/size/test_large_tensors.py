@@ -1,9 +1,4 @@
-"""Sizes past a loop's, a binding's and a dispatch's limits give right answers, and past the device's a MemoryError.
-
-A software driver needs minutes for the largest sorts, so there they are smaller unless TEST_SORT_LENGTH is set.
-"""
-
-import os
+"""Sizes past a loop's, a binding's and a dispatch's limits give right answers, and past the device's a MemoryError."""
 
 import numpy as np
 import pytest
@@ -28,13 +23,6 @@ def require_room(elements, dtype=sg.float32):
 def _free_memory(backend):
     yield
     sg.empty_cache()
-
-
-@pytest.fixture
-def sort_length(backend):
-    length = int(os.environ.get("TEST_SORT_LENGTH", 300_007 if sg.asarray(0).device.is_software else 10**7))
-    require_room(length, sg.int64)
-    return length
 
 
 @pytest.mark.slow
@@ -66,8 +54,9 @@ def test_a_cumulative_sum_of_ten_million_values():
 
 @pytest.mark.slow
 @pytest.mark.gpu
-def test_a_long_sort(sort_length):
-    x = np.random.default_rng(0).integers(-(10**5), 10**5, sort_length).astype(np.float32)
+def test_a_sort_of_ten_million_values():
+    require_room(10**7, sg.int64)
+    x = np.random.default_rng(0).integers(-(10**5), 10**5, 10**7).astype(np.float32)
     x[::1001] = np.nan
     order = sg.argsort(x).numpy()
     ascending = x[order]
@@ -78,10 +67,11 @@ def test_a_long_sort(sort_length):
 
 @pytest.mark.slow
 @pytest.mark.gpu
-def test_a_scatter_where_most_indices_are_equal(sort_length):
-    rng = np.random.default_rng(0)
-    indices = np.where(rng.random(sort_length) < 0.98, 2, rng.integers(0, 5, sort_length)).astype(np.int32)
-    updates = rng.random(sort_length, np.float32)
+def test_a_scatter_with_two_million_equal_indices():
+    rng, picks = np.random.default_rng(0), 2_050_001
+    require_room(picks, sg.int64)
+    indices = np.where(rng.random(picks) < 0.98, 2, rng.integers(0, 5, picks)).astype(np.int32)
+    updates = rng.random(picks, np.float32)
     actual = sg.scatter_add(sg.zeros(5), indices, updates).numpy()
     np.testing.assert_allclose(actual, np.bincount(indices, updates), rtol=1e-6)
 
