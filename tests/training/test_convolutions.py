@@ -35,10 +35,20 @@ OTHER_RANKS = [
     ("conv1d", (2, 4, 11), (6, 2, 3), {"stride": 2, "padding": 3, "dilation": 2, "groups": 2}),
     ("conv_transpose1d", (2, 4, 5), (4, 3, 3), {"stride": 3, "padding": 1, "output_padding": 2, "groups": 2}),
     ("conv3d", (2, 2, 4, 4, 5), (3, 2, 3, 2, 2), {"padding": 1}),
-    ("conv3d", (1, 4, 8, 4, 5), (6, 2, 2, 3, 1), {"stride": (3, 1, 2), "padding": (2, 1, 0), "dilation": 2, "groups": 2}),
+    (
+        "conv3d",
+        (1, 4, 8, 4, 5),
+        (6, 2, 2, 3, 1),
+        {"stride": (3, 1, 2), "padding": (2, 1, 0), "dilation": 2, "groups": 2},
+    ),
     ("conv_transpose3d", (2, 2, 3, 2, 3), (2, 3, 3, 2, 2), {"stride": 2, "padding": (2, 0, 1), "output_padding": 1}),
-    ("conv_transpose3d", (1, 4, 2, 3, 2), (4, 2, 2, 1, 3), {"stride": 3, "dilation": 2, "output_padding": 2, "groups": 2}),
-]  # fmt: skip
+    (
+        "conv_transpose3d",
+        (1, 4, 2, 3, 2),
+        (4, 2, 2, 1, 3),
+        {"stride": 3, "dilation": 2, "output_padding": 2, "groups": 2},
+    ),
+]
 
 
 @pytest.mark.parametrize("layout", ["NCHW", pytest.param("NHWC", marks=pytest.mark.slow)])

@@ -18,14 +18,17 @@ POINTS = np.float32([-100, -7, -3, -1.5, -0.1, 0, 0.1, 1.5, 3, 6, 7, 100])  # th
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
-        *((name, {}) for name in ["relu6", "sigmoid", "gelu", "silu", "mish", "hardswish", "hardsigmoid", "log_sigmoid"]),
+        *(
+            (name, {})
+            for name in ["relu6", "sigmoid", "gelu", "silu", "mish", "hardswish", "hardsigmoid", "log_sigmoid"]
+        ),
         ("gelu", {"approximate": "tanh"}),
         ("leaky_relu", {"negative_slope": 0.2}),
         ("elu", {"alpha": 0.5}),
         ("softplus", {}),
         ("softplus", {"beta": 2.0, "threshold": 5.0}),
     ],
-)  # fmt: skip
+)
 def test_activations(backend, name, settings):
     ours = functools.partial(getattr(sg.nn, name), **settings)
     theirs = functools.partial(getattr(F, name.replace("log_", "log")), **settings)

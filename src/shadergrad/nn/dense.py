@@ -6,9 +6,10 @@ from shadergrad.core.engine import apply
 from shadergrad.core.namespace import xp
 from shadergrad.core.tensor import Tensor
 from shadergrad.nn.arguments import as_floats, as_integer, as_number
-from shadergrad.ops.elementwise import where
+from shadergrad.ops.elementwise import add, where
 from shadergrad.ops.gathering import require_in_range
-from shadergrad.ops.transfer import as_tensor, as_tensors
+from shadergrad.ops.products import matmul
+from shadergrad.ops.transfer import as_tensor, as_tensors, asarray
 from shadergrad.primitives.composite import fused
 from shadergrad.primitives.movement import TAKE
 from shadergrad.transforms.grad_tape import alias, is_watched
@@ -19,12 +20,13 @@ def linear(x: Any, weight: Any, bias: Any = None) -> Tensor:
     x, weight = as_tensors(x, weight)
     if weight.ndim != 2 or x.shape[-1:] != weight.shape[1:]:
         raise ValueError(f"linear: input {x.shape} and weight {weight.shape} don't match")
+    product = matmul(x, weight.T)
     if bias is None:
-        return x @ weight.T
+        return product
     bias = as_tensor(bias, x)
     if bias.shape != weight.shape[:1]:
         raise ValueError(f"linear: a bias of shape {bias.shape} doesn't match {weight.shape[0]} output features")
-    return x @ weight.T + bias
+    return add(product, bias)
 
 
 def embedding(indices: Any, weight: Any, padding_idx: int | None = None) -> Tensor:
@@ -55,7 +57,7 @@ def dropout(x: Any, p: float = 0.5, training: bool = True, *, key: Any = None) -
     """Zero each element with probability `p`, and scale the others to keep the mean. `key` is from `sg.random`."""
     x, p = as_floats("dropout", x), as_number("dropout", "p", p, 0, 1)
     if not training or (isinstance(p, float) and p == 0):
-        return x.copy()
+        return asarray(x)
     if key is None:
         raise ValueError("dropout: training needs a key from sg.random, and a new one for each step")
     return _dropout(x, xp.random.uniform(as_tensor(key, x), x.shape), p)

@@ -27,7 +27,7 @@ def padding_pairs(operation: str, padding: Padding, same_totals: Sequence[int]) 
         if padding not in ("same", "valid"):
             raise ValueError(f"{operation}: padding must be 'same', 'valid' or integers, not {padding!r}")
         return [(total // 2, total - total // 2) if padding == "same" else (0, 0) for total in same_totals]
-    items = list(padding) if isinstance(padding, Sequence) else list(as_ints(operation, padding))
+    items: list[Any] = list(padding) if isinstance(padding, Sequence) else list(as_ints(operation, padding))
     if len(items) not in (1, rank):
         raise ValueError(f"{operation}: padding {padding!r} doesn't have one entry for each of {rank} axes")
     return [per_axis(operation, "padding", item, 2, least=0) for item in items * (rank // len(items))]

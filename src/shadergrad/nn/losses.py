@@ -42,7 +42,7 @@ def _weighted(operation: str, losses: Tensor, weight: Any) -> Tensor:
     weight = as_floats(operation, weight, losses)
     if broadcast(operation, weight.shape, losses.shape) != losses.shape:
         raise ValueError(f"{operation}: a weight of shape {weight.shape} doesn't broadcast to {losses.shape}")
-    return losses * weight
+    return elementwise.multiply(losses, weight)
 
 
 def mse_loss(x: Any, target: Any, *, reduction: str = "mean") -> Tensor:
@@ -107,12 +107,10 @@ def binary_cross_entropy_with_logits(
 def kl_div(x: Any, target: Any, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
     """The divergence of log-probabilities `x` from `target`. "batchmean" divides the sum by the batch size."""
     x, target = _pair("kl_div", x, target)
-    if log_target:
-        losses = elementwise.exp(target) * (target - x)
-    else:
-        losses = target * (log(where(target == 0, 1, target)) - x)
+    shares, logs = (elementwise.exp(target), target) if log_target else (target, log(where(target == 0, 1, target)))
+    losses: Tensor = shares * (logs - x)
     if reduction == "batchmean":
-        return losses.sum() / (x.shape[0] if x.ndim else 1)
+        return losses.sum() / (len(losses) if losses.ndim else 1)
     return _reduced("kl_div", losses, reduction)
 
 

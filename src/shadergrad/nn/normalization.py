@@ -117,11 +117,11 @@ def batch_norm(
     momentum = as_number("batch_norm", "momentum", momentum, 0, 1)
     if not all(s is None or (isinstance(s, Tensor) and s.dtype.kind == "f") for s in (running_mean, running_var)):
         raise TypeError("batch_norm: training updates the running statistics in place, so they must be float tensors")
+    wide, shape = widened(x), (channels, *(1,) * trailing)
     if not x.size:
-        return x.copy()
+        return wide.astype(x.dtype)
     if (count := x.size // channels) == 1:
         raise ValueError(f"batch_norm: training needs more than one value for each channel, got shape {x.shape}")
-    wide, shape = widened(x), (channels, *(1,) * trailing)
     weight, bias = (
         full(shape, neutral, dtype=wide.dtype, device=x.device) if values is None else cast(values, wide.dtype)
         for values, neutral in ((weight, 1), (bias, 0))

@@ -20,9 +20,10 @@ from shadergrad.primitives.windows import in_layout
 
 def _counted(axis: Axis, counts_padding: bool) -> HostArray:
     """How many cells each window's mean is over."""
-    seen = np.arange(axis.output_size)[:, None] * axis.stride + np.arange(axis.taps) * axis.dilation - axis.before
-    low, high = (-axis.before, axis.after) if counts_padding else (0, 0)
-    return np.asarray(((seen >= low) & (seen < axis.input_size + high)).sum(1))
+    starts = np.arange(axis.output_size) * axis.stride - axis.before
+    low, high = (-axis.before, axis.input_size + axis.after) if counts_padding else (0, axis.input_size)
+    first, stop = (np.clip(-((starts - edge) // axis.dilation), 0, axis.taps) for edge in (low, high))
+    return np.asarray(stop - first)
 
 
 def _pool_images(x: Tensor, rows: Axis, columns: Axis, counts_padding: bool | None, layout: Any = "NCHW") -> Tensor:
@@ -152,16 +153,16 @@ def avg_pool3d(
 def adaptive_avg_pool2d(x: Any, output_size: Ints, *, layout: str = "NCHW") -> Tensor:
     """Means over windows chosen to give `output_size`. A size of 1 is global average pooling."""
     operation = "adaptive_avg_pool2d"
-    x = as_floats(operation, x)
-    size, new = _size_to_pool(operation, x, 2, layout), per_axis(operation, "output_size", output_size)
+    y = as_floats(operation, x)
+    size, new = _size_to_pool(operation, y, 2, layout), per_axis(operation, "output_size", output_size)
     first_axis = layout.index("H")
     if new == (1, 1):
-        return x.mean((first_axis, first_axis + 1), keepdims=True)
+        return y.mean((first_axis, first_axis + 1), keepdims=True)
     for axis, (length, count) in enumerate(zip(size, new, strict=True), first_axis):
         starts, stops = (
             np.arange(count)[:, None] * length // count,
             -(np.arange(1, count + 1)[:, None] * -length // count),
         )
         cells = starts + np.arange((stops - starts).max())
-        x = resample(x, axis, np.minimum(cells, stops - 1), (cells < stops) / (stops - starts))
-    return x
+        y = resample(y, axis, np.minimum(cells, stops - 1), (cells < stops) / (stops - starts))
+    return y

@@ -101,7 +101,8 @@ def resize(
         raise ValueError("resize: give either size or scale_factor")
     if min(old) < 1:
         raise ValueError(f"resize: shape {x.shape} has no pixels")
+    y: Tensor = x
     for axis in (1, 0):
         tables = _tables(mode, old[axis], new[axis], steps[axis], bool(align_corners))
-        x = resample(x, axis + layout.index("H"), *tables)
-    return x
+        y = resample(y, axis + layout.index("H"), *tables)
+    return y

@@ -43,7 +43,7 @@ class Optimizer(Module):
         for path, x in named.items():
             sharing.setdefault(id(x), []).append(path)
         # A tensor that stands at several paths is one parameter. `jit` can't tell, so it is noted now.
-        self._groups = frozenset((named[paths[0]].shape, *sorted(paths)) for paths in sharing.values())
+        self._groups = frozenset((tuple(sorted(paths)), named[paths[0]].shape) for paths in sharing.values())
         device = next(iter(named.values())).device
         self.steps = zeros((), dtype=dtypes.int32, device=device)
         self._schedule = learning_rate if callable(learning_rate) else None
@@ -71,7 +71,7 @@ class Optimizer(Module):
         named = parameters_of(parameters)
         return {
             path: zeros_like(named[path], dtype=dtypes.promote(named[path].dtype, dtypes.float32))
-            for _, path, *_ in sorted(self._groups)
+            for (path, *_), _ in sorted(self._groups)
         }
 
     def _rule(self, rate: Tensor) -> _Rule:
@@ -82,7 +82,7 @@ class Optimizer(Module):
         """Both by path. Whatever is wrong with them is found before anything changes."""
         operation = f"{type(self).__name__}.update"
         named = _float_tensors(operation, parameters)
-        expected = {(path, shape) for shape, *paths in self._groups for path in paths}
+        expected = {(path, shape) for paths, shape in self._groups for path in paths}
         if differing := {path for path, _ in expected ^ {(path, x.shape) for path, x in named.items()}}:
             raise ValueError(f"{operation}: these aren't the parameters that it was made for, at {sorted(differing)}")
         leaves, structure = trees.flatten(parameters)
@@ -97,7 +97,7 @@ class Optimizer(Module):
         """Take one step. `gradients` has the form of `parameters`, and one whose gradient is `None` stays as it is."""
         named, found = self._checked(parameters, gradients)
         rule = self._rule(self.learning_rate)
-        for _, *paths in sorted(self._groups):
+        for paths, _ in sorted(self._groups):
             if parts := [widened(found[path]) for path in paths if path in found]:
                 updated = rule(paths[0], named[paths[0]], sum(parts[1:], parts[0]))
                 for path in paths:

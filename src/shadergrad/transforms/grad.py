@@ -80,7 +80,8 @@ class _Run:
                 leaf._assign(stand_in)  # as a plain call would have
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(f"{operation}: with has_aux, the function must return a pair (value, aux)")
-        self.value, self.aux = result if has_aux else (result, None)
+        self.value = result[0] if has_aux else result
+        self.aux = result[1] if has_aux else None
 
     def gradients(self, outputs: Sequence[Any], seeds: Gradients, is_last_use: bool) -> Any:
         tape = self._tape
