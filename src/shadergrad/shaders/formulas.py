@@ -52,6 +52,15 @@ def describe(formula: Formula, operands: Sequence[Spec], shape: Shape, has_head:
     return Finish(formula.terms, tuple(layouts), has_head), uniforms
 
 
+def _operand(term: Term, place: int, terms: Sequence[Term]) -> str:
+    """Drivers simplify floats by algebra, so that (x + y) - y is x. An integer step with a uniform 0 hides the link."""
+    arg = term.args[place]
+    is_plain = terms[arg].op in ("input", "constant") and arg not in term.args[:place]
+    if is_plain or terms[arg].dtype.kind != "f":
+        return f"t{arg}"
+    return f"bitcast<f32>(bitcast<u32>(t{arg}) {'^' if place else '|'} u32(u.scalar_zero))"
+
+
 def _expression(term: Term, terms: Sequence[Term]) -> str:
     if term.op == "input":
         return f"x{term.args[0]}"
@@ -60,7 +69,8 @@ def _expression(term: Term, terms: Sequence[Term]) -> str:
     operand_dtype = terms[term.args[-1]].dtype
     if term.op == "cast":
         return types.cast(f"t{term.args[0]}", operand_dtype, term.dtype)
-    return types.narrowed(types.scalar_call(term.op, operand_dtype, *(f"t{arg}" for arg in term.args)), term.dtype)
+    operands = (_operand(term, place, terms) for place in range(len(term.args)))
+    return types.narrowed(types.scalar_call(term.op, operand_dtype, *operands), term.dtype)
 
 
 def template_parameters(finish: Finish) -> dict[str, object]:
