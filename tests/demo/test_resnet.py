@@ -1,3 +1,4 @@
+import socket
 import subprocess
 import sys
 from functools import cache, partial
@@ -53,7 +54,10 @@ def test_demo_names_the_users_picture(tmp_path):
 
 
 def test_demo_without_network_times_random_weights(tmp_path):
-    result = demo(HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path), HF_HUB_CACHE=str(tmp_path))
+    with socket.socket() as closed:  # bound but not listening, so it refuses connections
+        closed.bind(("127.0.0.1", 0))
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "no_proxy": "*", "NO_PROXY": "*"}
+        result = demo(**hub, HF_HOME=str(tmp_path), HF_HUB_CACHE=str(tmp_path))
     assert result.returncode == 0, result.stderr
     assert "random weights" in result.stdout and "warm" in result.stdout and "%" not in result.stdout
 

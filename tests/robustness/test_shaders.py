@@ -9,8 +9,11 @@ import pytest
 
 import shadergrad as sg
 from shadergrad.backends.webgpu import compiler
+from shadergrad.core.engine import apply
+from shadergrad.core.primitive import PRIMITIVES, Primitive, like_first_input
 from shadergrad.ops.scalar_calls import call_scalar
 from shadergrad.primitives.scalars import SCALARS
+from shadergrad.shaders.dispatch import dispatch, gpu_kernel
 from shadergrad.shaders.glsl import glsl_source
 from shadergrad.shaders.wgsl import wgsl_source
 from tests.glslang import glsl_errors
@@ -107,24 +110,35 @@ def with_tripwire(shader):
     """
 
 
-@pytest.mark.slow
-@pytest.mark.gpu
-def test_trusted_kernels_stay_in_range_with_the_drivers_checks_on(monkeypatch):
+@pytest.fixture
+def checked(monkeypatch):
+    """WebGPU with the driver's checks on and a tripwire in each trusted kernel. Lists the shaders compiled."""
     compiled = []
     monkeypatch.setattr(compiler, "TRUST_KERNELS", False)
     monkeypatch.setattr(compiler, "wgsl_source", lambda shader: compiled.append(shader) or with_tripwire(shader))
-    rng = np.random.default_rng(0)
     with using("webgpu"):
         forget_programs()
-        try:
-            for function, *shapes in NETWORK_CALLS:
-                arrays = [small_integers(rng, shape) for shape in shapes]
-                with using("cpu"):
-                    expected = function(*map(sg.asarray, arrays))
-                actual = function(*map(sg.asarray, arrays))
-                pairs = [(actual, expected)] if isinstance(actual, sg.Tensor) else zip(actual, expected, strict=True)
-                for pair in pairs:
-                    assert_close(*pair)
-        finally:
-            forget_programs()
-    assert len({shader.name for shader in compiled if shader.trusted}) >= 10
+        yield compiled
+        forget_programs()
+
+
+def test_the_tripwire_catches_a_stray_read(checked):
+    peek = Primitive("peek", like_first_input)
+    text = "fn value(i: i32) -> f32 { return x_at(i) + min(0.0, abs(x_at(i + u.offset))); }\n"
+    gpu_kernel(peek)(lambda call, x: dispatch(call, text, {"x": x}, {"offset": call.attrs}, trusted=True))
+    del PRIMITIVES["peek"]
+    assert [apply(peek, offset, sg.asarray([1.0])).item() for offset in (0, 64)] == [1, 1000000]
+
+
+@pytest.mark.slow
+@pytest.mark.gpu
+def test_trusted_kernels_stay_in_range_with_the_drivers_checks_on(checked):
+    rng = np.random.default_rng(0)
+    for function, *shapes in NETWORK_CALLS:
+        arrays = [small_integers(rng, shape) for shape in shapes]
+        with using("cpu"):
+            expected = function(*map(sg.asarray, arrays))
+        actual = function(*map(sg.asarray, arrays))
+        for pair in [(actual, expected)] if isinstance(actual, sg.Tensor) else zip(actual, expected, strict=True):
+            assert_close(*pair)
+    assert len({shader.name for shader in checked if shader.trusted}) >= 10
