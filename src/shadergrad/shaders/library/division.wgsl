@@ -1,7 +1,7 @@
 // GPUs multiply by a rounded reciprocal. One correction step makes an exact quotient come out exact.
 fn divide_f(x: f32, y: f32) -> f32 {
-    let rough: f32 = x / y;
-    let corrected: f32 = rough + (x - rough * y) / y;
+    let rough: f32 = as_rounded(x / y);
+    let corrected: f32 = as_rounded(rough + as_rounded(x - rough * y) / y);
     let is_exact: bool = bitcast<u32>(corrected * y) == bitcast<u32>(x);
     return select(rough, corrected, is_exact && !is_zero_f(rough) && is_finite(corrected));
 }
