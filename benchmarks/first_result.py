@@ -22,6 +22,8 @@ def precompile_steps(path, x):
     model = sg.onnx.load(path)
     sg.synchronize()
     yield "load"
+    sg.jit(sg.negative).precompile(sg.Spec(4)).wait()
+    yield "first program"
     compilation = model.precompile({"x": x.shape})
     yield "trace"
     compilation.wait()

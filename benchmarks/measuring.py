@@ -11,7 +11,9 @@ import shadergrad as sg
 from tests.support import assert_close
 
 _SECONDS_OF_ROUNDS = 0.3
-_SECONDS_OF_WARM_UP = 0.15  # an idle GPU takes a moment to raise its clocks
+_SECONDS_OF_WARM_UP = 0.1
+# A GPU lowers its clocks after a pause, and takes most of a second to raise them again.
+_SECONDS_OF_PAUSE, _SECONDS_OF_WAKING = 2.0, 1.0
 
 
 @functools.cache
@@ -52,6 +54,7 @@ def missing(report, work, contender):
 class Results:
     def __init__(self):
         self.works = {}
+        self.last_busy = 0.0
 
     def add(self, work, contender, value, unit, note=""):
         self.works.setdefault(work, []).append((contender, value, unit, note))
@@ -88,11 +91,13 @@ class Bench:
             wait()
 
         start, warm_rounds = time.perf_counter(), 0
-        while time.perf_counter() - start < _SECONDS_OF_WARM_UP:
+        is_asleep = is_full_size() and start - self._results.last_busy > _SECONDS_OF_PAUSE
+        while time.perf_counter() - start < (_SECONDS_OF_WAKING if is_asleep else _SECONDS_OF_WARM_UP):
             one_round()
             warm_rounds += 1
         rounds = max(3, int(_SECONDS_OF_ROUNDS * warm_rounds / (time.perf_counter() - start)))
         self._benchmark.pedantic(one_round, rounds=rounds)
+        self._results.last_busy = time.perf_counter()
         return self._record(work, contender, self._benchmark.stats.stats.median / calls, **rate)
 
     def self_timed(self, work, contender, measure, rounds=3):

@@ -35,12 +35,21 @@ def cold_start(name, tmp_path):
 
 @pytest.mark.parametrize("compiling", ["parallel", "serial"])
 @pytest.mark.parametrize("backend", GPU_BACKENDS)
-def test_parallel_compilation(bench, cold_start, name, backend, compiling):
-    """From the moment that `precompile` returns, with the function traced, until its handle is done."""
+def test_parallel_compilation(bench, report, cold_start, name, backend, compiling):
+    """From the moment that `precompile` returns, with the function traced, until its handle is done.
+
+    A process's first program also loads the driver's compiler, which no thread can share. That is timed apart.
+    """
+    runs = []
+
+    def measure():
+        runs.append(cold_start("precompile", **SETTINGS[backend], parallel_compile=compiling == "parallel"))
+        return runs[-1]["compile"]
+
     with using(backend):
-        settings = {**SETTINGS[backend], "parallel_compile": compiling == "parallel"}
-        work = f"compiling {name}, {backend}"
-        bench.self_timed(work, compiling, lambda: cold_start("precompile", **settings)["compile"])
+        bench.self_timed(f"compiling {name}, {backend}", compiling, measure)
+    whole = np.median([run["first program"] + run["trace"] + run["compile"] for run in runs])
+    report(f"compiling {name}, {backend}, with tracing and the compiler's start", compiling, whole * 1e3, "ms")
 
 
 @pytest.mark.parametrize("contender", ["webgpu", "opengl-compute", "ONNX Runtime WebGPU"])
