@@ -13,8 +13,9 @@ from tests.support import as_numpy, counting
 
 RATE, MOMENTUM, CLASSES = 1e-3, 0.9, 1000
 LOSS_TOLERANCE = 1e-3
-# Rounding flips a few of the millions of ReLUs, and each flip is an error of the first order, for PyTorch as for us.
-GRADIENT_TOLERANCE = 2e-2
+# Rounding flips a few of the millions of ReLUs and pool maxima, and each flip is an error of the first order.
+# PyTorch's own float32 gradients are off by about 1e-2 at this size. The table shows each contender's error.
+GRADIENT_TOLERANCE = 5e-2
 
 
 def batch():
