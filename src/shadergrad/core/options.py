@@ -13,7 +13,7 @@ from typing import Any
 class Options:
     device: Any = None
     cpu_forward: bool = True
-    cpu_forward_limit: int = 16384
+    cpu_forward_limit: int = 65536
     strict: bool = False
     shape_uniforms: bool = True
     parallel_compile: bool = True
