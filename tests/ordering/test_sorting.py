@@ -114,6 +114,7 @@ def test_other_types_sort_on_the_cpu(backend, dtype):
         (lambda: sg.sort([1, 2], axis=1), ValueError, "sort"),
         (lambda: sg.topk([1, 2], 3), ValueError, "topk"),
         (lambda: sg.topk([1, 2], -1), ValueError, "topk"),
+        (lambda: sg.topk([1, 2], 1.5), TypeError, "topk"),
         (lambda: sg.searchsorted([[1]], 1), ValueError, "searchsorted"),
         (lambda: sg.searchsorted([1], 1, side="middle"), ValueError, "searchsorted"),
         (lambda: sg.searchsorted([1, 2], 1, sorter=[0, 2]), IndexError, "searchsorted"),

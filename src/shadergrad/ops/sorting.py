@@ -49,6 +49,8 @@ def sort(x: Any, /, *, axis: int | None = -1, descending: bool = False, stable: 
 
 def topk(x: Any, k: int, /, *, axis: int = -1, largest: bool = True) -> TopK:
     """The `k` largest or smallest values along `axis`, best first, and their indices."""
+    if not hasattr(k, "__index__"):
+        raise TypeError(f"topk: k must be an integer, not {k!r}")
     (x, axis), k = _with_axis("topk", x, axis), operator.index(k)
     if not 0 <= k <= x.shape[axis]:
         raise ValueError(f"topk: can't take {k} elements along axis {axis} of shape {x.shape}")
