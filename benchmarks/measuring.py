@@ -18,7 +18,7 @@ _SECONDS_OF_PAUSE, _SECONDS_OF_WAKING = 2.0, 1.0
 
 @functools.cache
 def is_full_size():
-    """A software rasteriser's speed means nothing, so there the benchmarks only show, on small inputs, that they run."""
+    """A software rasteriser's speed means nothing, so there the benchmarks just run on small inputs."""
     return any(device.backend != "cpu" and not device.is_software for device in sg.devices())
 
 

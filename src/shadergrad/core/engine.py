@@ -49,8 +49,7 @@ class _Resolved:
         _make_room(plan.constant_bytes)
         stage = plan.only_stage()
         if isinstance(stage, HostStage):
-            inputs, call = stage.inputs, stage.call
-            return lambda storages: call([storages[slot].on_host(spec, device) for slot, spec in inputs])
+            return stage.compute
         return lambda storages: plan.run(storages)[0]
 
 

@@ -146,16 +146,23 @@ class Plan:
         self._compiled = compiled
         return list(compiled.values())
 
+    def _fold_constants(self) -> None:
+        runtime = self.device._runtime
+        pooled = runtime.pool.bytes_pooled if runtime else 0
+        for recipe, leaves, schedule in self._folds:
+            if recipe.result is None:
+                schedule.prepare(self._compiled)
+                (recipe.result,) = schedule.run([_borrowed(leaf) for leaf in leaves])
+        if runtime and self._folds:  # nothing will ask for the raw weights' blocks again
+            runtime.call(runtime.pool.trim, pooled)
+
     def make_ready(self) -> list[Storage]:
         if runtime := self.device._runtime:
             runtime.backend.check_usable()  # first, because after a fork nobody would release the lock
         with self._lock:
             if self._constants is None:
                 self.start_compiling()
-                for recipe, leaves, schedule in self._folds:
-                    if recipe.result is None:
-                        schedule.prepare(self._compiled)
-                        (recipe.result,) = schedule.run([_borrowed(leaf) for leaf in leaves])
+                self._fold_constants()
                 self._schedule.prepare(self._compiled)
                 self._constants = [item.result if isinstance(item, _Recipe) else item for item in self._ingredients]  # type: ignore[misc]
                 self._folds, self._compiled = [], {}

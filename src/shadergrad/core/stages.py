@@ -1,5 +1,6 @@
 """The two kinds of step in a replay: one host function, or a run of device launches over planned buffers."""
 
+import contextvars
 import time
 from collections.abc import Container, Hashable, Mapping, Sequence
 from concurrent.futures import Future
@@ -14,10 +15,15 @@ from shadergrad.core.graph import Node
 from shadergrad.core.pool import bucket
 from shadergrad.core.primitive import PLANE, RESHAPE
 from shadergrad.core.profiling import active_profiles, record_kernel
+from shadergrad.core.scratch import Need, pack
 from shadergrad.core.storage import Storage
 
 # Where a value's elements are: the node that wrote them, and which of its planes.
 Place: TypeAlias = tuple[Node, int]
+
+# A GPU doesn't warn of overflow, so NumPy mustn't. Entering this context costs a fraction of `np.errstate`.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
 
 
 def place_of(node: Node) -> Place:
@@ -31,49 +37,28 @@ class HostStage:
         self.launch, self.reason = node.attrs
         self.device = node.device
         self.counts = vars(node.device._counters)
-        self.function = np.errstate(all="ignore")(self.launch.program(self.launch.arguments))
+        self.function = self.launch.program(self.launch.arguments)
         self.inputs = [(slots[place_of(child)], child.spec) for child in node.inputs]
         self.output = slots[node, 0]
 
     def run(self, values: list[Any]) -> None:
-        device = self.device
-        values[self.output] = self.call([values[slot].on_host(spec, device) for slot, spec in self.inputs])
+        values[self.output] = self.compute(values)
 
-    def call(self, arrays: list[Any]) -> Storage:
+    def compute(self, values: list[Storage]) -> Storage:
+        arrays = []
+        for slot, spec in self.inputs:
+            host = values[slot].host  # usually there and in shape, which saves a call
+            arrays.append(
+                host if host is not None and host.shape == spec[0] else values[slot].on_host(spec, self.device)
+            )
         self.counts[self.reason] += 1
         if not active_profiles.get():
-            return Storage(np.asarray(self.function(*arrays)))
+            return Storage(np.asarray(_QUIET.copy().run(self.function, *arrays)))
         start = time.perf_counter()
-        result = np.asarray(self.function(*arrays))
+        result = np.asarray(_QUIET.copy().run(self.function, *arrays))
         backend = self.device.backend if self.reason == "launches" else HOST_BACKEND
         record_kernel(self.launch.name, backend, (time.perf_counter() - start) * 1e3)
         return Storage(result)
-
-
-class _Scratch:
-    """Packs the values that live and die within a stage into as few and as small blocks as it can."""
-
-    def __init__(self) -> None:
-        self.blocks: list[tuple[Hashable, int]] = []
-        self.families: list[Hashable] = []
-        self.free: list[int] = []
-
-    def take(self, kind: Hashable, capacity: int, exact: bool) -> int:
-        """`exact` is for the planes of one launch, which need blocks of equal size."""
-        family = (kind, capacity if exact else None)
-        candidates = sorted((self.blocks[index][1], index) for index in self.free if self.families[index] == family)
-        large_enough = [index for size, index in candidates if size >= capacity]
-        if large_enough:
-            index = large_enough[0]
-        elif candidates:
-            index = candidates[-1][1]
-            self.blocks[index] = (kind, capacity)
-        else:
-            self.blocks.append((kind, capacity))
-            self.families.append(family)
-            return len(self.blocks) - 1
-        self.free.remove(index)
-        return index
 
 
 class DeviceStage:
@@ -95,23 +80,19 @@ class DeviceStage:
         inputs = list(dict.fromkeys(place for places in reads for place in places if place[0] not in own))
         outputs = [place for places in writes for place in places if place in kept]
         position = {place: index for index, place in enumerate(inputs + outputs)}
-        first_scratch = len(position)
         last_use = {place: index for index in range(len(nodes)) for place in writes[index] + reads[index]}
-        scratch = _Scratch()
-        self.bindings: list[list[int]] = []
-        for index, node in enumerate(nodes):
-            for place in writes[index]:
-                if place not in position:
-                    block = scratch.take(kind(node), bucket(node.spec.nbytes), exact=node.attrs.planes > 1)
-                    position[place] = first_scratch + block
-            used = reads[index] + writes[index]
-            self.bindings.append([position[place] for place in used])
-            for place in dict.fromkeys(used):
-                if last_use[place] == index and position[place] >= first_scratch:
-                    scratch.free.append(position[place] - first_scratch)
+        scratch = {
+            place: Need(kind(node), bucket(node.spec.nbytes), index, last_use[place], node.attrs.planes > 1)
+            for index, node in enumerate(nodes)
+            for place in writes[index]
+            if place not in position
+        }
+        scratch_blocks, chosen = pack(list(scratch.values()))
+        position |= {place: len(position) + block for place, block in zip(scratch, chosen, strict=True)}
+        self.bindings = [[position[place] for place in reads[index] + writes[index]] for index in range(len(nodes))]
         self.inputs = [(slots[place], place[0].spec, kind(place[0])) for place in inputs]
         self.outputs = [(slots[place], position[place]) for place in outputs]
-        self.blocks = [(kind(node), bucket(node.spec.nbytes)) for node, _ in outputs] + scratch.blocks
+        self.blocks = [(kind(node), bucket(node.spec.nbytes)) for node, _ in outputs] + scratch_blocks
 
     def prepare(self, compiled: Mapping[Hashable, Future[Any]]) -> None:
         programs = [compiled[launch.program].result() for launch in self.launches]

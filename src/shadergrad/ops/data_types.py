@@ -8,7 +8,7 @@ from shadergrad.core.dtypes import DType, as_dtype, real_part
 from shadergrad.core.late_float import LateFloat
 from shadergrad.core.tensor import Tensor
 from shadergrad.ops.scalar_calls import cast, common_dtype
-from shadergrad.ops.transfer import as_tensor, asarray
+from shadergrad.ops.transfer import as_tensors, asarray
 
 
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tensor:
@@ -102,9 +102,8 @@ def iinfo(type: Any, /) -> IntegerInfo:
 
 def promoted(*operands: Any) -> list[Tensor]:
     """The operands as tensors of one type."""
-    like = next((x for x in operands if isinstance(x, Tensor)), None)
-    tensors = [as_tensor(x, like) for x in operands]
-    dtypes = {x.dtype for x in tensors}
+    tensors = as_tensors(*operands)
+    dtypes = {x._value.spec.dtype for x in tensors}
     if len(dtypes) == 1:
         return tensors
     dtype = common_dtype([x.dtype for x in tensors])

@@ -1,7 +1,7 @@
 """Calling a row of the scalar table on tensors, arrays and Python numbers."""
 
 from collections.abc import Sequence
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from typing import Any, NamedTuple
 
 from shadergrad.core import dtypes
@@ -24,10 +24,14 @@ def common_dtype(kinds: Sequence[DType | type]) -> DType:
     return reduce(dtypes.promote_with_number, (_NUMBER_TYPES[kind] for kind in kinds if isinstance(kind, type)), dtype)
 
 
+@cache
+def _cast_formula(source: DType, target: DType) -> Formula:
+    return Formula((Term("input", source, (0,)), Term("cast", target, (0,))))
+
+
 def cast(x: Tensor, dtype: DType) -> Tensor:
-    if x.dtype == dtype:
-        return x
-    return apply(MAP, Formula((Term("input", x.dtype, (0,)), Term("cast", dtype, (0,)))), x)
+    source = x._value.spec.dtype
+    return x if source == dtype else apply(MAP, _cast_formula(source, dtype), x)
 
 
 class _Signature(NamedTuple):
@@ -59,6 +63,12 @@ def _signature(name: str, *kinds: Any) -> _Signature:
     return _Signature(operand_dtypes, Formula(tuple(terms)), is_direct)
 
 
+@lru_cache(256)
+def _with_float(name: str, dtype: DType, number: float) -> Formula:
+    """A shortcut for the commonest case. Not for zeros, which are equal as keys whatever their sign."""
+    return _signature(name, dtype, float).formula._replace(constants=(dtypes.encode(number, dtype),))
+
+
 def call_scalar(name: str, *operands: Any) -> Tensor:
     kinds: list[Any] = []
     for x in operands:
@@ -72,6 +82,8 @@ def call_scalar(name: str, *operands: Any) -> Tensor:
     operand_dtypes, formula, is_direct = _signature(name, *kinds)
     if is_direct:
         return apply(MAP, formula, *operands)
+    if len(operands) == 2 and kinds[0] is operand_dtypes[0] and kinds[1] is float and operands[1]:
+        return apply(MAP, _with_float(name, kinds[0], operands[1]), operands[0])
     inputs, constants = [], []
     for x, dtype in zip(operands, operand_dtypes, strict=True):
         if type(x) is Tensor:

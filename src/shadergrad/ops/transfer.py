@@ -138,6 +138,8 @@ def as_tensor(x: Any, like: Tensor | None = None) -> Tensor:
 
 
 def as_tensors(*operands: Any) -> list[Tensor]:
+    if set(map(type, operands)) == {Tensor}:
+        return list(operands)
     like = next((x for x in operands if isinstance(x, Tensor)), None)
     return [as_tensor(x, like) for x in operands]
 

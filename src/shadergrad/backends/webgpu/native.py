@@ -18,6 +18,7 @@ from wgpu.backends.wgpu_native import _api
 from wgpu.backends.wgpu_native._ffi import ffi, lib
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
+from shadergrad.backends.webgpu.copying import in_pieces
 from shadergrad.core.dtypes import HostArray
 
 libf = _api.libf
@@ -112,7 +113,10 @@ class Queue:
 
     def write(self, buffer: Any, offset: int, data: HostArray | bytes) -> None:
         """Takes effect before the batch."""
-        libf.wgpuQueueWriteBuffer(self._queue, buffer, offset, ffi.from_buffer(data), len(data))
+        source, write = ffi.from_buffer(data), libf.wgpuQueueWriteBuffer
+        in_pieces(
+            len(data), lambda start, stop: write(self._queue, buffer, offset + start, source + start, stop - start)
+        )
 
     def _encode_batch(self, encoder: Any, query_set: Any) -> None:
         descriptor = NULL
@@ -173,7 +177,8 @@ class Queue:
         if self._map_status[0] != lib.WGPUMapAsyncStatus_Success:
             return False
         mapped = ffi.buffer(lib.wgpuBufferGetConstMappedRange(buffer, 0, size), target.nbytes)
-        target[:] = np.frombuffer(mapped, np.uint8)
+        source = np.frombuffer(mapped, np.uint8)
+        in_pieces(len(source), lambda start, stop: np.copyto(target[start:stop], source[start:stop]))
         libf.wgpuBufferUnmap(buffer)
         return True
 
