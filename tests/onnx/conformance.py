@@ -106,7 +106,8 @@ Devices: {devices}.
 
 ## Not supported
 
-{", ".join(sorted((schemas.keys() | by_operator.keys()) - supported))}. Nor is any other operator outside ONNX's main domain.
+{", ".join(sorted((schemas.keys() | by_operator.keys()) - supported))}.
+Nor is any other operator outside ONNX's main domain.
 
 ## Cases of supported operators that don't pass
 

@@ -13,6 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 import shadergrad as sg
 from shadergrad.onnx import backend as standard
 from shadergrad.onnx import limits
+from shadergrad.onnx.values import DTYPES
 from tests.onnx.building import assert_like_runtime, floats, parsed, results, single
 from tests.support import assert_close, assert_same, run_python, using
 
@@ -81,9 +82,8 @@ def test_external_data_that_is_not_there(external):
 
 
 def test_weights_in_constant_nodes_and_sparse_ones():
-    model = parsed(
-        "g (float[2, 4] x) => (y) { s = Constant <value_float = 2.0> () p = MatMul (x, w) q = Mul (p, s) y = Add (q, b) }"
-    )
+    nodes = "s = Constant <value_float = 2.0> () p = MatMul (x, w) q = Mul (p, s) y = Add (q, b)"
+    model = parsed(f"g (float[2, 4] x) => (y) {{ {nodes} }}")
     model.graph.node.insert(0, helper.make_node("Constant", [], ["w"], value=numpy_helper.from_array(W)))
     parts = numpy_helper.from_array(np.float32([5, 7]), "b"), numpy_helper.from_array(np.array([1, 299]))
     model.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, [300]))
@@ -117,7 +117,8 @@ def test_a_float16_model(backend):
 
 def test_local_functions_with_attributes():
     text = """g (float[2, 4] x) => (y) { a = local.Leak <slope = 0.5> (x) y = local.Leak (a) }
-    <domain: "local", opset_import: ["" : 21]> Leak <slope: float = 0.1> (v) => (w) { w = LeakyRelu <alpha: float = @slope> (v) }"""
+    <domain: "local", opset_import: ["" : 21]>
+    Leak <slope: float = 0.1> (v) => (w) { w = LeakyRelu <alpha: float = @slope> (v) }"""
     assert_close(results(parsed(text), {"x": X})[0], np.where(X < 0, X * 0.05, X))
 
 
@@ -237,15 +238,10 @@ def test_the_limit_on_nesting():
 
 
 def test_functions_that_double_at_each_level_are_refused():
-    doubling = "".join(
-        f'<domain: "local"> F{n} (v) => (w) {{ u = local.F{n + 1} (v) w = local.F{n + 1} (u) }}' for n in range(22)
-    )
+    bodies = [*(f"u = local.F{n} (v) w = local.F{n} (u)" for n in range(1, 22)), "w = Neg (v)"]
+    functions = "".join(f'<domain: "local"> F{n} (v) => (w) {{ {body} }}' for n, body in enumerate(bodies))
     with pytest.raises(ValueError, match=f"more than {limits.MAX_NODES:,} nodes"):
-        sg.onnx.load(
-            parsed(
-                f'g (float[2] x) => (y) {{ y = local.F0 (x) }} {doubling} <domain: "local"> F22 (v) => (w) {{ w = Neg (v) }}'
-            )
-        )
+        sg.onnx.load(parsed(f"g (float[2] x) => (y) {{ y = local.F0 (x) }} {functions}"))
 
 
 def test_a_huge_tensor_in_the_file_is_refused():
@@ -305,3 +301,31 @@ def test_the_standard_backend_interface():
 def test_a_missing_onnx_package_names_the_extra():
     result = run_python("import sys, shadergrad as sg; sys.modules['onnx'] = None; sg.onnx.load('m.onnx')")
     assert "pip install 'shadergrad[onnx]'" in result.stderr
+
+
+def test_loading_leaves_the_slow_part_of_the_onnx_package_for_later(tmp_path):
+    """This fails if a new version of the package moves what `onnx/native.py` loads."""
+    onnx.save(dense(), tmp_path / "dense.onnx")
+    onnx.save(parsed("g (int64 n) => (y) { y = HannWindow (n) }"), tmp_path / "expanded.onnx")
+    code = f"""
+        import os, pickle, sys, shadergrad as sg
+        os.chdir({str(tmp_path)!r})
+        sg.onnx.load("dense.onnx").run({{"x": [[1.0, 2, 3, 4]]}})
+        assert "ml_dtypes" not in sys.modules
+        window = pickle.loads(pickle.dumps(sg.onnx.load("expanded.onnx")))
+        assert window.run({{"n": 4}})["y"].shape == (4,)
+        import onnx
+        onnx.checker.check_model(onnx.load("dense.onnx"))
+        assert onnx.onnx_cpp2py_export.checker and sg.onnx.load(onnx.load("dense.onnx"))
+    """
+    result = run_python(code, SHADERGRAD_DEVICE="cpu")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("dtype", sorted(map(str, DTYPES.values())))
+def test_weights_written_as_lists_of_numbers(dtype):
+    info = np.finfo(dtype) if dtype.startswith("float") else np.iinfo("uint8" if dtype == "bool" else dtype)
+    values = np.array([info.min, 1, info.max], dtype)
+    model = parsed("g () => (w) {}")
+    model.graph.initializer.append(helper.make_tensor("w", helper.np_dtype_to_tensor_dtype(values.dtype), [3], values))
+    assert_same(results(model, {})[0], values)

@@ -24,7 +24,7 @@ def test_the_parts_around_a_split_are_fused_replays(gpu_backend):
     model = assert_like_runtime(SELECTS, *feeds)
     with counting() as change:
         _, names = kernels_run(model.run, feeds[0])
-    assert names[0] == "multiply+subtract" and "sqrt+negative+exp" in names[-1]
+    assert names[0] == "multiply+subtract" and not {"sqrt", "negative", "exp"} & set(names)
     assert (change.downloads, change.programs_compiled, change.fallbacks) == (1, 0, 0)
 
 

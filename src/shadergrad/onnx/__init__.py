@@ -1,11 +1,15 @@
 """Run ONNX models: `load(path).run(feeds)`. Needs the `onnx` extra."""
 
-try:
-    import onnx as _onnx  # noqa: F401
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("sg.onnx needs the onnx package: pip install 'shadergrad[onnx]'", name="onnx") from error
+import importlib
+from typing import Any
 
 from shadergrad.onnx import operators as _operators  # noqa: F401
 from shadergrad.onnx.model import Model, ValueInfo, load
 
 __all__ = ["Model", "ValueInfo", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "backend":  # needs all of the onnx package, which is slow to import
+        return importlib.import_module(f"{__name__}.backend")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,21 +6,28 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from shadergrad.core.dtypes import HostArray
 from shadergrad.onnx.limits import check_size
+from shadergrad.onnx.native import messages
 from shadergrad.onnx.values import dtype_of
 
+_FIELDS = {
+    "float32": "float_data",
+    "float64": "double_data",
+    "int64": "int64_data",
+    "uint32": "uint64_data",
+    "uint64": "uint64_data",
+}
 _LFS_POINTER = b"version https://git-lfs"
 _LFS_ADVICE = "is a Git LFS pointer, not the data; fetch that with `git lfs pull`"
 
 
-def read_model(source: Any) -> tuple[onnx.ModelProto, Path | None]:
+def read_model(source: Any) -> tuple[messages.ModelProto, Path | None]:
     """The model, and the folder that its external data may be in."""
     folder = None
-    if isinstance(source, onnx.ModelProto):
+    if isinstance(source, messages.ModelProto):
         model = source
     elif isinstance(source, str | os.PathLike):
         model, folder = _decoded(Path(source).read_bytes()), Path(source).absolute().parent
@@ -35,7 +42,7 @@ def read_model(source: Any) -> tuple[onnx.ModelProto, Path | None]:
     return model, folder
 
 
-def _decoded(data: bytes) -> onnx.ModelProto:
+def _decoded(data: bytes) -> messages.ModelProto:
     if not data:
         raise ValueError("the file is empty")
     if data.startswith(_LFS_POINTER):
@@ -43,9 +50,10 @@ def _decoded(data: bytes) -> onnx.ModelProto:
     if data[:64].lstrip().lower().startswith((b"<!doctype", b"<html")):
         raise ValueError("the file is a web page, not an ONNX model")
     try:
-        return onnx.ModelProto.FromString(data)
+        model: messages.ModelProto = messages.ModelProto.FromString(data)
     except DecodeError as error:
         raise ValueError(f"the file is truncated, nested too deeply, or not an ONNX model ({error})") from None
+    return model
 
 
 def _external_path(location: str, folder: Path | None) -> Path:
@@ -64,7 +72,7 @@ def _external_path(location: str, folder: Path | None) -> Path:
     return real
 
 
-def _external_bytes(proto: onnx.TensorProto, size: int, folder: Path | None) -> bytes:
+def _external_bytes(proto: messages.TensorProto, size: int, folder: Path | None) -> bytes:
     entries = {entry.key: entry.value for entry in proto.external_data}
     location = entries.get("location", "")
     path, offset = _external_path(location, folder), int(entries.get("offset", 0))
@@ -79,19 +87,20 @@ def _external_bytes(proto: onnx.TensorProto, size: int, folder: Path | None) -> 
         return file.read(size)
 
 
-def read_tensor(proto: onnx.TensorProto, folder: Path | None) -> HostArray:
+def read_tensor(proto: messages.TensorProto, folder: Path | None) -> HostArray:
     dtype, shape = dtype_of(proto.data_type), tuple(proto.dims)
     check_size(shape, dtype.itemsize)
     size = math.prod(shape) * dtype.itemsize
-    if proto.data_location == onnx.TensorProto.EXTERNAL:
+    if proto.data_location == messages.TensorProto.EXTERNAL:
         data = _external_bytes(proto, size, folder)
     elif proto.HasField("raw_data"):
         data = proto.raw_data
     else:
-        count = len(getattr(proto, onnx.helper.tensor_dtype_to_field(proto.data_type)))
-        if count != math.prod(shape):
-            raise ValueError(f"it has {count:,} values for shape {shape}")
-        return onnx.numpy_helper.to_array(proto)
+        values = getattr(proto, _FIELDS.get(dtype.name, "int32_data"))
+        if len(values) != math.prod(shape):
+            raise ValueError(f"it has {len(values):,} values for shape {shape}")
+        array = np.array(values, np.uint64 if dtype.name == "uint64" else None).reshape(shape)
+        return array.astype(np.uint16).view(dtype) if dtype.name == "float16" else array.astype(dtype)
     if len(data) != size:
         raise ValueError(f"it has {len(data):,} bytes, and {dtype}{list(shape)} takes {size:,}")
     if dtype.kind == "b":
@@ -99,7 +108,7 @@ def read_tensor(proto: onnx.TensorProto, folder: Path | None) -> HostArray:
     return np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype, copy=False).view(dtype).reshape(shape)
 
 
-def read_sparse_tensor(proto: onnx.SparseTensorProto, folder: Path | None) -> HostArray:
+def read_sparse_tensor(proto: messages.SparseTensorProto, folder: Path | None) -> HostArray:
     values, indices = read_tensor(proto.values, folder), read_tensor(proto.indices, folder)
     check_size(proto.dims, values.itemsize)
     dense = np.zeros(tuple(proto.dims), values.dtype)

@@ -158,7 +158,7 @@ class Graph:
             values = rest[0]
             values.update(self._run_between_segments(position, values))
             position, *rest = self._jit(self._segment, position + 1)(values)
-        return rest
+        return list(rest)
 
     def precompile(self, values: dict[str, Value]) -> Compilation:
         return self._first.precompile(values)
@@ -202,14 +202,15 @@ class Graph:
                 except TracingError:
                     self.has_split = True
                     live = {name: x for name, x in values.items() if self._last_use.get(name, -1) >= position}
-                    return position, self._stored({name: boxed(value) for name, value in live.items()})
-        return None, *self._stored([boxed(self._value(name, values)) for name in self.outputs])
+                    return position, self._stored({name: boxed(value) for name, value in live.items()}, given)
+        return None, *self._stored([boxed(self._value(name, values)) for name in self.outputs], given)
 
-    def _stored(self, results: Any) -> Any:
+    def _stored(self, results: Any, given: Any) -> Any:
         if not self.settings.float16 or not current_trace():
             return results
         leaves, structure = trees.flatten(results)
-        rebuilt = iter(stored_in_float16([leaf for leaf in leaves if isinstance(leaf, Tensor)]))
+        outputs, inputs = ([x for x in group if isinstance(x, Tensor)] for group in (leaves, trees.flatten(given)[0]))
+        rebuilt = iter(stored_in_float16(outputs, inputs))
         return trees.unflatten(structure, [next(rebuilt) if isinstance(leaf, Tensor) else leaf for leaf in leaves])
 
     def _run_between_segments(self, position: int, values: Mapping[str, Value]) -> dict[str, Value]:

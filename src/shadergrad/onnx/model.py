@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
 
 import shadergrad as sg
 from shadergrad.core.dtypes import DType, float32, float64
@@ -16,6 +15,7 @@ from shadergrad.core.tensor import Tensor
 from shadergrad.onnx.files import read_model
 from shadergrad.onnx.graph import Graph, Settings
 from shadergrad.onnx.limits import MAX_TENSOR_BYTES
+from shadergrad.onnx.native import messages
 from shadergrad.onnx.parser import Parser
 from shadergrad.onnx.values import DTYPES, UnsupportedError, Value, tensors, unboxed
 from shadergrad.transforms.compilation import Compilation
@@ -29,7 +29,7 @@ class ValueInfo(NamedTuple):
     dtype: DType | None
 
 
-def _value_info(proto: onnx.ValueInfoProto) -> ValueInfo:
+def _value_info(proto: messages.ValueInfoProto) -> ValueInfo:
     declared = proto.type.tensor_type
     sizes = (
         x.dim_value if x.HasField("dim_value") and x.dim_value >= 0 else x.dim_param or None for x in declared.shape.dim
@@ -40,7 +40,7 @@ def _value_info(proto: onnx.ValueInfoProto) -> ValueInfo:
 class _Port:
     """Checks what is fed to one input."""
 
-    def __init__(self, proto: onnx.ValueInfoProto) -> None:
+    def __init__(self, proto: messages.ValueInfoProto) -> None:
         self.info = _value_info(proto)
         self.is_tensor = proto.type.WhichOneof("value") in ("tensor_type", None)
         self.accepted: tuple[Shape, DType] | None = None  # the last one, which is not looked at again
@@ -101,7 +101,7 @@ def _with_tensors(value: Any) -> Value:
 class Model:
     """What `load` returns. It runs on the current device, may be shared between threads, and pickles."""
 
-    def __init__(self, proto: onnx.GraphProto, graph: Graph) -> None:
+    def __init__(self, proto: messages.GraphProto, graph: Graph) -> None:
         self._graph = graph
         self._ports = {item.name: _Port(item) for item in proto.input}
         # A weight that is also listed as an input may be fed, and needn't be.

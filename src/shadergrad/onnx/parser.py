@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import AttributeProto, NodeProto
 
 from shadergrad.onnx.files import read_sparse_tensor, read_tensor
 from shadergrad.onnx.graph import Body, Graph, Settings, Step
 from shadergrad.onnx.limits import MAX_DEPTH, MAX_NODES
+from shadergrad.onnx.native import messages, schemas, whole_package
 from shadergrad.onnx.registry import OPERATORS, operator
 from shadergrad.onnx.values import DTYPES, UnsupportedError, Value, constant, type_name
 from shadergrad.transforms.jit import MAX_TRACES
@@ -35,7 +34,7 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
-def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+def opsets_of(imports: Iterable[messages.OperatorSetIdProto]) -> dict[str, int]:
     return {_domain(item.domain): item.version for item in imports}
 
 
@@ -51,7 +50,7 @@ class _Schema:
         self.mandatory = [at for at, item in enumerate(schema.inputs) if item.option.name == "Single"]
         self.is_function = schema.has_function or schema.has_context_dependent_function
 
-    def check(self, node: NodeProto, attributes: Mapping[str, AttributeProto]) -> None:
+    def check(self, node: messages.NodeProto, attributes: Mapping[str, messages.AttributeProto]) -> None:
         inputs = node.input
         if len(inputs) not in self.inputs or len(node.output) not in self.outputs:
             raise ValueError(f"can't have {len(inputs)} inputs and {len(node.output)} outputs")
@@ -65,15 +64,15 @@ class _Schema:
                 raise ValueError(f"has no attribute {name!r} in this opset")
             if attribute.type != self.attributes[name]:
                 raise ValueError(
-                    f"its attribute {name} must be {AttributeProto.AttributeType.Name(self.attributes[name])}"
-                )  # type: ignore[arg-type]
+                    f"its attribute {name} must be {messages.AttributeProto.AttributeType.Name(self.attributes[name])}"
+                )
 
 
 @functools.lru_cache(1024)
 def _schema(domain: str, name: str, opset: int) -> _Schema | None:
     try:
-        return _Schema(onnx.defs.get_schema(name, opset, domain))
-    except (onnx.defs.SchemaError, TypeError):
+        return _Schema(schemas.get_schema(name, opset, domain))
+    except (schemas.SchemaError, TypeError):
         return None
 
 
@@ -113,7 +112,7 @@ def _in_order(steps: Sequence[Step], outputs: Sequence[str], defined: set[str]) 
 
 class Parser:
     def __init__(
-        self, settings: Settings, folder: Path | None = None, functions: Iterable[onnx.FunctionProto] = ()
+        self, settings: Settings, folder: Path | None = None, functions: Iterable[messages.FunctionProto] = ()
     ) -> None:
         self.settings, self.folder = settings, folder
         self.functions = {(_domain(item.domain), item.name, item.overload): item for item in functions}
@@ -122,11 +121,11 @@ class Parser:
         self.bodies: dict[Hashable, tuple[Graph, int, int]] = {}  # of functions, with their nodes and their depth
         # Of the function whose body is being parsed.
         self.opsets: Mapping[str, int] = {}
-        self.arguments: Mapping[str, AttributeProto] = {}
+        self.arguments: Mapping[str, messages.AttributeProto] = {}
 
-    def model(self, model: onnx.ModelProto) -> Graph:
+    def model(self, model: messages.ModelProto) -> Graph:
         self.opsets = opsets_of(model.opset_import)
-        opset, newest = self.opsets.get("", OLDEST_OPSET), onnx.defs.onnx_opset_version()
+        opset, newest = self.opsets.get("", OLDEST_OPSET), schemas.schema_version_map()[""][1]
         if opset > newest:
             raise UnsupportedError(f"the model has opset {opset}, and the installed onnx knows {newest}; upgrade it")
         for value in (*model.graph.input, *model.graph.output):
@@ -147,7 +146,7 @@ class Parser:
         return code in DTYPES
 
     def _tensor(self, proto: Any) -> Any:
-        is_sparse = isinstance(proto, onnx.SparseTensorProto)
+        is_sparse = isinstance(proto, messages.SparseTensorProto)
         values = proto.values if is_sparse else proto
         if not self._supports_type(values.data_type):
             return np.zeros(0)
@@ -157,7 +156,7 @@ class Parser:
             kind = type(error) if isinstance(error, MemoryError | FileNotFoundError) else ValueError
             raise kind(f"tensor {values.name!r}: {error}") from None
 
-    def _graph(self, proto: onnx.GraphProto, outer: Mapping[str, Value]) -> Graph:
+    def _graph(self, proto: messages.GraphProto, outer: Mapping[str, Value]) -> Graph:
         weights = {item.name: constant(self._tensor(item)) for item in proto.initializer}
         weights |= {item.values.name: constant(self._tensor(item)) for item in proto.sparse_initializer}
         inputs = [item.name for item in proto.input]
@@ -173,7 +172,7 @@ class Parser:
 
     def _body(
         self,
-        nodes: Sequence[NodeProto],
+        nodes: Sequence[messages.NodeProto],
         inputs: list[str],
         outputs: list[str],
         constants: dict[str, Value],
@@ -206,7 +205,7 @@ class Parser:
         self.depth -= 1
         return Graph(steps, inputs, outputs, [name for name in free if name not in constants], constants, self.settings)
 
-    def _attributes(self, node: NodeProto) -> dict[str, AttributeProto]:
+    def _attributes(self, node: messages.NodeProto) -> dict[str, messages.AttributeProto]:
         found = {}
         for item in node.attribute:
             if not item.ref_attr_name:
@@ -215,31 +214,31 @@ class Parser:
                 found[item.name] = self.arguments[item.ref_attr_name]
         return found
 
-    def _attribute(self, name: str, item: AttributeProto, scope: Mapping[str, Value]) -> Any:
+    def _attribute(self, name: str, item: messages.AttributeProto, scope: Mapping[str, Value]) -> Any:
         match item.type:
-            case AttributeProto.INT:
+            case messages.AttributeProto.INT:
                 if name in _TYPE_ATTRIBUTES and item.i:
                     self._supports_type(item.i)
                 return item.i
-            case AttributeProto.INTS:
+            case messages.AttributeProto.INTS:
                 return tuple(item.ints)
-            case AttributeProto.FLOAT:
+            case messages.AttributeProto.FLOAT:
                 return item.f
-            case AttributeProto.FLOATS:
+            case messages.AttributeProto.FLOATS:
                 return tuple(item.floats)
-            case AttributeProto.STRING:
+            case messages.AttributeProto.STRING:
                 return item.s.decode(errors="replace")
-            case AttributeProto.STRINGS:
+            case messages.AttributeProto.STRINGS:
                 return tuple(text.decode(errors="replace") for text in item.strings)
-            case AttributeProto.TENSOR:
+            case messages.AttributeProto.TENSOR:
                 return self._tensor(item.t)
-            case AttributeProto.SPARSE_TENSOR:
+            case messages.AttributeProto.SPARSE_TENSOR:
                 return self._tensor(item.sparse_tensor)
-            case AttributeProto.GRAPH:
+            case messages.AttributeProto.GRAPH:
                 return self._graph(item.g, scope)
         return None
 
-    def _step(self, node: NodeProto, label: str, scope: Mapping[str, Value]) -> Step | Value:
+    def _step(self, node: messages.NodeProto, label: str, scope: Mapping[str, Value]) -> Step | Value:
         """A step, or the value of a Constant."""
         domain, name, protos = _domain(node.domain), node.op_type, self._attributes(node)
         full_name, opset = f"{domain}.{name}" if domain else name, self.opsets.get(domain, 0)
@@ -281,7 +280,11 @@ class Parser:
         return constant(np.asarray(value, _CONSTANT_DTYPES.get(kind)))
 
     def _local_function(
-        self, proto: onnx.FunctionProto, arguments: Mapping[str, AttributeProto], inputs: Sequence[str], outputs: int
+        self,
+        proto: messages.FunctionProto,
+        arguments: Mapping[str, messages.AttributeProto],
+        inputs: Sequence[str],
+        outputs: int,
     ) -> Graph:
         """Parsed once for equal calls, and counted for each."""
         values = tuple((name, item.SerializeToString()) for name, item in arguments.items())
@@ -296,7 +299,11 @@ class Parser:
         return self.bodies[key][0]
 
     def function(
-        self, proto: onnx.FunctionProto, arguments: Mapping[str, AttributeProto], inputs: Sequence[str], outputs: int
+        self,
+        proto: messages.FunctionProto,
+        arguments: Mapping[str, messages.AttributeProto],
+        inputs: Sequence[str],
+        outputs: int,
     ) -> Graph:
         if len(inputs) > len(proto.input) or outputs > len(proto.output):
             raise ValueError(f"the function takes {len(proto.input)} inputs and gives {len(proto.output)} outputs")
@@ -326,17 +333,22 @@ def _type_proto(value: Value) -> bytes:
     if is_sequence and not value:
         return b""
     item = value[0] if is_sequence else value
-    proto = onnx.helper.make_tensor_type_proto(_TYPE_CODES[item.dtype], item.shape)
-    return (onnx.helper.make_sequence_type_proto(proto) if is_sequence else proto).SerializeToString()
+    helper = whole_package().helper
+    proto = helper.make_tensor_type_proto(_TYPE_CODES[item.dtype], item.shape)
+    return bytes((helper.make_sequence_type_proto(proto) if is_sequence else proto).SerializeToString())
 
 
 class _Expansion:
     """An operator that ONNX defines in terms of others. Its body may depend on its inputs' types and shapes."""
 
     def __init__(
-        self, node: NodeProto, attributes: Mapping[str, AttributeProto], opsets: Mapping[str, int], settings: Settings
+        self,
+        node: messages.NodeProto,
+        attributes: Mapping[str, messages.AttributeProto],
+        opsets: Mapping[str, int],
+        settings: Settings,
     ) -> None:
-        self.node = NodeProto(op_type=node.op_type, domain=_domain(node.domain))
+        self.node = messages.NodeProto(op_type=node.op_type, domain=_domain(node.domain))
         self.node.input.extend(_trimmed(node.input))
         self.node.output.extend(_trimmed(node.output))
         for name, item in attributes.items():
@@ -350,7 +362,7 @@ class _Expansion:
         graph = self.graphs.get(types)
         if graph is None:
             node, opset = self.node, self.opsets[self.node.domain]
-            schema: Any = onnx.defs.get_schema(node.op_type, opset, node.domain)
+            schema = whole_package().defs.get_schema(node.op_type, opset, node.domain)
             dependent = schema.has_context_dependent_function
             versions = schema.context_dependent_function_opset_versions if dependent else schema.function_opset_versions
             version = max((version for version in versions if version <= opset), default=min(versions))
@@ -366,7 +378,7 @@ class _Expansion:
             parser = Parser(self.settings)
             parser.opsets = {**self.opsets, node.domain: version}
             arguments = defaults | {item.name: item for item in node.attribute}
-            body = parser.function(onnx.FunctionProto.FromString(data), arguments, node.input, len(node.output))
+            body = parser.function(messages.FunctionProto.FromString(data), arguments, node.input, len(node.output))
             if len(self.graphs) >= MAX_TRACES:
                 self.graphs.clear()
             graph = self.graphs[types] = parser._complete(body)

@@ -12,6 +12,7 @@ from shadergrad.core.engine import apply
 from shadergrad.core.graph import Graph, Node
 from shadergrad.core.options import current_options
 from shadergrad.core.primitive import RESHAPE
+from shadergrad.core.rewriting import rewrite
 from shadergrad.core.tensor import Tensor
 from shadergrad.core.tracing import current_trace
 from shadergrad.ops.scalar_calls import cast
@@ -41,6 +42,8 @@ def _narrow(x: Tensor) -> Tensor:
 
 
 def _operands(node: Node, inputs: list[Tensor]) -> list[Tensor]:
+    if node.primitive is ATTENTION:  # a mask's lowest float32 would become an infinity
+        return [*map(_narrow, inputs[:3]), *inputs[3:]]
     if node.primitive in _PRODUCTS or (node.primitive is CONCAT and any(x.dtype == float16 for x in inputs)):
         return [_narrow(x) for x in inputs]
     restored = [cast(x, old.spec.dtype) for x, old in zip(inputs, node.inputs, strict=True)]
@@ -50,21 +53,25 @@ def _operands(node: Node, inputs: list[Tensor]) -> list[Tensor]:
     return [_narrow(inputs[0]) if is_embedding and not node.is_constant else inputs[0], *restored[1:]]
 
 
-def stored_in_float16(results: Sequence[Tensor]) -> list[Tensor]:
-    """`results`, in the types they have, computed through float16 storage."""
+def stored_in_float16(results: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
+    """`results`, in the types they have, computed from `inputs` through float16 storage."""
     trace = current_trace()
     assert trace is not None
     graph, target = Graph([], [trace.node_of(x) for x in results]), trace.device._target(current_options())
+    # Under an enclosing jit, what computed the inputs is the caller's, and keeps its precision.
+    stand_ins = {node: trace.new_input(node.spec) for node in map(trace.node_of, inputs) if node.primitive}
+    if stand_ins:
+        graph = rewrite(graph, lambda _, original: stand_ins.get(original))
     for run_pass in (recognise, inline, fold_scales):
         graph = run_pass(graph, target)
     nodes = graph.nodes()
     readers = Counter(child for node in nodes for child in set(node.inputs))
     stored = {child for node in nodes if node.primitive in (*_PRODUCTS, *_FOLLOWERS, CONCAT) for child in node.inputs}
-    rebuilt: dict[Node, Tensor] = {}
+    rebuilt = {stand_in: Tensor(node) for node, stand_in in stand_ins.items()}
     rounded: set[Node] = set()  # what is computed from the pixels or tokens keeps its precision until a product
     for node in nodes:
         if node.primitive is None:
-            rebuilt[node] = Tensor(node)
+            rebuilt.setdefault(node, Tensor(node))
             continue
         result = apply(node.primitive, node.attrs, *_operands(node, [rebuilt[child] for child in node.inputs]))
         inherits = node.primitive in _IN_BETWEEN + _FOLLOWERS

@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
-from onnx import TensorProto
 
 import shadergrad as sg
 from shadergrad.core import dtypes
@@ -18,6 +17,7 @@ from shadergrad.core.dtypes import DType, HostArray
 from shadergrad.core.errors import TracingError
 from shadergrad.core.tensor import Tensor
 from shadergrad.core.tracing import current_trace
+from shadergrad.onnx.native import messages
 from shadergrad.ops.transfer import default_device, from_host
 
 Value: TypeAlias = Any
@@ -25,18 +25,18 @@ Value: TypeAlias = Any
 MAX_HOST_ELEMENTS = 1024
 
 DTYPES: dict[int, DType] = {
-    TensorProto.BOOL: dtypes.bool_,
-    TensorProto.INT8: dtypes.int8,
-    TensorProto.INT16: dtypes.int16,
-    TensorProto.INT32: dtypes.int32,
-    TensorProto.INT64: dtypes.int64,
-    TensorProto.UINT8: dtypes.uint8,
-    TensorProto.UINT16: dtypes.uint16,
-    TensorProto.UINT32: dtypes.uint32,
-    TensorProto.UINT64: dtypes.uint64,
-    TensorProto.FLOAT16: dtypes.float16,
-    TensorProto.FLOAT: dtypes.float32,
-    TensorProto.DOUBLE: dtypes.float64,
+    messages.TensorProto.BOOL: dtypes.bool_,
+    messages.TensorProto.INT8: dtypes.int8,
+    messages.TensorProto.INT16: dtypes.int16,
+    messages.TensorProto.INT32: dtypes.int32,
+    messages.TensorProto.INT64: dtypes.int64,
+    messages.TensorProto.UINT8: dtypes.uint8,
+    messages.TensorProto.UINT16: dtypes.uint16,
+    messages.TensorProto.UINT32: dtypes.uint32,
+    messages.TensorProto.UINT64: dtypes.uint64,
+    messages.TensorProto.FLOAT16: dtypes.float16,
+    messages.TensorProto.FLOAT: dtypes.float32,
+    messages.TensorProto.DOUBLE: dtypes.float64,
 }
 
 
@@ -45,7 +45,11 @@ class UnsupportedError(NotImplementedError, ValueError):
 
 
 def type_name(code: int) -> str:
-    return str(TensorProto.DataType.Name(code)).lower() if code in TensorProto.DataType.values() else f"number {code}"
+    return (
+        str(messages.TensorProto.DataType.Name(code)).lower()
+        if code in messages.TensorProto.DataType.values()
+        else f"number {code}"
+    )
 
 
 def dtype_of(code: int) -> DType:

@@ -11,7 +11,7 @@ from shadergrad.onnx.registry import operator
 from shadergrad.onnx.values import widened
 
 # Each takes `x` and its attributes. The recurrent operators look their gates up here too.
-ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
+ACTIVATIONS: dict[str, Any] = {
     "Celu": lambda x, alpha=1.0: sg.where(x > 0, x, alpha * sg.expm1(x / alpha)),
     "Elu": lambda x, alpha=1.0: sg.where(x > 0, x, alpha * sg.expm1(x)),
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: sg.clip(x * alpha + beta, 0, 1),

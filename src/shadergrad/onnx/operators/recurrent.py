@@ -13,7 +13,7 @@ from shadergrad.onnx.values import choice, leave_trace, widened
 _UNROLLED_STEPS = 128
 _STRETCH = 16
 
-_GATES: dict[str, Callable[..., Tensor]] = {name.lower(): function for name, function in ACTIVATIONS.items()} | {
+_GATES: dict[str, Any] = {name.lower(): function for name, function in ACTIVATIONS.items()} | {
     "relu": lambda x: sg.nn.relu(x),
     "tanh": lambda x: sg.tanh(x),
     "affine": lambda x, alpha=1.0, beta=0.0: alpha * x + beta,
@@ -28,7 +28,8 @@ class _Activation(NamedTuple):
 
     def __call__(self, x: Tensor, clips: bool = True) -> Tensor:
         limited = sg.clip(x, -self.clip, self.clip) if clips and self.clip is not None else x
-        return _GATES[self.name](limited, *self.parameters)
+        result: Tensor = _GATES[self.name](limited, *self.parameters)
+        return result
 
 
 class _Cell:

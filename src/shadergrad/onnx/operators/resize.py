@@ -28,7 +28,7 @@ _TRANSFORMATIONS = (
 )  # fmt: skip
 
 
-def _source(transformation: str, old: int, new: int, scale: float, crop: Sequence[float], dtype: type) -> HostArray:
+def _source(transformation: str, old: int, new: int, scale: float, crop: Sequence[float], dtype: Any) -> Any:
     """Where each new pixel lies in the old image."""
     at, scale = np.arange(new, dtype=dtype), dtype(scale)
     if transformation in ("align_corners", "tf_crop_and_resize"):

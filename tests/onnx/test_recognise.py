@@ -1,0 +1,102 @@
+"""The pass that finds written-out operations. It serves `jit` as well as the importer."""
+
+import math
+
+import numpy as np
+import pytest
+
+import shadergrad as sg
+from shadergrad.core.graph import Graph
+from shadergrad.core.options import current_options
+from shadergrad.core.tensor import Tensor
+from shadergrad.core.tracing import Trace, recording
+from shadergrad.passes.recognise import recognise
+from tests.onnx.building import floats
+from tests.support import assert_close, kernels_run, using
+
+X, MASK = floats(2, 3, 5, 8) * 3, floats(2, 1, 1, 5)
+
+
+def layer_norm(x, axis=-1, epsilon=1e-3):
+    centred = x - x.mean(axis, keepdims=True)
+    return centred / sg.sqrt((centred**2).mean(axis, keepdims=True) + epsilon)
+
+
+def layer_norm_by_reciprocal(x):
+    mean = x.mean(-1, keepdims=True)
+    return (x - mean) * (1 / sg.sqrt(1e-5 + sg.square(x - mean).mean(-1, keepdims=True)))
+
+
+def softmax(x, axis=1, summed=1):
+    weights = sg.exp(x - x.max(axis, keepdims=True))
+    return weights / weights.sum(summed, keepdims=True)
+
+
+def attention(x, axis=-1):
+    return sg.nn.softmax(x @ (x + 1).mT / 8 + MASK, axis) @ (x - 1)
+
+
+def attention_with_weights(x):
+    weights = sg.nn.softmax(x @ x.mT)
+    return weights @ x + weights.sum()
+
+
+FOUND = {
+    "gelu": (lambda x: x * (sg.erf(x / math.sqrt(2)) + 1) * 0.5, "gelu"),
+    "gelu, halved first": (lambda x: (0.5 * x) * (1 + sg.erf(x * math.sqrt(0.5))), "gelu"),
+    "hard-swish": (lambda x: x * sg.clip(x + 3, 0, 6) / 6, "hard-swish"),
+    "layer norm": (layer_norm, "standardize"),
+    "layer norm by reciprocal": (layer_norm_by_reciprocal, "standardize"),
+    "softmax": (softmax, "softmax"),
+    "attention": (attention, "attention"),
+    "attention, scaled first": (lambda x: sg.nn.softmax((x * 0.3) @ (x.mT * 0.3)) @ x, "attention"),
+}
+NEAR_MISSES = {
+    "another slope": lambda x: x * (sg.erf(x / 1.414) + 1) * 0.5,
+    "another gate": lambda x: x * (sg.erf((x + 1) / math.sqrt(2)) + 1) * 0.5,
+    "another ceiling": lambda x: x * sg.clip(x + 3, 0, 5) / 6,
+    "another axis": lambda x: layer_norm(x, 2),
+    "uncentred": lambda x: x / sg.sqrt((x * x).mean(-1, keepdims=True) + 1e-5),
+    "two axes": lambda x: softmax(x, 1, 2),
+    "no maximum": lambda x: sg.exp(x) / sg.exp(x).sum(1, keepdims=True),
+    "softmax over queries": lambda x: attention(x, -2),
+    "weights in use": attention_with_weights,
+}
+
+
+def before_and_after(function):
+    """The last node of the function's graph, and of the pass's result."""
+    with using("webgpu"):
+        device = sg.zeros(1).device
+        with recording(Trace(device)) as trace:
+            x = trace.new_input(sg.Spec(X.shape))
+            graph = Graph([x], [trace.node_of(function(Tensor(x)))])
+        return graph.outputs[0], recognise(graph, device._target(current_options())).outputs[0]
+
+
+@pytest.mark.parametrize("name", FOUND)
+def test_found(name):
+    function, wanted = FOUND[name]
+    before, after = before_and_after(function)
+    assert after is not before
+    if wanted != "hard-swish":
+        assert wanted in {str(node.primitive) for node in Graph([], [after]).nodes()[-2:]}
+
+
+@pytest.mark.parametrize("name", NEAR_MISSES)
+def test_left_alone(name):
+    before, after = before_and_after(NEAR_MISSES[name])
+    assert after is before
+
+
+@pytest.mark.parametrize("name", FOUND)
+def test_results_change_by_rounding_alone(backend, name):
+    function = FOUND[name][0]
+    with sg.options(device="cpu"):
+        expected = function(sg.asarray(X, dtype=np.float64)).numpy()
+    assert_close(sg.jit(function)(X), expected)
+
+
+def test_jit_runs_the_pass(gpu_backend):
+    written_out, named = sg.jit(layer_norm), sg.jit(lambda x: sg.nn.layer_norm(x, (8,), eps=1e-3))
+    assert kernels_run(written_out, X)[1] == kernels_run(named, X)[1]
