@@ -1,19 +1,34 @@
 """The benchmark networks, with seeded random weights, as PyTorch modules and as ONNX files."""
 
+import copy
 import functools
-import tempfile
+import hashlib
+import os
+import subprocess
 import warnings
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.measuring import normal, sized
+from benchmarks.measuring import is_full_size, normal, sized
 from tests import architectures
+from tests.support import ROOT
 
-_folder = tempfile.TemporaryDirectory(prefix="shadergrad-benchmarks-")
+
+def _kept(name, write):
+    """A file in out/ that `write(path)` makes once for this version of the networks, since exporting is slow."""
+    sources = Path(__file__).read_text() + Path(architectures.__file__).read_text()
+    version = hashlib.sha256(f"{sources} {torch.__version__} {is_full_size()}".encode()).hexdigest()[:12]
+    path = ROOT / "out" / f"networks-{version}" / name.replace("-", "")
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write(unfinished := path.with_name(f"unfinished_{os.getpid()}_{path.name}"))
+        unfinished.replace(path)
+    return str(path)
 
 
 class _Encoder(torch.nn.Module):
@@ -49,11 +64,6 @@ _NETWORKS = {
 }
 
 
-class Network(NamedTuple):
-    module: torch.nn.Module
-    path: str  # its input is named "x", and its output "y"
-
-
 def sample(name, batch, size=None):
     shape = (batch, *_NETWORKS[name][1])
     if name == "MiniLM":
@@ -75,18 +85,47 @@ def module_of(name):
     return module.eval().requires_grad_(False)
 
 
-@functools.cache
-def network(name, batch=None):
-    """With fixed sizes, which every runtime can optimise for, or without a `batch` with free ones."""
-    module, path = module_of(name), str(Path(_folder.name) / f"{name.replace('-', '')}_{batch}.onnx")
-    free = None if batch else {"x": {0: "batch", 2: "height", 3: "width"}}
-    with warnings.catch_warnings(action="ignore"), torch.enable_grad():
-        module.requires_grad_(True)  # or attention takes a fused path that can't be exported
-        x = torch.tensor(sample(name, batch or 1))
-        torch.onnx.export(module, x, path, input_names=["x"], output_names=["y"], dynamic_axes=free, dynamo=False)
-    return Network(module.requires_grad_(False), path)
+def onnx_file(name, batch=None):
+    """With fixed sizes, which every runtime can optimise for, or without a `batch` with free ones.
+
+    Its input is named "x", and its output "y".
+    """
+
+    def export(path):
+        # Without gradients, attention takes a fused path that can't be exported.
+        module, x = copy.deepcopy(module_of(name)).requires_grad_(True), torch.tensor(sample(name, batch or 1))
+        free = None if batch else {"x": {0: "batch", 2: "height", 3: "width"}}
+        with warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(module, x, path, input_names=["x"], output_names=["y"], dynamic_axes=free, dynamo=False)
+
+    return _kept(f"{name}_{batch}.onnx", export)
 
 
-@functools.cache
+def ncnn_files(name):
+    """Converted by pnnx from the module that the ONNX file comes from."""
+    import pnnx
+
+    x = torch.tensor(sample(name, 1))
+    script = Path(_kept(f"{name}.pt", lambda path: torch.jit.trace(module_of(name), x).save(path)))
+    files = script.with_suffix(".ncnn.param"), script.with_suffix(".ncnn.bin")
+    if not files[1].exists():
+        shape = ",".join(map(str, x.shape))
+        subprocess.run([pnnx.EXEC_PATH, script, f"inputshape=[{shape}]", "fp16=0"], check=True, capture_output=True)
+    return tuple(map(str, files))
+
+
 def expected(name, batch, size=None):
-    return module_of(name)(torch.tensor(sample(name, batch, size))).numpy()
+    """PyTorch's answer on the CPU."""
+
+    def compute(path):
+        np.save(path, module_of(name)(torch.tensor(sample(name, batch, size))).numpy())
+
+    return np.load(_kept(f"{name}_{batch}_{'x'.join(map(str, size or ()))}.npy", compute))
+
+
+@functools.cache
+def flops_a_sample(name):
+    module = copy.deepcopy(module_of(name)).requires_grad_(True)  # the fused attention paths aren't counted
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        module(torch.tensor(sample(name, 1)))
+    return counter.get_total_flops()

@@ -2,8 +2,6 @@
 
 import copy
 import functools
-import subprocess
-from pathlib import Path
 
 import numpy as np
 
@@ -36,33 +34,21 @@ def onnx_runtime_session(path, **settings):
     return session
 
 
-def onnx_runtime(network, x):
+def onnx_runtime(path, x):
     # Graph capture is left out: it needs inputs and outputs that stay on the device.
     unchecked = {"validationMode": "disabled", "enableRobustness": "0"}
     for layout in ("NHWC", "NCHW"):
         for name, settings in (("checked", {}), ("unchecked", unchecked)):
-            session = onnx_runtime_session(network.path, preferredLayout=layout, **settings)
+            session = onnx_runtime_session(path, preferredLayout=layout, **settings)
             yield f"{layout}, {name}", lambda session=session: session.run(None, {"x": x})[0]
 
 
-@functools.cache
-def _ncnn_files(module, folder, sample_shape):
-    import pnnx
-    import torch
-
-    script = Path(folder) / f"ncnn_{type(module).__name__}.pt"
-    torch.jit.trace(module, torch.zeros(1, *sample_shape)).save(script)
-    shape = ",".join(map(str, (1, *sample_shape)))
-    subprocess.run([pnnx.EXEC_PATH, script, f"inputshape=[{shape}]", "fp16=0"], check=True, capture_output=True)
-    return str(script.with_suffix(".ncnn.param")), str(script.with_suffix(".ncnn.bin"))
-
-
-def ncnn_vulkan(network, x):
-    """Converted by pnnx from the module that the ONNX file came from. It takes one picture at a time."""
+def ncnn_vulkan(convert, x):
+    """`convert()` gives its two files. It takes one picture at a time."""
     try:
         import ncnn
 
-        param, weights = _ncnn_files(network.module, Path(network.path).parent, x.shape[1:])
+        param, weights = convert()
     except ImportError as error:
         raise Missing from error
     if not ncnn.get_gpu_count():
@@ -82,23 +68,23 @@ def ncnn_vulkan(network, x):
         yield "Winograd" if winograd else "no Winograd", lambda one=one: np.stack([one(picture) for picture in x])
 
 
-def _on_cuda(network):
+def _on_cuda(module):
     import torch
 
     if not torch.cuda.is_available():
         raise Missing
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
-    return torch, copy.deepcopy(network.module).cuda()
+    return torch, copy.deepcopy(module).cuda()
 
 
-def pytorch_eager(network, x):
-    torch, module = _on_cuda(network)
+def pytorch_eager(module, x):
+    torch, module = _on_cuda(module)
     yield "", torch.inference_mode()(lambda: module(torch.from_numpy(x).cuda()).cpu().numpy())
 
 
-def pytorch_cuda_graph(network, x):
-    torch, module = _on_cuda(network)
+def pytorch_cuda_graph(module, x):
+    torch, module = _on_cuda(module)
     fed, graph = torch.from_numpy(x).cuda(), torch.cuda.CUDAGraph()
     with torch.inference_mode():
         module(fed)  # cuDNN picks its kernels outside the capture
@@ -112,11 +98,3 @@ def pytorch_cuda_graph(network, x):
         return result.cpu().numpy()
 
     yield "", run
-
-
-PEERS = {
-    "ONNX Runtime WebGPU": onnx_runtime,
-    "ncnn Vulkan": ncnn_vulkan,
-    "PyTorch eager": pytorch_eager,
-    "PyTorch CUDA graph": pytorch_cuda_graph,
-}

@@ -19,7 +19,7 @@ def name(request):
 
 @pytest.fixture
 def cold_start(name, tmp_path):
-    files = [models.network(name, 1).path, str(tmp_path / "x.npy"), str(tmp_path / "y.npy")]
+    files = [models.onnx_file(name, 1), str(tmp_path / "x.npy"), str(tmp_path / "y.npy")]
     np.save(files[1], models.sample(name, 1))
     np.save(files[2], models.expected(name, 1))
 
@@ -60,7 +60,7 @@ def test_first_result(bench, report, cold_start, name, contender):
             bench.self_timed(work, contender, lambda: cold_start("shadergrad", **SETTINGS[contender])["total"])
         return
     try:
-        peers.onnx_runtime_session(models.network(name, 1).path)
+        peers.onnx_runtime_session(models.onnx_file(name, 1))
     except peers.Missing:
         missing(report, work, contender)
     bench.self_timed(work, contender, lambda: cold_start("onnx_runtime")["total"])

@@ -18,7 +18,7 @@ HALF_TOLERANCE = 0.1
 
 
 def runner(name, batch, **settings):
-    model, x = sg.onnx.load(models.network(name, batch).path, **settings), models.sample(name, batch)
+    model, x = sg.onnx.load(models.onnx_file(name, batch), **settings), models.sample(name, batch)
     return lambda: model.run({"x": x})["y"].numpy()
 
 
@@ -44,14 +44,23 @@ def fastest(settings):
     return min(settings, key=lambda setting: best_time(setting[1]))
 
 
-@pytest.mark.parametrize(("name", "batch"), WORKS)
-@pytest.mark.parametrize("peer", peers.PEERS)
+PEERS = {
+    "ONNX Runtime WebGPU": lambda name, x: peers.onnx_runtime(models.onnx_file(name, len(x)), x),
+    "ncnn Vulkan": lambda name, x: peers.ncnn_vulkan(lambda: models.ncnn_files(name), x),
+    "PyTorch eager": lambda name, x: peers.pytorch_eager(models.module_of(name), x),
+    "PyTorch CUDA graph": lambda name, x: peers.pytorch_cuda_graph(models.module_of(name), x),
+}
+_ON_EVERY_NETWORK = ("ONNX Runtime WebGPU", "PyTorch eager")
+
+
+@pytest.mark.parametrize(
+    ("peer", "name", "batch"),
+    [(peer, *work) for peer in PEERS for work in (WORKS if peer in _ON_EVERY_NETWORK else CLASSIFIERS)],
+)
 def test_peer(bench, report, peer, name, batch):
-    if peer != "ONNX Runtime WebGPU" and name in ("MiniLM", "ViT-B16", "U-Net") and peer != "PyTorch eager":
-        pytest.skip("compared on the classifiers only")
     work = f"{name}, batch {batch}"
     try:
-        setting, run = fastest(peers.PEERS[peer](models.network(name, batch), models.sample(name, batch)))
+        setting, run = fastest(PEERS[peer](name, models.sample(name, batch)))
     except peers.Missing:
         missing(report, work, peer)
     contender = f"{peer} ({setting})" if setting else peer
@@ -81,3 +90,13 @@ def test_peak_memory(report):
     work = f"peak device memory, {name}, batch {batch}"
     report(work, "weights and 3 of the largest activation", (weights + 3 * largest_activation) / 1e6, "MB")
     report(work, "webgpu, pool included", change.peak_bytes / 1e6, "MB")
+
+
+@pytest.mark.parametrize(("name", "batch"), WORKS)
+def test_floors(report, name, batch):
+    """The least that a run must compute and move. Divided by a device's rates, each gives a floor for its time."""
+    work = f"least work, {name}, batch {batch}"
+    module, x = models.module_of(name), models.sample(name, batch)
+    report(work, "arithmetic", batch * models.flops_a_sample(name) / 1e9, "GFLOP")
+    weights = sum(parameter.nbytes for key, parameter in module.named_parameters() if "word_embeddings" not in key)
+    report(work, "weights, input and output", (weights + x.nbytes + models.expected(name, batch).nbytes) / 1e6, "MB")

@@ -18,7 +18,7 @@ def name(request):
 @pytest.mark.parametrize("sizes", ["uniforms", "in the text"])
 @pytest.mark.parametrize("batch", [1, 32])
 def test_speed(bench, compute_backend, name, batch, sizes):
-    model, x = sg.onnx.load(models.network(name).path), models.sample(name, batch)
+    model, x = sg.onnx.load(models.onnx_file(name)), models.sample(name, batch)
     with sg.options(shape_uniforms=sizes == "uniforms"):
         work, expected = f"shape uniforms, {name}, batch {batch}, {compute_backend}", models.expected(name, batch)
         bench(work, sizes, lambda: model.run({"x": x})["y"].numpy(), expected=expected, tolerance=1e-3)
@@ -29,7 +29,7 @@ def test_programs(report, backend, name):
     further = np.random.default_rng(0).integers(96, 384, (20, 2)).tolist()
     with using(backend):
         sg.asarray(0).device._runtime.programs.clear()
-        model = sg.onnx.load(models.network(name).path)
+        model = sg.onnx.load(models.onnx_file(name))
         for label, sizes in (("3 sizes", WARM_SIZES), ("20 further sizes", further)):
             with counting() as change:
                 for size in map(tuple, sizes):
