@@ -32,7 +32,7 @@ def test_every_tile_whole_and_split(backend_name, tile, monkeypatch):
         for parts, columns in [(1, 132), (3, 131)]:
             monkeypatch.setattr(gemm, "choose", lambda product, parts=parts: (tile, parts))
             # Each tile gets shapes of its own, because plans are cached by shape.
-            rows, depth = 257 + gemm.TILES.index(tile), 100 + parts
+            rows, depth = 257 + gemm.TILES.index(tile), 99 + parts
             check(small_integers(rng, (2, rows, depth)), small_integers(rng, (2, depth, columns)))
 
 

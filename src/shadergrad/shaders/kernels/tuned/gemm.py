@@ -46,6 +46,10 @@ class Tile(NamedTuple):
         return ceil_div(self.depth * self.columns // 4, self.threads)
 
     @property
+    def all_fetch_b(self) -> bool:
+        return self.depth * self.columns // 4 % self.threads == 0
+
+    @property
     def outputs(self) -> list[tuple[int, int]]:
         """A thread's (row, quad) pairs."""
         return list(itertools.product(range(self.thread_rows), range(self.thread_columns // 4)))
@@ -126,6 +130,8 @@ def multiply(
     sizes["tiles_x"] = ceil_div(product.columns, tile.columns)
     count = parts * product.tiles(tile)
     settings |= {"count": count, "TILE": tile, "trusted": True}
+    # Only for the largest products is a branch less worth another program.
+    settings["KNOWN_ALIGNED"] = tile == _HUGE and product.depth % 4 == 0
     if is_compute(call):
         settings |= {"unit": "block", "threads": 128} if tile == _DIRECT else {"unit": "group", "threads": tile.threads}
         if parts == 1 and product.columns % 4 == 0:

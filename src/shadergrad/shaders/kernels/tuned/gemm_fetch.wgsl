@@ -3,7 +3,7 @@
         #end
         #for n in range(TILE.b_loads)
         next_b${n} = zero;
-        if (k + b_step + ${n * THREADS * 4 // TILE.columns} < min(stop, k + DEPTH)) {
+        if (k + b_step + ${n * THREADS * 4 // TILE.columns} < ${"stop" if TILE.all_fetch_b else "min(stop, k + DEPTH)"}) {
             next_b${n} = b_load(k + b_step + ${n * THREADS * 4 // TILE.columns});
         }
         #end

@@ -50,7 +50,11 @@ fn work(group: i32, thread: i32) {
         a_tile[thread + ${n * THREADS}] = next_a${n};
         #end
         #for n in range(TILE.b_loads)
+        #if TILE.all_fetch_b
+        b_tile[thread + ${n * THREADS}] = next_b${n};
+        #else
         if (thread + ${n * THREADS} < B_SIZE) { b_tile[thread + ${n * THREADS}] = next_b${n}; }
+        #end
         #end
         workgroupBarrier();
         #include gemm_fetch.wgsl
