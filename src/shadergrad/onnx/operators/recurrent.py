@@ -13,7 +13,8 @@ from shadergrad.onnx.values import choice, leave_trace, widened
 _UNROLLED_STEPS = 128
 _STRETCH = 16
 
-_GATES: dict[str, Any] = {name.lower(): function for name, function in ACTIVATIONS.items()} | {
+_GATES: dict[str, Any] = {
+    **{name.lower(): function for name, function in ACTIVATIONS.items()},
     "relu": lambda x: sg.nn.relu(x),
     "tanh": lambda x: sg.tanh(x),
     "affine": lambda x, alpha=1.0, beta=0.0: alpha * x + beta,
