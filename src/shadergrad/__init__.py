@@ -1,17 +1,15 @@
 """Tensors, gradients and ONNX models on any GPU, without CUDA."""
 
-# ruff: noqa: F405
-
 import importlib
 import typing
 from math import e, inf, nan, pi
 
 from shadergrad import backends as backends
-from shadergrad import fft, linalg, nn
+from shadergrad import fft, linalg, nn, optim, random
 from shadergrad import ops as ops
 from shadergrad import passes as passes
-from shadergrad._exports_ordering import *  # noqa: F403
-from shadergrad._exports_training import *  # noqa: F403
+from shadergrad.checkpoints import load, save
+from shadergrad.core.counters import empty_cache, stats, synchronize
 from shadergrad.core.device import Device
 from shadergrad.core.discovery import devices, register_backend
 from shadergrad.core.dtypes import bool_ as bool
@@ -33,7 +31,7 @@ from shadergrad.core.dtypes import (
 from shadergrad.core.errors import BackendError, TracingError
 from shadergrad.core.kernels import register_kernel
 from shadergrad.core.options import configure, options
-from shadergrad.core.profiling import empty_cache, profile, stats, synchronize
+from shadergrad.core.profiling import profile
 from shadergrad.core.spec import Spec
 from shadergrad.core.tensor import Tensor
 from shadergrad.ops.creation import (
@@ -52,6 +50,7 @@ from shadergrad.ops.creation import (
     zeros,
     zeros_like,
 )
+from shadergrad.ops.cumulative import cumulative_prod, cumulative_sum
 from shadergrad.ops.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
 from shadergrad.ops.einsum import einsum
 from shadergrad.ops.elementwise import (
@@ -125,7 +124,7 @@ from shadergrad.ops.elementwise import (
     trunc,
     where,
 )
-from shadergrad.ops.gathering import take
+from shadergrad.ops.gathering import scatter, scatter_add, take, take_along_axis
 from shadergrad.ops.inspection import __array_namespace_info__
 from shadergrad.ops.interchange import from_dlpack
 from shadergrad.ops.manipulation import (
@@ -149,8 +148,13 @@ from shadergrad.ops.manipulation import (
 )
 from shadergrad.ops.products import matmul, tensordot, vecdot
 from shadergrad.ops.reductions import all, any, argmax, argmin, count_nonzero, max, mean, min, prod, std, sum, var
+from shadergrad.ops.sets import nonzero, unique_all, unique_counts, unique_inverse, unique_values
+from shadergrad.ops.sorting import argsort, searchsorted, sort, topk
 from shadergrad.ops.transfer import asarray
+from shadergrad.transforms.grad import grad, stop_gradient, value_and_grad, vjp
+from shadergrad.transforms.grad_custom import custom_vjp
 from shadergrad.transforms.jit import jit
+from shadergrad.transforms.trees import tree_leaves, tree_map
 
 __version__ = "0.1.0"
 __array_api_version__ = "2024.12"
@@ -158,12 +162,15 @@ __array_api_version__ = "2024.12"
 newaxis = None
 
 if typing.TYPE_CHECKING:
+    from shadergrad import extend as extend
+    from shadergrad import interop as interop
     from shadergrad import onnx as onnx
+    from shadergrad import testing as testing
 else:
 
     def __getattr__(name):
-        if name == "onnx":  # slow to import, and needs an extra
-            return importlib.import_module("shadergrad.onnx")
+        if name in ("extend", "interop", "onnx", "testing"):  # slow to import, and most programs need none
+            return importlib.import_module(f"shadergrad.{name}")
         raise AttributeError(f"module 'shadergrad' has no attribute {name!r}")
 
 

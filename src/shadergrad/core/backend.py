@@ -87,7 +87,7 @@ class _Refusal:
 
 
 class Backend(ABC):
-    """One started device. The engine holds `active` around every call but `limits` and `compile`."""
+    """One started device. The engine holds `active` around each call that uses memory or the queue."""
 
     def __init__(self) -> None:
         self.active: AbstractContextManager[Any] = threading.RLock()
@@ -98,6 +98,7 @@ class Backend(ABC):
         return BackendError(reason)
 
     def check_usable(self) -> None:
+        """Raise if the device was retired."""
         if isinstance(self.active, _Refusal):
             raise BackendError(self.active.reason)
 

@@ -28,10 +28,10 @@ class Counters:
 class Runtime:
     """The parts that only a device with memory of its own has."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, name: str) -> None:
         self.backend = backend
         self.pool = Pool(backend)
-        self.programs = ProgramCache(backend)
+        self.programs = ProgramCache(backend, name)
         process.runtimes.append(self)
 
     def call(self, function: Callable[..., _Result], *args: Any) -> _Result:
@@ -56,7 +56,7 @@ class Device:
         self._runtime = None
         if adapter.start:
             process.starting_driver(backend)
-            self._runtime = Runtime(adapter.start())
+            self._runtime = Runtime(adapter.start(), backend)
 
     def _target(self, options: Options) -> Target:
         limits = self._runtime.backend.limits(options) if self._runtime else HOST_LIMITS

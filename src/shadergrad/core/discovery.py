@@ -13,6 +13,7 @@ from shadergrad.core.errors import BackendError
 from shadergrad.core.options import current_options
 
 HOST_BACKEND = "cpu"
+_ADVICE = "`python -m shadergrad devices` lists and tests what there is."
 
 
 @dataclass
@@ -48,16 +49,17 @@ class _Entry:
                     yield self.start(index)
                 except BackendError as error:
                     failures.append(str(error))
-            elif adapter.is_software:
-                failures.append(
-                    f"{self.name}: {adapter.name} is a software rasteriser, used only if asked for by name."
-                )
+
+    def passed_over(self) -> list[str]:
+        software = [adapter.name for adapter in self.adapters or () if adapter.is_software]
+        return [f"{self.name}: {name} is a software rasteriser, used only if asked for by name." for name in software]
 
 
 _lock = threading.RLock()
 _entries: dict[str, _Entry] = {}
 _by_name: dict[str | None, Device] = {}
 _plugins_loaded = False
+_plugin_failures: list[str] = []
 
 
 def _replace_lock() -> None:
@@ -95,7 +97,8 @@ def _load_plugins() -> None:
         try:
             entry_point.load()()
         except Exception as error:
-            warnings.warn(f"backend plug-in {entry_point.name!r} did not load: {error}", RuntimeWarning, stacklevel=2)
+            _plugin_failures.append(f"backend plug-in {entry_point.name!r} did not load: {error}")
+            warnings.warn(_plugin_failures[-1], RuntimeWarning, stacklevel=2)
 
 
 def _working(software: bool, failures: list[str]) -> Iterator[Device]:
@@ -111,10 +114,28 @@ def backend_names() -> list[str]:
         return list(_entries)
 
 
+def survey() -> tuple[list[Device], list[str]]:
+    """`devices()`, and why any others didn't start."""
+    failures: list[str] = []
+    with _lock:
+        found = [*_working(False, failures), as_device(HOST_BACKEND), *_working(True, failures)]
+    return found, list(dict.fromkeys(failures + _plugin_failures))
+
+
+def unlisted_device(backend: str, matches: Callable[[Device], bool], adapter: Callable[[], Adapter]) -> Device:
+    """The started device that `matches`, or else a new one that `devices()` leaves out, such as a renderer's."""
+    with _lock:
+        entry = _entries[backend]
+        found = next(filter(matches, entry.started.values()), None)
+        if found is None:
+            index = max(len(entry.find_adapters()), max(entry.started, default=0) + 1)
+            found = entry.started[index] = Device(backend, index, adapter())
+        return found
+
+
 def devices() -> list[Device]:
     """Every device that starts here, best first: hardware GPUs, the CPU, then software rasterisers."""
-    with _lock:
-        return [*_working(False, []), as_device(HOST_BACKEND), *_working(True, [])]
+    return survey()[0]
 
 
 def _resolve(name: str | None) -> Device:
@@ -122,7 +143,8 @@ def _resolve(name: str | None) -> Device:
         failures: list[str] = []
         if best := next(_working(False, failures), None):
             return best
-        message = "\n  ".join(["shadergrad found no hardware GPU and runs on the CPU.", *failures])
+        failures += [note for entry in _entries.values() for note in entry.passed_over()]
+        message = "\n  ".join(["shadergrad found no hardware GPU and runs on the CPU.", *failures, _ADVICE])
         warnings.warn(message, RuntimeWarning, stacklevel=5)
         return as_device(HOST_BACKEND)
     backend, colon, index = name.partition(":")

@@ -10,6 +10,7 @@ from shadergrad.core.discovery import as_device
 from shadergrad.core.graph import Graph, Node
 from shadergrad.core.kernels import registry
 from shadergrad.core.lowering import largest_size
+from shadergrad.core.nan_check import with_nan_check
 from shadergrad.core.options import Options, current_options
 from shadergrad.core.plan import Plan, optimise
 from shadergrad.core.pool import CACHE_CLEARERS
@@ -48,9 +49,8 @@ class _Resolved:
         plan = Plan(graph, device, self.options, forwarded=forwarded, folds=False)
         _make_room(plan.constant_bytes)
         stage = plan.only_stage()
-        if isinstance(stage, HostStage):
-            return stage.compute
-        return lambda storages: plan.run(storages)[0]
+        run = stage.compute if isinstance(stage, HostStage) else lambda storages: plan.run(storages)[0]
+        return with_nan_check(run, self.graph.outputs[0]) if self.options.check_nan else run
 
 
 @lru_cache(MAX_CACHED_CALLS)

@@ -38,8 +38,8 @@ class Kernel(NamedTuple):
 class _Registry:
     def __init__(self) -> None:
         self.kernels: dict[tuple[str, str], list[Kernel]] = {}
-        self.replacements = 0  # plans made before a kernel was added to a backend in use are stale
-        self.in_use: set[str] = set()
+        self.replacements = 0  # plans made before a kernel was added to a pair in use are stale
+        self.in_use: set[tuple[str, str]] = set()
 
 
 registry = _Registry()
@@ -66,7 +66,7 @@ def register_kernel(
     def register(lower: _Lower) -> _Lower:
         kernels = [Kernel(lower, condition, priority, tuned, fuses), *registry.kernels.get((name, backend), ())]
         registry.kernels[name, backend] = sorted(kernels, key=lambda kernel: -kernel.priority)
-        registry.replacements += backend in registry.in_use
+        registry.replacements += (name, backend) in registry.in_use
         return lower
 
     return register
@@ -75,7 +75,7 @@ def register_kernel(
 def find_kernel(
     primitive: Primitive, attrs: Any, inputs: tuple[Spec, ...], output: Spec, target: Target
 ) -> tuple[Kernel, Call] | None:
-    registry.in_use.add(target.backend)
+    registry.in_use.add(((attrs.primitive if isinstance(attrs, Fused) else primitive).name, target.backend))
     if not all(spec.dtype in target.limits.dtypes for spec in (*inputs, output)):
         return None
     call = Call(attrs, inputs, output, target)

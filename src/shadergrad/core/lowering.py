@@ -85,10 +85,12 @@ class _Lowering:
             return Node(node.spec, self.device, HOST_LAUNCH, HostLaunch(node.attrs, reason), node.inputs)
         if reason is None and self._is_small_constant(node):
             reason = "forwarded"
+        if reason == "forwarded" and primitive.decompose is None and not kernel_for(node, self.host_target):
+            reason = None  # a user's operation may have only a shader
         target = self.target if reason in (None, "launches") else self.host_target
         if found := kernel_for(node, target):
             for spec in (node.spec, *(child.spec for child in node.inputs)):
-                check_fits(primitive, spec, target)
+                check_fits(getattr(node.attrs, "name", primitive.name), spec, target)
             (kernel, call), inputs = found, operands(node)
             arity = len(call.inputs)
             result = kernel.lower(call._replace(epilogue_inputs=tuple(inputs[arity:])), *inputs[:arity])

@@ -11,6 +11,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Options:
+    """The options in force. docs/guide.md describes each."""
+
     device: Any = None
     cpu_forward: bool = True
     cpu_forward_limit: int = 65536
@@ -20,6 +22,7 @@ class Options:
     fast_kernels: bool = True
     gl_stage: str = "auto"
     memory_limit: int = 0
+    check_nan: bool = False
     # These two are read once, when a device starts.
     portable_limits: bool = False
     max_texture_size: int = 0
@@ -27,7 +30,8 @@ class Options:
     @cached_property
     def planning(self) -> str:
         """Equal for two sets of options exactly when they give the same plans."""
-        return repr((self.strict, self.shape_uniforms, self.fast_kernels, self.gl_stage, self.forward_below))
+        kernels = (self.strict, self.shape_uniforms, self.fast_kernels, self.gl_stage)
+        return repr((*kernels, self.forward_below, self.check_nan))
 
     @cached_property
     def forward_below(self) -> int:

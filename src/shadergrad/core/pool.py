@@ -4,7 +4,7 @@ import gc
 from collections import deque
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from shadergrad.core.backend import Backend, Memory
 from shadergrad.core.options import current_options
@@ -31,6 +31,20 @@ class Lease:
     __slots__ = ("__del__", "memory")
     __del__: Any
     memory: Memory
+
+
+class Shared(NamedTuple):
+    """The kind of a block that a renderer can reach. No launch asks for it, so such a block is never recycled."""
+
+    kind: Hashable
+    claim: Callable[[Memory], None]  # called before each use; raises if the renderer has made the block unusable
+
+
+def foreign_lease(memory: Memory) -> Lease:
+    """For a block that belongs to no pool."""
+    lease = Lease()
+    lease.memory, lease.__del__ = memory, tuple  # a built-in that does nothing
+    return lease
 
 
 class Pool:
@@ -75,6 +89,23 @@ class Pool:
             self.bytes_pooled += memory.capacity
             self._idle[memory.kind, memory.capacity].append(memory)
 
+    def share(self, memory: Memory, claim: Callable[[Memory], None]) -> None:
+        """Let a renderer reach a block that is in use, and free those that were shared before and now are idle."""
+        if not isinstance(memory.kind, Shared):
+            kind = Shared(memory.kind, claim)
+            self._idle.setdefault((kind, memory.capacity), [])
+            memory.kind = kind
+        self.collect()
+        for old in [old for (kind, _), idle in self._idle.items() if isinstance(kind, Shared) for old in idle]:
+            self._free(old)
+
+    def _free(self, memory: Memory) -> None:
+        self.bytes_pooled -= memory.capacity
+        memory.give_back = None
+        self._idle[memory.kind, memory.capacity].remove(memory)
+        self._blocks.remove(memory)
+        self._backend.free(memory)
+
     def trim(self, keep: int = 0) -> None:
         """Free the longest-idle blocks until at most `keep` bytes are pooled."""
         self.collect()
@@ -83,11 +114,7 @@ class Pool:
         for memory in sorted((m for idle in self._idle.values() for m in idle), key=lambda m: m.released_at):
             if self.bytes_pooled <= keep:
                 break
-            self.bytes_pooled -= memory.capacity
-            memory.give_back = None
-            self._idle[memory.kind, memory.capacity].remove(memory)
-            self._blocks.remove(memory)
-            self._backend.free(memory)
+            self._free(memory)
 
     def empty(self) -> None:
         """Give the driver all the memory that no tensor or trace needs."""

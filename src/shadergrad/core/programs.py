@@ -1,19 +1,22 @@
 """A device's compiled programs: each is compiled once, whoever asks and from whichever thread."""
 
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable
 from concurrent.futures import Future
+from contextvars import copy_context
 from typing import Any
 
 from shadergrad.core.backend import Backend
+from shadergrad.core.events import record
 
 MAX_PROGRAMS = 2048
 
 
 class ProgramCache:
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, name: str) -> None:
+        self._backend, self._name = backend, name
         self._lock = threading.Lock()
         self._futures: OrderedDict[Hashable, Future[Any]] = OrderedDict()
         self.compiled = 0
@@ -46,7 +49,8 @@ class ProgramCache:
 
         It is no daemon: a driver that is unloaded while it compiles may crash.
         """
-        thread = threading.Thread(target=self._compile, args=(batch, parallel), name="shadergrad-compile", daemon=False)
+        job = (self._compile, batch, parallel)  # in the caller's context, so that its profiles see the compile
+        thread = threading.Thread(target=copy_context().run, args=job, name="shadergrad-compile", daemon=False)
         try:
             thread.start()
         except RuntimeError:  # from Python 3.12, exit handlers can't start threads
@@ -64,10 +68,13 @@ class ProgramCache:
             self._futures.clear()
 
     def _compile(self, batch: dict[Hashable, Future[Any]], parallel: bool) -> None:
+        start = time.perf_counter()
         try:
             results = self._backend.compile(list(batch), parallel)
         except Exception as error:
             results = [error] * len(batch)
+        names = ", ".join(dict.fromkeys(str(getattr(program, "name", "program")) for program in batch))
+        record("compile", names if len(batch) == 1 else f"{len(batch)} programs: {names}", self._name, start)
         with self._lock:
             for program, result in zip(batch, results, strict=True):
                 if isinstance(result, Exception):

@@ -63,20 +63,22 @@ class AxisError(ValueError, IndexError):
     """NumPy's error for an axis out of range is both of these, and callers catch either."""
 
 
-def as_axis(operation: str, axis: int, rank: int) -> int:
-    """`axis` counted from the front."""
+def as_axis(operation: str, axis: int, of: Shape | int) -> int:
+    """`axis` of a shape, or of a rank where there is no shape yet, counted from the front."""
+    rank = of if isinstance(of, int) else len(of)
     if not hasattr(axis, "__index__"):
         raise TypeError(f"{operation}: axis must be one integer, not {axis!r}")
     if not -rank <= operator.index(axis) < rank:
-        raise AxisError(f"{operation}: axis {axis} is out of range for {rank} dimensions")
+        place = f"{rank} dimensions" if isinstance(of, int) else f"shape {of}"
+        raise AxisError(f"{operation}: axis {axis} is out of range for {place}")
     return operator.index(axis) % rank
 
 
-def as_axes(operation: str, axes: int | Sequence[int] | None, rank: int) -> tuple[int, ...]:
+def as_axes(operation: str, axes: int | Sequence[int] | None, of: Shape | int) -> tuple[int, ...]:
     """Distinct axes counted from the front, in the order given. `None` means all."""
     if axes is None:
-        return tuple(range(rank))
-    result = tuple(as_axis(operation, axis, rank) for axis in as_ints(operation, axes))
+        return tuple(range(of if isinstance(of, int) else len(of)))
+    result = tuple(as_axis(operation, axis, of) for axis in as_ints(operation, axes))
     if len(set(result)) != len(result):
         raise ValueError(f"{operation}: axes {axes} repeat an axis")
     return result

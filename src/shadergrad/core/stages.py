@@ -11,10 +11,10 @@ import numpy as np
 from shadergrad.core.backend import Launch, Limits
 from shadergrad.core.device import Device
 from shadergrad.core.discovery import HOST_BACKEND
+from shadergrad.core.events import Kind, listeners, record
 from shadergrad.core.graph import Node
 from shadergrad.core.pool import bucket
 from shadergrad.core.primitive import PLANE, RESHAPE
-from shadergrad.core.profiling import active_profiles, record_kernel
 from shadergrad.core.scratch import Need, pack
 from shadergrad.core.storage import Storage
 
@@ -24,6 +24,7 @@ Place: TypeAlias = tuple[Node, int]
 # A GPU doesn't warn of overflow, so NumPy mustn't. Entering this context costs a fraction of `np.errstate`.
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
+_KINDS: dict[str, Kind] = {"launches": "launch", "forwarded": "forwarded", "fallbacks": "fallback"}
 
 
 def place_of(node: Node) -> Place:
@@ -52,12 +53,12 @@ class HostStage:
                 host if host is not None and host.shape == spec[0] else values[slot].on_host(spec, self.device)
             )
         self.counts[self.reason] += 1
-        if not active_profiles.get():
+        if not listeners.get():
             return Storage(np.asarray(_QUIET.copy().run(self.function, *arrays)))
         start = time.perf_counter()
         result = np.asarray(_QUIET.copy().run(self.function, *arrays))
         backend = self.device.backend if self.reason == "launches" else HOST_BACKEND
-        record_kernel(self.launch.name, backend, (time.perf_counter() - start) * 1e3)
+        record(_KINDS[self.reason], self.launch.name, backend, start)
         return Storage(result)
 
 
@@ -105,9 +106,10 @@ class DeviceStage:
                 leases = [values[slot].on_device(spec, device, kind) for slot, spec, kind in self.inputs]
                 leases += map(take, self.blocks)
                 memories = [lease.memory for lease in leases]
-                if active_profiles.get():
+                if listeners.get():
                     for launch, step in zip(self.launches, self.steps, strict=True):
-                        record_kernel(launch.name, device.backend, backend.measure(step, memories))
+                        start = time.perf_counter()
+                        record("launch", launch.name, device.backend, start, ms=backend.measure(step, memories))
                 else:
                     backend.run(self.steps, memories)
                 device._counters.launches += len(self.steps)

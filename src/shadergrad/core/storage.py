@@ -1,15 +1,24 @@
 """Immutable data that has a host copy, a device copy, or both."""
 
+import time
 from collections.abc import Hashable
 
 import numpy as np
 
+from shadergrad.core.backend import Backend, Memory
 from shadergrad.core.device import Device
 from shadergrad.core.dtypes import HostArray
-from shadergrad.core.pool import Lease, bucket
+from shadergrad.core.events import listeners, record
+from shadergrad.core.pool import Lease, Shared, bucket
 from shadergrad.core.spec import Spec
 
 _KEEP_HOST_COPY_BYTES = 1 << 18
+
+
+def _read(backend: Backend, memory: Memory, spec: Spec) -> HostArray:
+    if type(memory.kind) is Shared:
+        memory.kind.claim(memory)
+    return backend.read(memory, spec)
 
 
 class Storage:
@@ -27,7 +36,8 @@ class Storage:
         host = self.host
         if host is None:
             host = self.download(spec, device)
-            if host.nbytes <= _KEEP_HOST_COPY_BYTES:
+            # A renderer may write to a block that it shares.
+            if host.nbytes <= _KEEP_HOST_COPY_BYTES and not (self.lease and type(self.lease.memory.kind) is Shared):
                 self.host = host
         return host if host.shape == spec.shape else host.reshape(spec.shape)
 
@@ -42,18 +52,33 @@ class Storage:
         lease = self.lease  # held, because another thread may move this storage to another kind of memory
         assert lease is not None
         device._counters.downloads += 1
-        return device._runtime.call(device._runtime.backend.read, lease.memory, spec)
+        start = time.perf_counter()
+        host = device._runtime.call(_read, device._runtime.backend, lease.memory, spec)
+        if listeners.get():
+            record("download", str(spec), device.backend, start, nbytes=host.nbytes)
+        return host
 
     def on_device(self, spec: Spec, device: Device, kind: Hashable) -> Lease:
         """The device copy in memory of this kind, uploaded if need be. Call with the backend active."""
         if self.lease is not None and self.lease.memory.kind == kind:
             return self.lease
+        if self.lease is not None and type(shared := self.lease.memory.kind) is Shared:
+            if shared.kind != kind:
+                raise ValueError(
+                    f"a tensor ({spec}) shared with a renderer can't change its stage: a texture needs "
+                    "gl_stage='fragment', and a buffer gl_stage='compute'"
+                )
+            shared.claim(self.lease.memory)
+            return self.lease
         assert device._runtime is not None
         host = self.on_host(spec, device)
         lease = device._runtime.pool.take((kind, bucket(host.nbytes)))
         if host.size:
+            start = time.perf_counter()
             device._runtime.backend.write(lease.memory, np.ascontiguousarray(host))
             device._counters.uploads += 1
+            if listeners.get():
+                record("upload", str(spec), device.backend, start, nbytes=host.nbytes)
         self.lease = lease
         may_be_indices = spec.dtype.kind in "iu" and spec.dtype.itemsize > 1  # those are checked on the host
         if host.nbytes > _KEEP_HOST_COPY_BYTES and not may_be_indices:

@@ -14,9 +14,9 @@ from shadergrad.core.dtypes import DType, HostArray
 from shadergrad.core.errors import TracingError
 from shadergrad.core.graph import Node
 from shadergrad.core.namespace import xp
-from shadergrad.core.spec import Shape
+from shadergrad.core.spec import Shape, as_axis
 from shadergrad.core.storage import Array
-from shadergrad.core.tracing import current_trace
+from shadergrad.core.tracing import current_tapes, current_trace
 
 _Axes = int | Sequence[int] | None
 _NEVER_OPERANDS = (str, bytes, type(None), dict, set)
@@ -86,6 +86,10 @@ class Tensor:
         return math.prod(self._value.spec.shape)
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
     def nbytes(self) -> int:
         return self._value.spec.nbytes
 
@@ -131,6 +135,11 @@ class Tensor:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if copy is False:
             raise ValueError("a tensor never shares memory with a NumPy array, so copy=False is impossible")
+        if any(self._value in tape.watched for tape in current_tapes()):
+            raise TracingError(
+                f"grad: NumPy was given a differentiated tensor ({self._value.spec}), which would lose its gradient. "
+                "Use shadergrad's functions on it, or call .numpy() to read it as a constant."
+            )
         return np.asarray(self.numpy(), dtype)
 
     def __dlpack__(
@@ -159,6 +168,9 @@ class Tensor:
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self.item(), ndigits)
 
     def __complex__(self) -> complex:
         return complex(self.item())
@@ -220,6 +232,25 @@ class Tensor:
         order = axes[0] if len(axes) == 1 else axes or None
         return xp.permute_dims(self, tuple(reversed(range(self.ndim))) if order is None else order)
 
+    def swapaxes(self, axis1: int, axis2: int) -> Tensor:
+        first, second = (as_axis("swapaxes", axis, self.shape) for axis in (axis1, axis2))
+        return self.transpose([{first: second, second: first}.get(axis, axis) for axis in range(self.ndim)])
+
+    def take(self, indices: Any, axis: int | None = None) -> Tensor:
+        return xp.take(self, indices, axis=axis)
+
+    def repeat(self, repeats: Any, axis: int | None = None) -> Tensor:
+        return xp.repeat(self, repeats, axis=axis)
+
+    def nonzero(self) -> tuple[Tensor, ...]:
+        return xp.nonzero(self)
+
+    def argsort(self, axis: int = -1) -> Tensor:
+        return xp.argsort(self, axis=axis)
+
+    def round(self) -> Tensor:
+        return xp.round(self)
+
     def clip(self, min: Any = None, max: Any = None) -> Tensor:
         return xp.clip(self, min, max)
 
@@ -269,6 +300,9 @@ class Tensor:
     def cumsum(self, axis: int | None = None, dtype: Any = None) -> Tensor:
         return xp.cumulative_sum(self.flatten() if axis is None else self, axis=axis, dtype=dtype)
 
+    def cumprod(self, axis: int | None = None, dtype: Any = None) -> Tensor:
+        return xp.cumulative_prod(self.flatten() if axis is None else self, axis=axis, dtype=dtype)
+
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
         return xp.argmax(self, axis=axis, keepdims=keepdims)
 
@@ -280,6 +314,9 @@ class Tensor:
 
     def __divmod__(self, other: Any) -> tuple[Tensor, Tensor]:
         return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Tensor, Tensor]:
+        return other // self, other % self
 
     def __neg__(self) -> Tensor:
         return xp.negative(self)

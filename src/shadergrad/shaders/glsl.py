@@ -19,6 +19,7 @@ _NAMES = {
     "pack2x16float": "packHalf2x16",
     "unpack2x16float": "unpackHalf2x16",
 }
+_VERBATIM = "//verbatim glsl"
 _TYPE = r"(array<[^;=]*>|\w+)"
 
 # `bitcast` works between float and either integer type. Between the two integer types, use their constructors.
@@ -54,8 +55,17 @@ def _variable(match: re.Match[str]) -> str:
     return qualifier + _declaration(match[2], match[3])
 
 
+def verbatim(glsl: str) -> str:
+    """Text that is GLSL already, marked so that `translate` leaves it alone."""
+    return f"{_VERBATIM}\n{glsl}\n{_VERBATIM}"
+
+
 def translate(code: str) -> str:
     """From the common dialect, keeping the lines."""
+    return "".join(part if index % 2 else _translate(part) for index, part in enumerate(code.split(_VERBATIM)))
+
+
+def _translate(code: str) -> str:
     code = re.sub(r"//.*", "", code)
     code = re.sub(r"\bfn (\w+)\(([^)]*)\)(?:\s*->\s*(\w+))?", _function, code)
     code = re.sub(rf"\b(let|const|var<workgroup>|var<private>|var) (\w+)(?::\s*{_TYPE})?", _variable, code)

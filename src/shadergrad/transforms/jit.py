@@ -11,14 +11,16 @@ import numpy as np
 
 from shadergrad.core.device import Device
 from shadergrad.core.discovery import as_device
+from shadergrad.core.events import recorded
 from shadergrad.core.kernels import registry
-from shadergrad.core.options import current_options
+from shadergrad.core.options import current_options, options
 from shadergrad.core.spec import Spec
 from shadergrad.core.tensor import Tensor
 from shadergrad.core.tracing import recorders
 from shadergrad.ops.transfer import asarray, from_host, host_array
 from shadergrad.transforms import trees
 from shadergrad.transforms.compilation import Compilation
+from shadergrad.transforms.listing import graph_text, shader_texts
 from shadergrad.transforms.replay import Replay, Static
 
 MAX_TRACES = 64
@@ -64,9 +66,11 @@ class Jitted(Generic[_Result]):
     def __call__(self, *args: Any, **kwargs: Any) -> _Result:
         leaves, structure = trees.flatten((args, kwargs))
         if recorders.get() is not None:  # the enclosing jit or grad has to see each operation
-            args, kwargs = trees.unflatten(structure, (asarray(x) if _is_foreign_array(x) else x for x in leaves))
-            return self._function(*args, **kwargs)
+            return self._call_directly(leaves, structure)
         device = _device_of(leaves)
+        if current_options().check_nan:  # so that the traceback leads to the line
+            with options(device=device):
+                return self._call_directly(leaves, structure)
         borrowed = self._borrow_arrays(leaves, device)
         if any(isinstance(leaf, Spec) for leaf in leaves):
             raise TypeError("jit: a Spec has no values; pass it to precompile, and tensors to the call")
@@ -80,6 +84,18 @@ class Jitted(Generic[_Result]):
     def precompile(self, *args: Any, **kwargs: Any) -> Compilation:
         """Start compiling for these arguments, which may be `Spec`s. Nothing runs and nothing is uploaded."""
         return Compilation(self._traced(args, kwargs).plan.start_compiling())
+
+    def graph(self, *args: Any, **kwargs: Any) -> str:
+        """The optimised graph for these arguments, which may be `Spec`s, as text. Nothing runs or compiles."""
+        return graph_text(self._traced(args, kwargs).plan.graph)
+
+    def shaders(self, *args: Any, **kwargs: Any) -> dict[str, str]:
+        """The text of each shader that a replay launches, by kernel name. Nothing runs or compiles."""
+        return shader_texts(self._traced(args, kwargs).plan)
+
+    def _call_directly(self, leaves: list[Any], structure: trees.Structure) -> _Result:
+        args, kwargs = trees.unflatten(structure, (asarray(x) if _is_foreign_array(x) else x for x in leaves))
+        return self._function(*args, **kwargs)
 
     def _traced(self, args: Any, kwargs: Any) -> Replay:
         leaves, structure = trees.flatten((args, kwargs))
@@ -103,7 +119,8 @@ class Jitted(Generic[_Result]):
         with self._lock:
             replay = self._replays.get(key)
             if replay is None or not replay.is_current():
-                replay = self._replays[key] = Replay(self._function, structure, signature, device)
+                with recorded("trace", getattr(self, "__name__", "function"), device.backend):
+                    replay = self._replays[key] = Replay(self._function, structure, signature, device)
                 if len(self._replays) > MAX_TRACES:
                     self._replays.popitem(last=False)
             self._replays.move_to_end(key)

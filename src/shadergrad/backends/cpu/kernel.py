@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from shadergrad.core.backend import Launch
+from shadergrad.core.discovery import HOST_BACKEND
 from shadergrad.core.engine import launch
 from shadergrad.core.kernels import Call, register_kernel
 from shadergrad.core.primitive import Primitive
@@ -14,14 +15,27 @@ HostFunction: TypeAlias = Callable[..., Any]
 Builder: TypeAlias = Callable[[Call], HostFunction]
 
 
-def numpy_kernel(primitive: Primitive) -> Callable[[Builder], Builder]:
-    """The decorated builder runs once for each call signature, so it can do all that depends on shapes alone."""
+def numpy_kernel(
+    primitive: str | Primitive,
+    backend: str = HOST_BACKEND,
+    *,
+    condition: Callable[[Call], bool] | None = None,
+    priority: int = 0,
+) -> Callable[[Builder], Builder]:
+    """Register `build(call)`, which returns a function of host arrays, for a backend without memory of its own.
+
+    It runs once for each call signature, so it can do all that depends on shapes alone. Among kernels of equal
+    priority the latest wins.
+    """
 
     def register(build: Builder) -> Builder:
         def lower(call: Call, *inputs: Tensor) -> Tensor:
-            return launch(Launch(primitive.name, build, call, call.output), *inputs)
+            if call.target.limits.stage != "host":
+                raise TypeError(f"{primitive}: {backend} has memory of its own, so a NumPy kernel can't run on it")
+            name = f"{primitive}:{call.attrs.name}" if hasattr(call.attrs, "name") else str(primitive)
+            return launch(Launch(name, build, call, call.output), *inputs)
 
-        register_kernel(primitive, "cpu", priority=0)(lower)
+        register_kernel(primitive, backend, condition=condition, priority=priority)(lower)
         return build
 
     return register

@@ -10,7 +10,7 @@ import numpy as np
 from shadergrad.backends.opengl import native
 from shadergrad.backends.opengl.compiler import Compiler, Program
 from shadergrad.backends.opengl.context import Context
-from shadergrad.backends.opengl.memory import Buffers, Texture, texture_format
+from shadergrad.backends.opengl.memory import Buffers, Staging, Texture, texture_format
 from shadergrad.core.backend import Backend, Launch, Limits, Memory
 from shadergrad.core.dtypes import DType, HostArray
 from shadergrad.core.errors import BackendError
@@ -49,6 +49,7 @@ class OpenGLBackend(Backend):
             if context.moderngl.version_code >= 430:
                 self._stages["compute"] = self._compute_limits(current_options())
             self._compiler = Compiler(context)
+            self.staging = Staging(context.moderngl)
             self._framebuffer = gl.generate(gl.glGenFramebuffers)
             gl.glBindVertexArray(gl.generate(gl.glGenVertexArrays))
             self._timer = gl.generate(gl.glGenQueries)
@@ -98,7 +99,7 @@ class OpenGLBackend(Backend):
         if isinstance(kind, str):
             block = Texture(self.context.moderngl, capacity, kind, self._texture_size)
         else:
-            block = Buffers(self.context.moderngl, capacity, self._stages["compute"].page_bytes)
+            block = Buffers(self.context.moderngl, self.staging, capacity, self._stages["compute"].page_bytes)
         if error := self.context.take_error():  # moderngl doesn't look
             block.release()
             raise MemoryError(f"the opengl device is out of memory for {capacity:,} more bytes ({error})")
@@ -107,8 +108,16 @@ class OpenGLBackend(Backend):
     def free(self, memory: Memory) -> None:
         memory.handle.release()
 
+    def claim(self, memory: Memory) -> None:
+        """Check a shared block before a use. The driver reuses the name of one that was released."""
+        if (original := getattr(memory.handle, "original", None)) is not None:
+            if native.is_released(original):
+                raise ValueError("a buffer or texture shared with a renderer was released, and its tensor with it")
+            if isinstance(memory.handle, Buffers) and original.size < memory.capacity:
+                raise ValueError("a buffer shared with a renderer has shrunk")
+
     def _order_transfer(self, memory: Memory) -> None:
-        if memory.kind is None:
+        if isinstance(memory.handle, Buffers):
             self._gl.glMemoryBarrier(native.BUFFER_UPDATE_BARRIER)
 
     def write(self, memory: Memory, array: HostArray) -> None:

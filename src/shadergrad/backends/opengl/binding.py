@@ -14,6 +14,8 @@ from typing import Any, TypeAlias
 State: TypeAlias = tuple[Any, ...]
 
 _EGL_DRAW, _EGL_READ = 0x3059, 0x305A
+_EGL_CONFIG_ID, _EGL_NONE = 0x3028, 0x3038
+_EGL_MAJOR, _EGL_MINOR, _EGL_PROFILE, _EGL_CORE = 0x3098, 0x30FB, 0x30FD, 1
 
 
 class WindowSystem(ABC):
@@ -44,6 +46,23 @@ class EGL(WindowSystem):
     def state(self) -> State:
         surfaces = map(self._library.eglGetCurrentSurface, (_EGL_DRAW, _EGL_READ))
         return self._library.eglGetCurrentDisplay(), *surfaces, self.current_context()
+
+    def load(self, name: str) -> int:
+        self._library.eglGetProcAddress.restype = c_void_p
+        return self._library.eglGetProcAddress(name.encode()) or 0
+
+    def bind_new_sharing(self, version: int) -> bool:
+        """Replace the current context with a new one that shares its objects. glcontext can't, without a window."""
+        library, (display, _, _, other) = self._library, map(c_void_p, self.state())
+        identifier, config = c_int(), c_void_p()
+        library.eglQueryContext(display, other, _EGL_CONFIG_ID, ctypes.byref(identifier))
+        if identifier.value > 0:
+            wanted = (c_int * 3)(_EGL_CONFIG_ID, identifier.value, _EGL_NONE)
+            library.eglChooseConfig(display, wanted, ctypes.byref(config), 1, ctypes.byref(c_int()))
+        settings = (_EGL_MAJOR, version // 100, _EGL_MINOR, version // 10 % 10, _EGL_PROFILE, _EGL_CORE, _EGL_NONE)
+        library.eglCreateContext.restype = c_void_p
+        created = library.eglCreateContext(display, config, other, (c_int * len(settings))(*settings))
+        return bool(created) and self.bind((display.value, None, None, created))
 
 
 class GLX(WindowSystem):

@@ -19,14 +19,6 @@ _MAX_EGL_DEVICES = 16
 _ERROR_KINDS = 8
 
 
-def _create(**settings: Any) -> Any:
-    with native.keeping_default_context():
-        if sys.platform != "darwin":  # macOS stops at 4.1
-            with contextlib.suppress(Exception):  # some drivers give just the version that is asked for
-                return moderngl.create_context(require=430, standalone=True, **settings)
-        return moderngl.create_context(require=330, standalone=True, **settings)
-
-
 class Context:
     """A context that `with` locks and binds. A call from a thread without it would give garbage, not an error.
 
@@ -42,7 +34,7 @@ class Context:
         self._previous: list[tuple[WindowSystem, State]] | None = None  # `None` while the thread is as it was found
         try:
             self._set_aside()
-            self.moderngl = _create(**settings)
+            self.moderngl = self._create(settings)
             process.keep_forever(self.moderngl)
             if not system.current_context():
                 raise BackendError("a new context could not be made current")
@@ -54,6 +46,13 @@ class Context:
             self.take_error()  # moderngl asks for limits that older versions don't have
         finally:
             self._put_back()
+
+    def _create(self, settings: dict[str, Any]) -> Any:
+        with native.keeping_default_context():
+            if sys.platform != "darwin":  # macOS stops at 4.1
+                with contextlib.suppress(Exception):  # some drivers give just the version that is asked for
+                    return moderngl.create_context(require=430, standalone=True, **settings)
+            return moderngl.create_context(require=330, standalone=True, **settings)
 
     def take_error(self) -> str | None:
         """The first error since the last call. A driver may hold one of each kind."""

@@ -12,29 +12,58 @@ from shadergrad.core.dtypes import DType, HostArray
 from shadergrad.core.spec import ceil_div
 from shadergrad.shaders.paging import page_sizes, page_slices
 
+_TRANSFER_BYTES = 32 << 20
+
 
 def texture_format(dtype: DType) -> str:
     """moderngl's name for the texture that holds `dtype`."""
     return "u4" if dtype.itemsize == 8 else f"{dtype.kind.replace('b', 'u')}{dtype.itemsize}"
 
 
+class Staging:
+    """The way between the host and buffers. NVIDIA moves a buffer that the host touches into slow host memory."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+        self._up, self._down = (context.buffer(reserve=1 << 16, dynamic=True) for _ in range(2))
+
+    def upload(self, data: HostArray, buffer: Any, offset: int) -> None:
+        self._up.orphan(len(data))  # new storage, so that this doesn't wait for the last copy
+        self._up.write(data)
+        self._context.copy_buffer(buffer, self._up, size=len(data), write_offset=offset)
+
+    def download(self, data: HostArray, buffer: Any, offset: int) -> None:
+        if self._down.size < len(data):
+            self._down.orphan(1 << (len(data) - 1).bit_length())
+        self._context.copy_buffer(self._down, buffer, size=len(data), read_offset=offset)
+        self._down.read_into(data, size=len(data))
+
+
 class Buffers:
-    def __init__(self, context: Any, capacity: int, page_bytes: int) -> None:
-        self._page_bytes = page_bytes
+    def __init__(self, context: Any, staging: Staging, capacity: int, page_bytes: int) -> None:
+        self._staging, self._page_bytes = staging, page_bytes
         self.buffers = [context.buffer(reserve=size) for size in page_sizes(capacity, page_bytes)]
         self.names = [buffer.glo for buffer in self.buffers]
 
     def write(self, array: HostArray) -> None:
-        for page, _, data in page_slices(array, self._page_bytes, self._page_bytes):
-            self.buffers[page].write(data)
+        for page, offset, data in page_slices(array, self._page_bytes, _TRANSFER_BYTES):
+            self._staging.upload(data, self.buffers[page], offset)
 
     def read_into(self, array: HostArray) -> None:
-        for page, _, data in page_slices(array, self._page_bytes, self._page_bytes):
-            self.buffers[page].read_into(data, size=len(data))
+        for page, offset, data in page_slices(array, self._page_bytes, _TRANSFER_BYTES):
+            self._staging.download(data, self.buffers[page], offset)
 
     def release(self) -> None:
         for buffer in self.buffers:
             buffer.release()
+
+
+class ForeignBuffer(Buffers):
+    """A renderer's buffer, as a context that shares objects with it sees it."""
+
+    def __init__(self, context: Any, staging: Staging, original: Any) -> None:
+        self.original, self._staging, self._page_bytes = original, staging, original.size
+        self.buffers, self.names = [context.external_buffer(original.glo, original.size)], [original.glo]
 
 
 class Texture:
@@ -64,3 +93,13 @@ class Texture:
 
     def release(self) -> None:
         self.texture.release()
+
+
+class ForeignTexture(Texture):
+    """A renderer's texture, likewise."""
+
+    def __init__(self, context: Any, original: Any) -> None:
+        self.original, self.name = original, original.glo
+        self._texel_bytes = 4 * int(original.dtype[1])
+        self.width, self._height = original.size
+        self.texture = context.external_texture(original.glo, original.size, 4, 0, original.dtype)

@@ -23,6 +23,7 @@ SHADER_STORAGE_BUFFER = 0x90D2
 SHADER_STORAGE_BARRIER, BUFFER_UPDATE_BARRIER = 0x2000, 0x0200
 MAX_COMPUTE_STORAGE_BLOCKS, MAX_STORAGE_BLOCK_SIZE = 0x90DB, 0x90DE
 MAX_COMPUTE_INVOCATIONS, MAX_COMPUTE_SHARED_SIZE = 0x90EB, 0x8262
+ALL_BARRIERS, COMMANDS_COMPLETE, TIMEOUT_IGNORED = 0xFFFFFFFF, 0x9117, 2**64 - 1
 TIME_ELAPSED, QUERY_RESULT = 0x88BF, 0x8866
 
 # The result type, then the argument types.
@@ -39,12 +40,15 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glCreateShader": (c_uint, c_uint),
     "glDeleteProgram": (None, c_uint),
     "glDeleteShader": (None, c_uint),
+    "glDeleteSync": (None, c_void_p),
     "glDetachShader": (None, c_uint, c_uint),
     "glDispatchCompute": (None, c_uint, c_uint, c_uint),
     "glDrawArrays": (None, c_uint, c_int, c_int),
     "glDrawBuffers": (None, c_int, c_void_p),
     "glEndQuery": (None, c_uint),
+    "glFenceSync": (c_void_p, c_uint, c_uint),
     "glFinish": (None,),
+    "glFlush": (None,),
     "glFramebufferTexture2D": (None, c_uint, c_uint, c_uint, c_uint, c_int),
     "glGenFramebuffers": (None, c_int, c_void_p),
     "glGenQueries": (None, c_int, c_void_p),
@@ -66,6 +70,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glUniform4iv": (None, c_int, c_int, c_void_p),
     "glUseProgram": (None, c_uint),
     "glViewport": (None, c_int, c_int, c_int, c_int),
+    "glWaitSync": (None, c_void_p, c_uint, ctypes.c_uint64),
 }
 _FUNCTION_TYPE = getattr(ctypes, "WINFUNCTYPE", ctypes.CFUNCTYPE)
 
@@ -112,6 +117,17 @@ class Functions:
         text = ctypes.create_string_buffer(4096)
         getter(name, len(text), None, text)
         return text.value.decode(errors="replace")
+
+
+class Loader:
+    """What moderngl takes in place of a context of its own making."""
+
+    def __init__(self, load: Callable[[str], int]) -> None:
+        self.load = self.load_opengl_function = load
+
+
+def is_released(moderngl_object: Any) -> bool:
+    return isinstance(moderngl_object.mglo, moderngl.InvalidObject)
 
 
 @contextlib.contextmanager

@@ -15,17 +15,20 @@ from shadergrad.core.backend import Backend, Launch, Limits, Memory
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.errors import BackendError
 from shadergrad.core.options import Options, current_options
+from shadergrad.core.pool import Shared
 from shadergrad.core.spec import Spec, round_up
 from shadergrad.shaders.paging import MAX_PAGES, page_sizes, page_slices, power_of_two_below
 from shadergrad.shaders.wgsl import wgsl_source
 
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
+_STORAGE |= wgpu.BufferUsage.VERTEX | wgpu.BufferUsage.INDEX  # for renderers
 _STAGING = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
 _TRANSFER_BYTES = 32 << 20  # the most that waits in staging memory
 # After a wait the GPU is idle, so the first batch is short. Each next one is longer, to spend less on submits.
 _FIRST_BATCH, _LONGEST_BATCH = 8, 128
 _MAX_QUEUED_LAUNCHES = 8192  # the driver keeps their resources until someone waits
 
+_FEATURES = frozenset({"timestamp-query"})
 _PORTABLE_LIMITS = {
     "max-storage-buffer-binding-size": 128 << 20,
     "max-buffer-size": 256 << 20,
@@ -35,7 +38,7 @@ _PORTABLE_LIMITS = {
 }
 
 
-class _Pages:
+class Pages:
     __slots__ = ("buffers", "handles", "last_batch")
 
     def __init__(self, buffers: list[Any]) -> None:
@@ -63,23 +66,28 @@ class _Step:
         self.dispatch: Any = None
 
 
+def _request_device(adapter: Any) -> Any:
+    portable = current_options().portable_limits
+    features = [] if portable else list(_FEATURES.intersection(adapter.features))
+    required = {name: min(most, adapter.limits[name]) for name, most in _PORTABLE_LIMITS.items() if portable}
+    try:
+        return adapter.request_device_sync(required_features=features, required_limits=required)
+    except Exception as error:
+        raise BackendError(f"webgpu: {adapter.info['device']} didn't start: {error}") from error
+
+
 class WebGPUBackend(Backend):
-    def __init__(self, adapter: Any) -> None:
+    def __init__(self, adapter: Any, device: Any = None) -> None:
+        """`device` is a renderer's."""
         super().__init__()
-        portable = current_options().portable_limits
-        features = [] if portable else [name for name in ("timestamp-query",) if name in adapter.features]
-        required = {name: min(most, adapter.limits[name]) for name, most in _PORTABLE_LIMITS.items() if portable}
-        try:
-            self.device = adapter.request_device_sync(required_features=features, required_limits=required)
-        except Exception as error:
-            raise BackendError(f"webgpu: {adapter.info['device']} didn't start: {error}") from error
+        self.device = device or _request_device(adapter)
         process.keep_forever(self.device)
         limits = self.device.limits
         page_bytes = power_of_two_below(
             min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 1 << 30)
         )
         self._limits = Limits(
-            features=frozenset(features),
+            features=_FEATURES.intersection(self.device.features),
             page_bytes=page_bytes,
             max_bytes=MAX_PAGES * page_bytes,
             bindings=min(limits["max-storage-buffers-per-shader-stage"], 24),
@@ -93,6 +101,7 @@ class WebGPUBackend(Backend):
         self._batch = 0
         self._batch_length = _FIRST_BATCH
         self._queued = self._staged_bytes = 0
+        self._reads_shared = False
 
     def limits(self, options: Options) -> Limits:
         return self._limits
@@ -112,16 +121,36 @@ class WebGPUBackend(Backend):
         except wgpu.GPUError as error:
             raise self._allocation_error(error, size) from error
 
-    def allocate(self, kind: Hashable, capacity: int) -> _Pages:
-        return _Pages([self._create_buffer(size, _STORAGE) for size in page_sizes(capacity, self._limits.page_bytes)])
+    def allocate(self, kind: Hashable, capacity: int) -> Pages:
+        return Pages([self._create_buffer(size, _STORAGE) for size in page_sizes(capacity, self._limits.page_bytes)])
 
     def free(self, memory: Memory) -> None:
         # Cached bind groups would keep a dropped buffer alive. Destroying one that an unsent batch uses is fatal.
         self._send_uses_of(memory.handle)
-        for buffer in memory.handle.buffers:
-            buffer.destroy()
+        if not isinstance(memory.kind, Shared):  # a renderer may still draw from that
+            for buffer in memory.handle.buffers:
+                buffer.destroy()
 
-    def _send_uses_of(self, pages: _Pages) -> None:
+    def claim(self, memory: Memory) -> None:
+        """Check a shared buffer before a use. That use is then sent at once, while the buffer is known to be sound."""
+        self.check_usable()
+        (buffer,) = memory.handle.buffers
+        if buffer.map_state != "unmapped":
+            raise ValueError("a buffer shared with a renderer is mapped; unmap it first")
+        try:
+            self._compiler.try_binding(buffer)
+        except wgpu.GPUError as error:
+            if "device is lost" in str(error):
+                raise self._lose(error) from error
+            raise ValueError("a buffer shared with a renderer was destroyed, and its tensor with it") from error
+        self._reads_shared = True
+
+    def flush(self) -> None:
+        """Send what is queued, so that it comes before whatever a renderer submits."""
+        self._reads_shared = False
+        self._submit()
+
+    def _send_uses_of(self, pages: Pages) -> None:
         if pages.last_batch == self._batch:
             self._submit()
 
@@ -135,7 +164,7 @@ class WebGPUBackend(Backend):
         self._staged_bytes = 0
 
     def write(self, memory: Memory, array: HostArray) -> None:
-        pages: _Pages = memory.handle
+        pages: Pages = memory.handle
         self._send_uses_of(pages)  # a write overtakes launches that are encoded but not sent
         for page, offset, data in page_slices(array, self._limits.page_bytes, _TRANSFER_BYTES):
             if self._staged_bytes + len(data) > _TRANSFER_BYTES:
@@ -198,6 +227,8 @@ class WebGPUBackend(Backend):
                 self._batch_length = min(2 * self._batch_length, _LONGEST_BATCH)
                 self._submit()
                 marked = False
+        if self._reads_shared:
+            self.flush()
         if self._queued > _MAX_QUEUED_LAUNCHES:
             self.synchronize()
 
@@ -211,6 +242,7 @@ class WebGPUBackend(Backend):
         if self._timer is None:
             usage = wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC
             self._timer = self.device.create_query_set(type="timestamp", count=2), self._create_buffer(16, usage)
+        self._reads_shared = False  # the timer has to see the launch
         self.run([step], memories)
         self._submit(timer=self._timer)
         stamps = np.empty(2, np.int64)

@@ -25,6 +25,7 @@ class Compiler:
     def __init__(self, device: Any) -> None:
         self._device = device
         self._layouts: dict[tuple[int, int], tuple[Any, Any]] = {}
+        self._probe: Any = None
 
     def _layout(self, read: int, written: int) -> tuple[Any, Any]:
         if (read, written) not in self._layouts:
@@ -36,6 +37,13 @@ class Compiler:
             group = self._device.create_bind_group_layout(entries=entries)
             self._layouts[read, written] = group, self._device.create_pipeline_layout(bind_group_layouts=[group])
         return self._layouts[read, written]
+
+    def try_binding(self, buffer: Any) -> None:
+        """Raise wgpu's error if a launch couldn't read this buffer. Launches bind with raw calls, which don't."""
+        if self._probe is None:
+            entry = {"binding": 0, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": "read-only-storage"}}
+            self._probe = self._device.create_bind_group_layout(entries=[entry])
+        self._device.create_bind_group(layout=self._probe, entries=[{"binding": 0, "resource": {"buffer": buffer}}])
 
     def _compile(self, shader: Shader, source: str) -> Pipeline | Exception:
         try:

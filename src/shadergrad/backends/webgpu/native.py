@@ -63,6 +63,10 @@ def handle(wgpu_object: Any) -> Any:
     return wgpu_object._internal
 
 
+def device_of(buffer: Any) -> Any:
+    return buffer._device
+
+
 def shader_module(device: Any, source: str, trusted: bool) -> Any:
     """A `trusted` module has no bounds checks or loop counters."""
     text = ffi.new("char[]", source.encode())

@@ -1,0 +1,5 @@
+"""`python -m shadergrad`"""
+
+from shadergrad.cli import main
+
+raise SystemExit(main())

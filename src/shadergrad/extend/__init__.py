@@ -1,0 +1,33 @@
+"""What it takes to add an operation, a kernel or a backend. docs/extending.md explains each.
+
+These names change only with `INTERFACE_VERSION`.
+"""
+
+from shadergrad.backends.cpu.kernel import numpy_kernel
+from shadergrad.core.backend import INTERFACE_VERSION, Adapter, Backend, Launch, Limits, Memory, Target
+from shadergrad.core.discovery import register_backend
+from shadergrad.core.engine import launch
+from shadergrad.core.kernels import Call, register_kernel
+from shadergrad.core.options import Options
+from shadergrad.extend.operations import CustomOp, custom_op
+from shadergrad.primitives.elementwise import Formula, Term
+
+__all__ = [
+    "INTERFACE_VERSION",
+    "Adapter",
+    "Backend",
+    "Call",
+    "CustomOp",
+    "Formula",
+    "Launch",
+    "Limits",
+    "Memory",
+    "Options",
+    "Target",
+    "Term",
+    "custom_op",
+    "launch",
+    "numpy_kernel",
+    "register_backend",
+    "register_kernel",
+]

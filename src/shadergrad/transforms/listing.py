@@ -1,0 +1,59 @@
+"""A plan as text, for people to read."""
+
+from collections import Counter
+from typing import Any
+
+from shadergrad.core.graph import Graph, Node
+from shadergrad.core.plan import Plan
+from shadergrad.core.primitive import Fused
+from shadergrad.primitives.elementwise import Formula
+
+
+def _operation(primitive: object, attrs: Any, operands: list[str]) -> str:
+    if isinstance(attrs, Fused):
+        head = _operation(attrs.primitive, attrs.attrs, operands[: attrs.arity])
+        return f"{head} -> {_operation(primitive, attrs.formula, ['_', *operands[attrs.arity :]])}"
+    if isinstance(attrs, Formula):
+        return _formula(attrs, operands)
+    return f"{primitive}({', '.join(operands if attrs is None else [*operands, str(attrs)])})"
+
+
+def _formula(formula: Formula, operands: list[str]) -> str:
+    """As one expression. A term that is used twice is named, since writing it out could double the text each time."""
+    uses = Counter(arg for term in formula.terms if term.op not in ("input", "constant") for arg in term.args)
+    texts, named = list[str](), list[str]()
+    for position, term in enumerate(formula.terms):
+        if term.op in ("input", "constant"):
+            texts.append(operands[term.args[0]] if term.op == "input" else str(formula.constant(term)))
+            continue
+        text = f"{term.dtype if term.op == 'cast' else term.op}({', '.join(texts[arg] for arg in term.args)})"
+        if uses[position] > 1:
+            named.append(f"t{len(named)} = {text}")
+            text = f"t{len(named) - 1}"
+        texts.append(text)
+    return texts[-1] + (f" where {', '.join(named)}" if named else "")
+
+
+def graph_text(graph: Graph) -> str:
+    names: dict[Node, str] = {}
+    lines = []
+    for node in dict.fromkeys([*graph.inputs, *graph.nodes()]):
+        names[node] = f"%{len(names)}"
+        if node.primitive is None:
+            text = "input" if node.array is None else "constant"
+        else:
+            text = _operation(node.primitive, node.attrs, [names[child] for child in node.inputs])
+            text += "  # computed once" if node.is_constant else ""
+        lines.append(f"{names[node]}: {node.spec} = {text}")
+    return "\n".join([*lines, f"return {', '.join(names[node] for node in graph.outputs)}"])
+
+
+def shader_texts(plan: Plan) -> dict[str, str]:
+    """Each program of a replay, by kernel name. A kernel's further variants are `name#2` and so on."""
+    if (runtime := plan.device._runtime) is None:
+        return {}
+    texts, seen = {}, Counter[str]()
+    for program, name in {launch.program: launch.name for launch in plan.launches}.items():
+        seen[name] += 1
+        texts[name if seen[name] == 1 else f"{name}#{seen[name]}"] = runtime.backend.source(program)
+    return texts

@@ -1,0 +1,147 @@
+import json
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import shadergrad as sg
+from shadergrad.cli import bench, main, reporting
+from shadergrad.testing import Case
+from tests.support import assert_close
+from tests.tools.models import save_dense, save_text
+
+
+@pytest.fixture
+def expected(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with sg.options(device="cpu"):
+        yield save_dense(tmp_path)
+
+
+@pytest.fixture
+def command(capsys):
+    def call(line):
+        status = main([*line.split(), "--quiet"])
+        out, err = capsys.readouterr()
+        return status, json.loads(out) if "--json" in line else out, err
+
+    return call
+
+
+def test_devices_lists_and_tests_each(command):
+    status, report, _ = command("devices --json")
+    assert status == 0 and [entry["device"] for entry in report["devices"]] == [str(d) for d in sg.devices()]
+    assert {entry["self_test"] for entry in report["devices"]} == {"passed"}
+    assert all(entry["limits"]["bindings"] >= 8 for entry in report["devices"] if entry["backend"] != "cpu")
+
+
+def test_a_failed_self_test_is_shown_and_sets_the_status(command, monkeypatch):
+    monkeypatch.setattr(sg.testing, "CASES", [Case("matmul", lambda: 1 / 0)])
+    status, out, err = command("devices")
+    assert status == 1 and "self-test  matmul: ZeroDivisionError" in out and "self-test failed on" in err
+    status, out, _ = command("check cpu")
+    assert status == 1 and "FAILED matmul" in out and "0 of 1" in out
+
+
+def test_devices_says_why_a_backend_did_not_start(tmp_path):
+    for name in ("wgpu", "moderngl"):
+        (tmp_path / f"{name}.py").write_text("raise ImportError('not installed')")
+    line = [sys.executable, "-m", "shadergrad", "devices"]
+    result = subprocess.run(line, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True)
+    assert result.returncode == 0 and result.stdout.startswith("cpu: ")
+    assert "pip install wgpu" in result.stdout and "pip install moderngl" in result.stdout
+
+
+def test_run(expected, command, backend):
+    status, report, err = command(f"run dense.onnx -i x.npy -d {backend.partition('-')[0]} --strict --json")
+    assert (status, err, report["outputs"]) == (0, "", {"y": {"shape": [5, 4], "dtype": "float32"}})
+    assert_close(np.load("dense.outputs.npz")["y"], expected)
+
+
+@pytest.mark.parametrize("given", ["x=x.npy", "named.npz", "x=named.npz", "unnamed.npz", "big_endian.npy"])
+def test_ways_to_give_an_input(expected, command, given):
+    x = np.load("x.npy")
+    np.savez("named.npz", x=x)
+    np.savez("unnamed.npz", x)
+    np.save("big_endian.npy", x.astype(">f4"))
+    assert command(f"run dense.onnx -i {given} -o out.npz")[0] == 0
+    assert_close(np.load("out.npz")["y"], expected)
+
+
+def test_random_inputs_follow_the_seed_and_outputs_keep_any_name(expected, command):
+    save_text("m.onnx", "m (float[N] a, int64[2] b) => (float[N] file, int64[2] y) { file = Neg(a)  y = Neg(b) }")
+    for name, seed in (("p", 1), ("q", 1), ("r", 2)):
+        assert command(f"run m.onnx -s a=7 -s b=2 --seed {seed} -o {name}.npz")[0] == 0
+    p, q, r = (np.load(f"{name}.npz")["file"].tolist() for name in "pqr")
+    assert len(p) == 7 and p == q != r
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        ("walk", 2, "invalid choice"),
+        ("run dense.onnx", 2, "no value for input 'x'"),
+        ("run dense.onnx -s 2xsix", 2, "not a shape"),
+        ("run dense.onnx -s z=2x6", 2, "no input 'z'"),
+        ("run dense.onnx -s 2x6 -i x.npy", 2, "given twice"),
+        ("run dense.onnx -i x.npy -d tpu", 2, "unknown device"),
+        ("run dense.onnx -i x.npy -o dense.onnx", 2, ".npz"),
+        ("run dense.onnx -i a.npz -o ./a.npz", 2, "overwrite"),
+        ("bench dense.onnx", 2, "declared as ('N', 6)"),
+        ("bench dense.onnx -s 2x6 -n 0", 2, "--runs"),
+        ("run dense.onnx -s 2x5", 1, "must have shape"),
+        ("run absent.onnx", 1, "absent.onnx"),
+        ("run x.npy", 1, "load:"),
+        ("run dense.onnx -i dense.onnx", 1, "not a whole .npy"),
+        ("run dense.onnx -i x.npy -d cpu:5", 3, "no device cpu:5"),
+    ],
+)
+def test_errors_are_one_line(expected, command, line, status, words):
+    result = command(f"{line} --json")
+    assert result[0] == status and words in result[1]["error"]
+    assert result[2] == f"shadergrad: error: {result[1]['error']}\n"
+    assert sorted(os.listdir()) == ["dense.onnx", "x.npy"]
+
+
+def test_an_interrupt(expected, command, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(sg.onnx.Model, "run", interrupt)
+    assert command("run dense.onnx -i x.npy") == (130, "", "shadergrad: error: interrupted\n")
+
+
+def test_bench(expected, command, backend):
+    status, report, _ = command("bench dense.onnx -s 9x6 -n 3 --compare --trace t.json --json")
+    assert status == 0 and report["relative_errors"]["y"] < 1e-5 and report["fallbacks"] == {}
+    assert 0 < report["warm_ms"]["min"] <= report["warm_ms"]["median"] and report["cold_ms"]["first_run"] > 0
+    assert sum(row["calls"] for row in report["kernels"]) == report["launches"] > 0 and os.path.exists("t.json")
+
+
+def test_bench_names_fallbacks_and_strict_refuses_them(expected, command, gpu_backend):
+    save_text("m.onnx", "m (double[3] x) => (double[3] y) { y = Exp(x) }")
+    with sg.options(strict=False):
+        assert "fallbacks  map:exp (1)" in command("bench m.onnx -n 1")[1]
+        assert command("bench m.onnx --strict")[0] == 3
+
+
+def test_bench_fails_when_the_results_differ(expected, command, monkeypatch):
+    monkeypatch.setattr(bench, "flattened", lambda outputs: {name: x + 1 for name, x in outputs.items()})
+    status, out, err = command("bench dense.onnx -i x.npy --compare")
+    assert status == 1 and "relative error" in out and "from ONNX Runtime: y" in err
+
+
+def test_progress_shows_only_on_long_work(capsys, monkeypatch):
+    with reporting.Progress(quiet=False) as progress:
+        progress.step("quick")
+    monkeypatch.setattr(reporting, "_TICK_SECONDS", 0.01)
+    shown = ""
+    with reporting.Progress(quiet=False) as progress:
+        progress.step("slow")
+        while "slow" not in shown:
+            time.sleep(0.02)
+            shown += capsys.readouterr().err
+    assert "quick" not in shown
