@@ -6,7 +6,7 @@ WORKERS ?= 2
 PROGRAMS ?= 10000
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 LP_NUM_THREADS=1 $(BIN)/python -m pytest
 
-.PHONY: demo test test-slow test-gpu test-limits test-random lint drivers
+.PHONY: demo test test-slow test-gpu test-limits test-random lint lock api-docs drivers
 
 demo: $(VENV)/.installed-demo drivers  ## make demo PICTURE=cat.jpg
 	$(BIN)/python examples/classify.py $(if $(PICTURE),"$(PICTURE)")
@@ -33,6 +33,14 @@ lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Pin what the environment has. To upgrade a package, `pip install --upgrade` it there first.
+lock: | $(VENV)/.installed-test
+	$(BIN)/python .ci/lock.py
+
+api-docs: $(VENV)/.installed-test
+	$(BIN)/python -m tests.tools.api_reference
 
 drivers: | $(VENV)/.installed-demo
 	@sh .ci/install-drivers $(BIN)/python
@@ -41,6 +49,6 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+$(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
 	@touch $@

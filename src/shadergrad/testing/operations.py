@@ -93,6 +93,7 @@ _like_cpu("conv2d", _with_gradients(partial(nn.conv2d, stride=2, padding=1)), _I
 _like_cpu("grouped_conv2d", partial(nn.conv2d, groups=2, dilation=2), _IMAGE, _FILTER[:, :2])
 _like_cpu("depthwise_conv2d", partial(nn.depthwise_conv2d, padding=1), _IMAGE, _FILTER[:4, :1])
 _like_cpu("max_pool2d", _with_gradients(lambda x: nn.max_pool2d(x, 3, stride=2, padding=1)), _IMAGE)
+_like_cpu("max_pool2d_twice", _with_gradients(sg.grad(lambda x: sg.square(nn.max_pool2d(x, 2)).sum())), _IMAGE)
 _like_cpu("avg_pool2d", _with_gradients(lambda x: nn.avg_pool2d(x, 2)), _IMAGE)
 _like_cpu("resize", lambda x: nn.resize(x, (11, 12), mode="bilinear"), _IMAGE)
 _like_cpu("softmax", _with_gradients(nn.softmax), _A)

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+import shadergrad as sg
+from shadergrad.core.kernels import registry
+from shadergrad.testing import CASES
+from shadergrad.testing.cases import relative_error
+from tests.support import runtime
+
+
+@pytest.mark.slow
+@pytest.mark.gpu
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_the_built_in_backends_conform(backend, case):
+    case.check(backend.partition("-")[0], strict=True)
+
+
+@pytest.mark.parametrize("gpu_backend", ["webgpu"], indirect=True)
+def test_the_cases_reach_every_primitive_that_a_gpu_has_a_generic_kernel_for(gpu_backend, monkeypatch):
+    name = gpu_backend.partition("-")[0]
+    wanted = {p for (p, b), kernels in registry.kernels.items() if b == name and any(not k.tuned for k in kernels)}
+    monkeypatch.setattr(registry, "in_use", set())
+    monkeypatch.setattr(registry, "replacements", -1)  # no plan is cached under this
+    for case in CASES:
+        case.check("cpu")
+    assert wanted - {primitive for primitive, _ in registry.in_use} <= {"custom"}
+
+
+def test_a_faulty_backend_fails(gpu_backend, monkeypatch):
+    backend, cases = runtime().backend, {case.name: case for case in CASES}
+    device, read = sg.asarray(0).device, backend.read
+    assert cases["arithmetic"].run(device)[1:] == (None, 4, 0)
+    monkeypatch.setattr(backend, "read", lambda memory, spec: read(memory, spec)[::-1])
+    assert "relative error" in cases["arithmetic"].run(device).error
+    assert "is not" in cases["round_trip_int32"].run(device).error
+
+
+def test_a_nan_or_a_shape_that_differs_is_never_close():
+    assert relative_error([1, np.nan, np.inf], [2, np.nan, np.inf]) == 0.5
+    for actual, expected in (([np.nan], [1]), ([1], [np.nan]), ([np.inf], [-np.inf]), ([1], [[1]])):
+        assert relative_error(actual, expected) == np.inf
