@@ -17,7 +17,8 @@ from tests.support import counting
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "shadergrad-tests"
 RTOL, ATOL = 1e-3, 1e-5
-# ONNX's expected float16 results round after every step. They are compared to a few units in the last place.
+# An expanded float16 case rounds at other steps than the code that made its expected output, and float16's last
+# place is already 1e-3.
 FLOAT16_RTOL, FLOAT16_ATOL = 4e-3, 1e-3
 
 EXCEPTIONS = {

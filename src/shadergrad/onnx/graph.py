@@ -35,7 +35,16 @@ from shadergrad.transforms import trees
 from shadergrad.transforms.compilation import Compilation
 from shadergrad.transforms.jit import Jitted
 
-_ERROR_TYPES = (UnsupportedError, TracingError, BackendError, MemoryError, IndexError, TypeError, ValueError)
+_ERROR_TYPES = (
+    UnsupportedError,
+    TracingError,
+    BackendError,
+    FloatingPointError,
+    MemoryError,
+    IndexError,
+    TypeError,
+    ValueError,
+)
 
 
 class Settings(NamedTuple):

@@ -163,11 +163,6 @@ def number(value: Any) -> Any:
     return array.item()
 
 
-def widened(x: Tensor) -> Tensor:
-    """float16 is for storage: operators of several steps compute in float32 and round once."""
-    return sg.astype(x, dtypes.promote(x.dtype, dtypes.float32))
-
-
 def choice(name: str, value: Any, *allowed: Any) -> Any:
     if value not in allowed:
         raise ValueError(f"{name} is {value!r}, not one of {', '.join(map(str, allowed))}")

@@ -8,7 +8,7 @@ import shadergrad as sg
 from shadergrad import Tensor
 from shadergrad.core.spec import around_axis, as_axis
 from shadergrad.onnx.registry import operator
-from shadergrad.onnx.values import widened
+from shadergrad.primitives.elementwise import widened
 
 # Each takes `x` and its attributes. The recurrent operators look their gates up here too.
 ACTIVATIONS: dict[str, Any] = {

@@ -8,7 +8,8 @@ import numpy as np
 import shadergrad as sg
 from shadergrad import Tensor
 from shadergrad.onnx.registry import operator
-from shadergrad.onnx.values import Value, choice, dtype_of, tensor, widened
+from shadergrad.onnx.values import Value, choice, dtype_of, tensor
+from shadergrad.primitives.elementwise import widened
 
 # fmt: off
 _SAME_AS: dict[str, str] = {

@@ -11,8 +11,9 @@ from shadergrad.core.dtypes import accumulator
 from shadergrad.core.spec import Shape, as_axes, as_axis, strides_of
 from shadergrad.onnx.limits import check_iterations
 from shadergrad.onnx.registry import operator
-from shadergrad.onnx.values import Value, choice, ints, table, tensor, widened
+from shadergrad.onnx.values import Value, choice, ints, table, tensor
 from shadergrad.ops.gathering import require_in_range
+from shadergrad.primitives.elementwise import widened
 
 _COMBINATIONS = {"none": "replace", "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum", "mean": "add"}
 

@@ -8,7 +8,8 @@ from shadergrad import Tensor
 from shadergrad.core.spec import as_axis
 from shadergrad.onnx.limits import check_size
 from shadergrad.onnx.registry import operator
-from shadergrad.onnx.values import choice, widened
+from shadergrad.onnx.values import choice
+from shadergrad.primitives.elementwise import widened
 
 
 def _per_channel(values: Tensor, x: Tensor) -> Tensor:

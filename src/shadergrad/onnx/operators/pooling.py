@@ -9,7 +9,8 @@ from shadergrad.core import dtypes
 from shadergrad.core.dtypes import HostArray
 from shadergrad.onnx.operators.windows import Windows, padded_windows, windows_of
 from shadergrad.onnx.registry import operator
-from shadergrad.onnx.values import ints, widened
+from shadergrad.onnx.values import ints
+from shadergrad.primitives.elementwise import widened
 
 
 def _pool(kind: str, x: Tensor, windows: Windows, ceil_mode: int, **options: Any) -> Tensor:

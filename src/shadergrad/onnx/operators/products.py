@@ -5,7 +5,8 @@ import math
 import shadergrad as sg
 from shadergrad import Tensor
 from shadergrad.onnx.registry import operator
-from shadergrad.onnx.values import choice, widened
+from shadergrad.onnx.values import choice
+from shadergrad.primitives.elementwise import widened
 
 
 @operator("MatMul")

@@ -9,7 +9,8 @@ from shadergrad.core.dtypes import DType
 from shadergrad.core.spec import as_axis, ceil_div
 from shadergrad.onnx.operators.convolution import conv
 from shadergrad.onnx.registry import operator
-from shadergrad.onnx.values import dtype_of, widened
+from shadergrad.onnx.values import dtype_of
+from shadergrad.primitives.elementwise import widened
 
 
 def _spread(values: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:

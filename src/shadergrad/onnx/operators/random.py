@@ -9,7 +9,8 @@ from shadergrad import Tensor
 from shadergrad.core.dtypes import DType
 from shadergrad.onnx.limits import check_size
 from shadergrad.onnx.registry import operator
-from shadergrad.onnx.values import Value, dtype_of, leave_trace, number, read, tensor, widened
+from shadergrad.onnx.values import Value, dtype_of, leave_trace, number, read, tensor
+from shadergrad.primitives.elementwise import widened
 
 
 def _next_key(state: list[Any], seed: float | None, shape: Any) -> Tensor:

@@ -8,7 +8,8 @@ from shadergrad import Tensor
 from shadergrad.onnx.limits import check_iterations
 from shadergrad.onnx.operators.activations import ACTIVATIONS
 from shadergrad.onnx.registry import operator
-from shadergrad.onnx.values import choice, leave_trace, widened
+from shadergrad.onnx.values import choice, leave_trace
+from shadergrad.primitives.elementwise import widened
 
 _UNROLLED_STEPS = 128
 _STRETCH = 16

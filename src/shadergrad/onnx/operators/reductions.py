@@ -11,7 +11,8 @@ from shadergrad.core.spec import as_axes, as_axis
 from shadergrad.onnx.operators.elementwise import divide
 from shadergrad.onnx.operators.indexing import sliced
 from shadergrad.onnx.registry import operator
-from shadergrad.onnx.values import ints, number, widened
+from shadergrad.onnx.values import ints, number
+from shadergrad.primitives.elementwise import widened
 from shadergrad.primitives.reductions import kept_shape
 
 Axes = tuple[int, ...]

@@ -11,8 +11,9 @@ from shadergrad import Tensor
 from shadergrad.onnx.limits import check_size
 from shadergrad.onnx.operators.windows import padded_windows
 from shadergrad.onnx.registry import operator
-from shadergrad.onnx.values import choice, number, read, widened
+from shadergrad.onnx.values import choice, number, read
 from shadergrad.ops.gathering import require_in_range
+from shadergrad.primitives.elementwise import widened
 
 # Along one axis: the whole-numbered coordinates that a position reads, each with its weight.
 Taps: TypeAlias = list[tuple[Tensor, Tensor]]

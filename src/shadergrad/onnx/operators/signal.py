@@ -11,7 +11,8 @@ from shadergrad.core.dtypes import HostArray
 from shadergrad.core.spec import as_axis
 from shadergrad.onnx.limits import check_size
 from shadergrad.onnx.registry import operator
-from shadergrad.onnx.values import dtype_of, number, table, widened
+from shadergrad.onnx.values import dtype_of, number, table
+from shadergrad.primitives.elementwise import widened
 
 _LONGEST_BY_MATRIX = 2048
 
