@@ -16,22 +16,28 @@ from shadergrad.core.spec import spec_of
 from shadergrad.core.tensor import Tensor
 from shadergrad.core.tracing import Trace, current_trace
 
-# An argument's position, a number's `hex`, or an operator followed by its operands.
-Expression = int | str | tuple[Any, ...]
+_ESCAPED = "a float argument of a jit function was used outside that call"
+
+# An argument's position, a number's `hex`, or an operator followed by the places of earlier steps.
+Step = int | str | tuple[Any, ...]
 
 
-def evaluate(expression: Expression, arguments: Sequence[float]) -> Any:
-    if isinstance(expression, tuple):
-        return expression[0](*(evaluate(operand, arguments) for operand in expression[1:]))
-    return arguments[expression] if isinstance(expression, int) else float.fromhex(expression)
+def evaluate(steps: Sequence[Step], arguments: Sequence[float]) -> list[Any]:
+    values: list[Any] = []
+    for step in steps:
+        if isinstance(step, tuple):
+            values.append(step[0](*[values[place] for place in step[1:]]))
+        else:
+            values.append(arguments[step] if isinstance(step, int) else float.fromhex(step))
+    return values
 
 
 def _binary(function: Callable[..., Any], reflected: bool = False, compares: bool = False) -> Callable[..., Any]:
     def method(self: LateFloat, other: Any) -> Any:
         if not isinstance(other, LateFloat | int | float):
             return NotImplemented if isinstance(other, Tensor) else _with_array(self, other, function, reflected)
-        operands = (self.expression, other.expression if isinstance(other, LateFloat) else float(other).hex())
-        result = LateFloat((function, *(operands[::-1] if reflected else operands)), self.trace)
+        other = other if isinstance(other, LateFloat) else LateFloat(float(other).hex(), self.trace)
+        result = other.then(function, self) if reflected else self.then(function, other)
         return result.tensor(bool_) if compares else result
 
     return method
@@ -46,16 +52,22 @@ def _with_array(number: LateFloat, other: Any, function: Callable[..., Any], ref
 
 
 class LateFloat:
-    __array_ufunc__ = None
+    __array_priority__ = 100.0  # NumPy's operators defer to ours, and its functions get the error from `__array__`
 
-    def __init__(self, expression: Expression, trace: Trace) -> None:
-        self.expression = expression
+    def __init__(self, step: Step, trace: Trace) -> None:
+        self.place = trace.float_steps.setdefault(step, len(trace.float_steps))
         self.trace = trace
+
+    def then(self, function: Callable[..., Any], *others: LateFloat) -> LateFloat:
+        """`function(self, *others)`, to be computed before each replay."""
+        if any(other.trace is not self.trace for other in others):
+            raise TracingError(_ESCAPED)
+        return LateFloat((function, self.place, *(other.place for other in others)), self.trace)
 
     def tensor(self, dtype: DType) -> Tensor:
         if current_trace() is not self.trace:
-            raise TracingError("a float argument of a jit function was used outside that call")
-        key = (self.expression, dtype)
+            raise TracingError(_ESCAPED)
+        key = (self.place, dtype)
         if key not in self.trace.host_inputs:
             self.trace.host_inputs[key] = self.trace.new_input(spec_of((), dtype))
         return Tensor(self.trace.host_inputs[key])
@@ -69,13 +81,13 @@ class LateFloat:
     __bool__ = __float__ = __int__ = __round__ = __array__ = _unknown
 
     def __neg__(self) -> LateFloat:
-        return LateFloat((operator.neg, self.expression), self.trace)
+        return self.then(operator.neg)
 
     def __pos__(self) -> LateFloat:
         return self
 
     def __abs__(self) -> LateFloat:
-        return LateFloat((abs, self.expression), self.trace)
+        return self.then(abs)
 
     __add__, __radd__ = _binary(operator.add), _binary(operator.add, True)
     __sub__, __rsub__ = _binary(operator.sub), _binary(operator.sub, True)

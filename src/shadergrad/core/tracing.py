@@ -28,6 +28,7 @@ class Trace:
         self.captured: dict[int, tuple[Tensor, Node]] = {}
         self.made: set[Array] = set()  # by the function itself, so each call starts from them afresh
         self.read: set[Node] = set()  # constants whose values Python code saw
+        self.float_steps: dict[Any, int] = {}  # the arithmetic on Python floats, each step with its place
         self.host_inputs: dict[Hashable, Node] = {}  # computed from Python floats before each replay
         self.index_checks: list[tuple[Node, str, int]] = []  # a leaf, the operation it indexes, the axis length
         self.host_checks: list[tuple[Node, Callable[[HostArray], None]]] = []  # of an argument's host copy, likewise

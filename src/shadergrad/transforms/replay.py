@@ -72,6 +72,7 @@ class Replay:
         outputs += [value for _, _, value in state]
         graph = Graph([*arguments, *state_inputs.values(), *trace.host_inputs.values()], outputs)
         self._output_specs = [node.spec for node in outputs]
+        self._float_steps = list(trace.float_steps)
         self._host_inputs: list[Any] = list(trace.host_inputs)
         self._checks = {(arguments.index(x), name, size) for x, name, size in trace.index_checks if x in arguments}
         self._host_checks = [(arguments.index(x), check) for x, check in trace.host_checks if x in arguments]
@@ -112,14 +113,15 @@ class Replay:
         for index, check in self._host_checks:
             if (host := inputs[index].host) is not None:
                 check(host)
+        numbers = evaluate(self._float_steps, floats) if floats else []
         if self._host_inputs:
             with np.errstate(all="ignore"):
-                inputs += [Storage(np.array(evaluate(formula, floats), dtype)) for formula, dtype in self._host_inputs]
+                inputs += [Storage(np.array(numbers[place], dtype)) for place, dtype in self._host_inputs]
         storages = self.plan.run(inputs)
         device = self.device
         outputs = (Tensor(Array(spec, device, data)) for spec, data in zip(self._output_specs, storages, strict=True))
         results = [
-            next(outputs) if item is Tensor else evaluate(item.expression, floats) if type(item) is LateFloat else item
+            next(outputs) if item is Tensor else numbers[item.place] if type(item) is LateFloat else item
             for item in self._results
         ]
         for tensor, value in zip(self.changed_by_run(tensors), outputs, strict=True):
