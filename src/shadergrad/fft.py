@@ -10,7 +10,7 @@ from shadergrad.core.spec import as_axes, as_ints
 from shadergrad.core.tensor import Tensor
 from shadergrad.ops.manipulation import along
 from shadergrad.ops.scalar_calls import cast
-from shadergrad.ops.transfer import as_tensor
+from shadergrad.ops.transfer import as_tensor, dtype_argument
 from shadergrad.primitives.fft import FFT, Direction, Norm, Transform
 
 __all__ = [
@@ -40,7 +40,7 @@ def _transform(operation: str, direction: Direction, data: Any, lengths: Any, ax
         raise TypeError(f"{operation}: needs real input, not {x.dtype}")
     if axes is None and lengths is not None:
         axes = range(-len(as_ints(operation, lengths)), 0)
-    axes = as_axes(operation, axes, x.ndim)
+    axes = as_axes(operation, axes, x.shape)
     sizes = [x.shape[axis] for axis in axes]
     if lengths is not None:
         lengths = as_ints(operation, lengths)
@@ -99,7 +99,7 @@ def ihfft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: Norm = "back
 
 
 def _frequencies(operation: str, n: int, d: float, dtype: Any, device: Any) -> Tensor:
-    dtype, (n,) = dtypes.float32 if dtype is None else dtypes.as_dtype(dtype), as_ints(operation, n)
+    dtype, (n,) = dtype_argument(operation, dtype, dtypes.float32), as_ints(operation, n)
     if n < 1 or dtype.kind != "f":
         raise ValueError(f"{operation}: needs at least one point and a float type, got {n} and {dtype}")
     cycles = xp.arange(n // 2 + 1 if operation == "rfftfreq" else n, device=device)
@@ -119,7 +119,7 @@ def rfftfreq(n: int, /, *, d: float = 1.0, dtype: Any = None, device: Any = None
 
 
 def _shifted(operation: str, x: Tensor, axes: int | _Ints, sign: int) -> Tensor:
-    axes = as_axes(operation, axes, x.ndim)
+    axes = as_axes(operation, axes, x.shape)
     return xp.roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axis=axes)
 
 

@@ -13,10 +13,10 @@ from shadergrad.core.tensor import Tensor
 from shadergrad.ops.data_types import promoted
 from shadergrad.ops.manipulation import matrix_transpose
 from shadergrad.ops.products import aligned_vectors, matmul, tensordot, vecdot
-from shadergrad.ops.reductions import widened
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensor
 from shadergrad.primitives import linalg as primitives
+from shadergrad.primitives.elementwise import widened
 from shadergrad.primitives.linalg import factorise
 
 __all__ = [
@@ -181,7 +181,7 @@ def vector_norm(
     x: Any, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, ord: float = 2
 ) -> Tensor:
     x = as_tensor(x)
-    axes, sizes = as_axes("vector_norm", axis, x.ndim), xp.abs(widened(x))
+    axes, sizes = as_axes("vector_norm", axis, x.shape), xp.abs(widened(x))
     if isinstance(ord, str):
         raise ValueError(f"vector_norm: ord must be a number, not {ord!r}")
     if ord == math.inf:

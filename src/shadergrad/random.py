@@ -8,13 +8,13 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from shadergrad.core.dtypes import DType, as_dtype, float16, float32, float64, highest, int32, int64, lowest, uint32
+from shadergrad.core.dtypes import DType, float16, float32, float64, highest, int32, int64, lowest, uint32
 from shadergrad.core.engine import apply
 from shadergrad.core.namespace import xp
 from shadergrad.core.primitive import Primitive
 from shadergrad.core.spec import Shape, Spec, as_axis, as_shape, broadcast, spec_of
 from shadergrad.core.tensor import Tensor
-from shadergrad.ops.transfer import as_tensor, asarray
+from shadergrad.ops.transfer import as_tensor, asarray, dtype_argument
 from shadergrad.primitives.movement import TAKE
 from shadergrad.primitives.threefry import THREEFRY, Threefry
 
@@ -57,7 +57,7 @@ def _as_integer(operation: str, number: Any) -> int | Tensor:
 
 
 def _float_type(operation: str, dtype: Any) -> DType:
-    found = as_dtype(dtype)
+    found = dtype_argument(operation, dtype)
     if found.kind != "f":
         raise TypeError(f"{operation}: needs a float type, not {found}")
     return found
@@ -163,7 +163,7 @@ def fold_in(key: Tensor, data: int | Tensor) -> Tensor:
 
 def bits(key: Tensor, shape: _ShapeLike = (), dtype: Any = uint32) -> Tensor:
     """Uniform over all values of an unsigned type."""
-    key, shape, dtype = _as_key("bits", key), as_shape("bits", shape), as_dtype(dtype)
+    key, shape, dtype = _as_key("bits", key), as_shape("bits", shape), dtype_argument("bits", dtype)
     if dtype.kind != "u":
         raise TypeError(f"bits: needs an unsigned type, not {dtype}")
     if dtype.itemsize == 8:
@@ -205,7 +205,7 @@ def randint(key: Tensor, shape: _ShapeLike, minval: Any, maxval: Any, dtype: Any
 
     Bounds that are tensors aren't checked: an empty range gives `minval`, and a longer one is cut short.
     """
-    key, shape, dtype = _as_key("randint", key), as_shape("randint", shape), as_dtype(dtype)
+    key, shape, dtype = _as_key("randint", key), as_shape("randint", shape), dtype_argument("randint", dtype)
     if dtype.kind not in "iu":
         raise TypeError(f"randint: needs an integer type, not {dtype}")
     if isinstance(minval, int) and isinstance(maxval, int):
@@ -232,7 +232,7 @@ def permutation(key: Tensor, x: Any, axis: int = 0) -> Tensor:
     if not isinstance(x, Tensor) and not getattr(x, "ndim", 0) and hasattr(x, "__index__"):
         x = xp.arange(*as_shape("permutation", x), device=key.device)
     shuffled = as_tensor(x, key)
-    axis = as_axis("permutation", axis, shuffled.ndim)
+    axis = as_axis("permutation", axis, shuffled.shape)
     length = shuffled.shape[axis]
     # Sorting leaves ties in place. Sort again until a tie in every round is unlikely.
     rounds = max(1, math.ceil(3 * math.log2(max(1, length)) / 32))
@@ -245,7 +245,7 @@ def categorical(key: Tensor, logits: Any, axis: int = -1, shape: _ShapeLike | No
     """Indices along `axis`, drawn with the probabilities `softmax(logits)`. The other axes broadcast to `shape`."""
     key = _as_key("categorical", key)
     logits = as_tensor(logits, key)
-    logits = xp.moveaxis(logits, as_axis("categorical", axis, logits.ndim), -1)
+    logits = xp.moveaxis(logits, as_axis("categorical", axis, logits.shape), -1)
     *batch, classes = logits.shape
     shape = as_shape("categorical", batch if shape is None else shape)
     if not classes or broadcast("categorical", tuple(batch), shape) != shape:

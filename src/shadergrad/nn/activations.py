@@ -140,10 +140,10 @@ def mish(x: Any) -> Tensor:
 
 def softmax(x: Any, axis: int = -1) -> Tensor:
     x = as_floats("softmax", x)
-    return apply(SOFTMAX, as_axis("softmax", axis, x.ndim), x)
+    return apply(SOFTMAX, as_axis("softmax", axis, x.shape), x)
 
 
 def log_softmax(x: Any, axis: int = -1) -> Tensor:
     """`log(softmax(x))`, without underflow."""
     x = as_floats("log_softmax", x)
-    return apply(LOG_SOFTMAX, as_axis("log_softmax", axis, x.ndim), x)
+    return apply(LOG_SOFTMAX, as_axis("log_softmax", axis, x.shape), x)

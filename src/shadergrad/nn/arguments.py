@@ -24,11 +24,6 @@ def as_common_floats(operation: str, *operands: Any) -> list[Tensor]:
     return [as_floats(operation, x) for x in promoted(*operands)]
 
 
-def widened(x: Tensor) -> Tensor:
-    """Sums of float16 values are taken in float32, where they don't overflow."""
-    return cast(x, dtypes.promote(x.dtype, dtypes.float32))
-
-
 def as_number(operation: str, name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> Any:
     """A Python float in a range, or a float argument of a traced function, whose value isn't known yet."""
     if isinstance(value, LateFloat):

@@ -7,8 +7,9 @@ from shadergrad.core.engine import apply
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import broadcast
 from shadergrad.core.tensor import Tensor
-from shadergrad.nn.arguments import as_floats, as_integer, as_number, widened
+from shadergrad.nn.arguments import as_floats, as_integer, as_number
 from shadergrad.ops.transfer import as_tensors
+from shadergrad.primitives.elementwise import widened
 from shadergrad.primitives.suppression import SUPPRESS
 
 _OPERATION = "non_max_suppression"

@@ -8,13 +8,14 @@ from shadergrad.core.spec import broadcast
 from shadergrad.core.tensor import Tensor
 from shadergrad.core.tracing import current_trace
 from shadergrad.nn.activations import log_sigmoid, log_softmax
-from shadergrad.nn.arguments import as_common_floats, as_floats, as_integer, as_number, widened
+from shadergrad.nn.arguments import as_common_floats, as_floats, as_integer, as_number
 from shadergrad.ops import elementwise
 from shadergrad.ops.creation import arange
 from shadergrad.ops.elementwise import clip, log, log1p, maximum, where
 from shadergrad.ops.gathering import source_of
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensors
+from shadergrad.primitives.elementwise import widened
 from shadergrad.transforms.grad_tape import Gradients, Pullback, with_pullback
 
 _SMALLEST_LOG = -100.0  # as in PyTorch, so that a certain and wrong prediction has a finite loss

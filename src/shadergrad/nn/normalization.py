@@ -7,12 +7,13 @@ from shadergrad.core.engine import apply
 from shadergrad.core.late_float import LateFloat
 from shadergrad.core.spec import Shape, as_shape
 from shadergrad.core.tensor import Tensor
-from shadergrad.nn.arguments import as_floats, as_integer, as_number, widened
+from shadergrad.nn.arguments import as_floats, as_integer, as_number
 from shadergrad.nn.geometry import Ints
 from shadergrad.ops.creation import full
 from shadergrad.ops.elementwise import sqrt
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.primitives.composite import fused
+from shadergrad.primitives.elementwise import widened
 from shadergrad.primitives.normalization import STANDARDIZE
 from shadergrad.transforms.grad_tape import Gradients, Pullback, alias, with_pullback
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from shadergrad.core.dtypes import (
     DType,
     accumulator,
-    as_dtype,
     complex128,
     encode_argument,
     float16,
@@ -24,53 +24,68 @@ from shadergrad.core.dtypes import (
 from shadergrad.core.engine import apply
 from shadergrad.core.late_float import LateFloat
 from shadergrad.core.namespace import xp
-from shadergrad.core.spec import as_ints, as_shape, ceil_div
+from shadergrad.core.spec import as_ints, as_shape, broadcast, ceil_div
 from shadergrad.core.tensor import Tensor
 from shadergrad.ops.data_types import promoted, result_type
 from shadergrad.ops.manipulation import broadcast_to
 from shadergrad.ops.scalar_calls import cast
-from shadergrad.ops.transfer import as_tensor, as_tensors, asarray, default_device, host_array
+from shadergrad.ops.transfer import as_tensor, as_tensors, asarray, default_device, dtype_argument, host_array
 from shadergrad.primitives.elementwise import MAP, Formula, Term
 from shadergrad.primitives.movement import IOTA
 
 
+def _filled(operation: str, shape: Any, value: Any, dtype: Any, device: Any, default: DType | None = float32) -> Tensor:
+    shape = as_shape(operation, shape)
+    dtype = default if dtype is None else dtype_argument(operation, dtype)
+    if isinstance(value, Tensor | LateFloat | list | tuple) or getattr(value, "shape", ()) != ():
+        value = asarray(value, dtype=dtype, device=device)
+        if broadcast(operation, value.shape, shape) != shape:
+            raise ValueError(f"{operation}: a value of shape {value.shape} doesn't broadcast to {shape}")
+        return broadcast_to(value, shape)
+    dtype = host_array(value).dtype if dtype is None else dtype
+    formula = Formula((Term("constant", dtype, (0,)),), (encode_argument(operation, value, dtype),), shape)
+    try:
+        return apply(MAP, formula, device=default_device(device))
+    except MemoryError as error:  # the engine knows only that a formula was too large
+        raise MemoryError(f"{operation}: {str(error).split(': ', 1)[-1]}") from None
+
+
+def _filled_like(operation: str, x: Any, value: Any, dtype: Any, device: Any) -> Tensor:
+    x = as_tensor(x)
+    return _filled(operation, x.shape, value, dtype, device or x.device, x.dtype)
+
+
 def full(shape: Any, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
-    shape = as_shape("full", shape)
-    if isinstance(fill_value, Tensor | LateFloat | list | tuple) or getattr(fill_value, "shape", ()) != ():
-        return broadcast_to(asarray(fill_value, dtype=dtype, device=device), shape)
-    dtype = host_array(fill_value).dtype if dtype is None else as_dtype(dtype)
-    formula = Formula((Term("constant", dtype, (0,)),), (encode_argument("full", fill_value, dtype),), shape)
-    return apply(MAP, formula, device=default_device(device))
+    return _filled("full", shape, fill_value, dtype, device, default=None)
 
 
 def zeros(shape: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
-    return full(as_shape("zeros", shape), 0, dtype=float32 if dtype is None else dtype, device=device)
+    return _filled("zeros", shape, 0, dtype, device)
 
 
 def ones(shape: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
-    return full(as_shape("ones", shape), 1, dtype=float32 if dtype is None else dtype, device=device)
-
-
-def full_like(x: Any, /, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
-    x = as_tensor(x)
-    return full(x.shape, fill_value, dtype=x.dtype if dtype is None else dtype, device=device or x.device)
-
-
-def zeros_like(x: Any, /, *, dtype: Any = None, device: Any = None) -> Tensor:
-    return full_like(x, 0, dtype=dtype, device=device)
-
-
-def ones_like(x: Any, /, *, dtype: Any = None, device: Any = None) -> Tensor:
-    return full_like(x, 1, dtype=dtype, device=device)
+    return _filled("ones", shape, 1, dtype, device)
 
 
 def empty(shape: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
     """The same as `zeros`: a tensor never shows what its memory held before."""
-    return zeros(as_shape("empty", shape), dtype=dtype, device=device)
+    return _filled("empty", shape, 0, dtype, device)
+
+
+def full_like(x: Any, /, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
+    return _filled_like("full_like", x, fill_value, dtype, device)
+
+
+def zeros_like(x: Any, /, *, dtype: Any = None, device: Any = None) -> Tensor:
+    return _filled_like("zeros_like", x, 0, dtype, device)
+
+
+def ones_like(x: Any, /, *, dtype: Any = None, device: Any = None) -> Tensor:
+    return _filled_like("ones_like", x, 1, dtype, device)
 
 
 def empty_like(x: Any, /, *, dtype: Any = None, device: Any = None) -> Tensor:
-    return zeros_like(x, dtype=dtype, device=device)
+    return _filled_like("empty_like", x, 0, dtype, device)
 
 
 def _plain(number: Any) -> Any:
@@ -107,10 +122,12 @@ def arange(
 ) -> Tensor:
     """`start`, `start + step`, ... up to but without `stop`."""
     first, end, stride = map(_plain, (0, start, step) if stop is None else (start, stop, step))
+    if not all(isinstance(number, Real | LateFloat) for number in (first, end, stride)):
+        raise TypeError(f"arange: expected real numbers, got {first!r}, {end!r} and {stride!r}")
     whole = all(isinstance(number, int) for number in (first, end, stride))
     if not (whole or all(map(math.isfinite, (first, end, stride)))) or stride == 0:
         raise ValueError(f"arange: can't count from {first} to {end} in steps of {stride}")
-    dtype = as_dtype(dtype) if dtype is not None else int32 if whole else float32
+    dtype = dtype_argument("arange", dtype, int32 if whole else float32)
     count = max(0, ceil_div(end - first, stride) if whole else math.ceil((end - first) / stride))
     counter = _counter("arange", count, device)
     if count and whole and dtype.kind in "iu":
@@ -132,14 +149,14 @@ def linspace(
     start, stop = (end.item() if isinstance(end, np.generic) else end for end in (start, stop))
     divisions = max(num - 1 if endpoint else num, 1)
     if all(isinstance(end, int | float | complex) for end in (start, stop)):
-        dtype = result_type(start, stop, 0.0) if dtype is None else as_dtype(dtype)
+        dtype = dtype_argument("linspace", dtype, result_type(start, stop, 0.0))
         counter = _counter("linspace", num, device)
         working = dtype if dtype.kind in "fc" else float64
         encode_argument("linspace", start + stop, working)
         values = _ramp(counter, start, (stop - start) / divisions, working)
     else:
         start, stop = promoted(start, stop)
-        dtype = inexact(start.dtype) if dtype is None else as_dtype(dtype)
+        dtype = dtype_argument("linspace", dtype, inexact(start.dtype))
         start, stop = (asarray(end, dtype=promote(end.dtype, inexact(dtype)), device=device) for end in (start, stop))
         counter = _counter("linspace", num, start.device).reshape(num, *(1,) * max(start.ndim, stop.ndim))
         values = cast(counter, start.dtype) * ((stop - start) / divisions) + start
@@ -157,7 +174,7 @@ def _diagonal_numbers(operation: str, rows: int, columns: int, k: int, device: A
 def eye(n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: Any = None, device: Any = None) -> Tensor:
     """Ones on the `k`-th diagonal, counted upwards from the main one, and zeros elsewhere."""
     rows, columns = as_shape("eye", (n_rows, n_rows if n_cols is None else n_cols))
-    return cast(_diagonal_numbers("eye", rows, columns, k, device) == 0, float32 if dtype is None else as_dtype(dtype))
+    return cast(_diagonal_numbers("eye", rows, columns, k, device) == 0, dtype_argument("eye", dtype, float32))
 
 
 def _triangle(operation: str, x: Tensor, k: int, keeps: Callable[[Any, Any], Tensor]) -> Tensor:

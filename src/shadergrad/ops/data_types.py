@@ -4,16 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shadergrad.core.dtypes import DType, as_dtype, real_part
+from shadergrad.core.dtypes import DType, real_part
 from shadergrad.core.late_float import LateFloat
 from shadergrad.core.tensor import Tensor
 from shadergrad.ops.scalar_calls import cast, common_dtype
-from shadergrad.ops.transfer import as_tensors, asarray
+from shadergrad.ops.transfer import as_tensors, asarray, default_dtype, dtype_argument
 
 
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tensor:
     """`x` in another type. Floats become integers by truncation."""
-    dtype = as_dtype(dtype)
+    dtype = dtype_argument("astype", dtype)
     x = x if isinstance(x, Tensor) else asarray(x, dtype=dtype, device=device)
     result = cast(x, dtype)
     if device is not None:
@@ -21,8 +21,12 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> T
     return x.copy() if copy and result is x else result
 
 
-def _dtype_of(item: Any) -> DType:
-    return as_dtype(item.dtype if hasattr(item, "__array__") and not isinstance(item, type) else item)
+def _is_array(item: Any) -> bool:
+    return hasattr(item, "__array__") and not isinstance(item, type)
+
+
+def _dtype_of(operation: str, item: Any) -> DType:
+    return dtype_argument(operation, item.dtype if _is_array(item) else item)
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
@@ -31,14 +35,19 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
         raise ValueError("result_type: give at least one tensor or type")
 
     def kind(item: Any) -> DType | type:
-        return type(item) if type(item) in (bool, int, float, complex, LateFloat) else _dtype_of(item)
+        if type(item) in (bool, int, float, complex, LateFloat):
+            return type(item)
+        if isinstance(item, float):  # as an operand, NumPy's float64 scalar is a Python number
+            return float
+        dtype = _dtype_of("result_type", item)
+        return default_dtype(dtype) if _is_array(item) and not isinstance(item, Tensor) else dtype
 
     return common_dtype([kind(item) for item in arrays_and_dtypes])
 
 
 def can_cast(from_: Any, to: Any, /) -> bool:
     """Whether the second type holds every value of the first."""
-    source, target = _dtype_of(from_), as_dtype(to)
+    source, target = _dtype_of("can_cast", from_), dtype_argument("can_cast", to)
     if source.kind in "iu" and target.kind in "fc":
         return source.itemsize < real_part(target).itemsize
     return bool(np.can_cast(source, target))
@@ -60,7 +69,7 @@ def isdtype(dtype: Any, kind: Any) -> bool:
     if isinstance(kind, tuple):
         return any(isdtype(dtype, item) for item in kind)
     if not isinstance(kind, str):
-        return bool(np.dtype(dtype) == as_dtype(kind))
+        return bool(np.dtype(dtype) == dtype_argument("isdtype", kind))
     if kind not in _KINDS:
         raise ValueError(f"isdtype: unknown kind {kind!r}; the kinds are {', '.join(map(repr, _KINDS))}")
     return np.dtype(dtype).kind in _KINDS[kind]
@@ -84,7 +93,7 @@ class IntegerInfo(NamedTuple):
 
 def finfo(type: Any, /) -> FloatInfo:
     """The limits of a float type, or of each half of a complex one, as Python numbers."""
-    dtype = real_part(_dtype_of(type))
+    dtype = real_part(_dtype_of("finfo", type))
     if dtype.kind != "f":
         raise ValueError(f"finfo: {dtype} is not a float type")
     info = np.finfo(dtype)
@@ -93,7 +102,7 @@ def finfo(type: Any, /) -> FloatInfo:
 
 def iinfo(type: Any, /) -> IntegerInfo:
     """The limits of an integer type."""
-    dtype = _dtype_of(type)
+    dtype = _dtype_of("iinfo", type)
     if dtype.kind not in "iu":
         raise ValueError(f"iinfo: {dtype} is not an integer type")
     info = np.iinfo(dtype)

@@ -8,6 +8,7 @@ from shadergrad.core.dtypes import bool_, highest, lowest
 from shadergrad.core.late_float import LateFloat
 from shadergrad.core.namespace import xp
 from shadergrad.core.tensor import Tensor
+from shadergrad.ops.comparisons import compare
 from shadergrad.ops.scalar_calls import call_scalar, cast
 from shadergrad.ops.transfer import as_tensor, as_tensors
 
@@ -24,9 +25,9 @@ def _unary(name: str) -> _Unary:
     return function
 
 
-def _binary(name: str) -> _Binary:
+def _binary(name: str, call: Callable[..., Tensor] = call_scalar) -> _Binary:
     def function(x1: Any, x2: Any, /) -> Tensor:
-        return call_scalar(name, x1, x2)
+        return call(name, x1, x2)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"Elementwise `{name}` of two operands, broadcast together."
@@ -53,20 +54,20 @@ copysign: _Binary = _binary("copysign")
 cos: _Unary = _unary("cos")
 cosh: _Unary = _unary("cosh")
 divide: _Binary = _binary("divide")
-equal: _Binary = _binary("equal")
+equal: _Binary = _binary("equal", compare)
 erf: _Unary = _unary("erf")
 exp: _Unary = _unary("exp")
 expm1: _Unary = _unary("expm1")
 floor: _Unary = _unary("floor")
 floor_divide: _Binary = _binary("floor_divide")
-greater: _Binary = _binary("greater")
-greater_equal: _Binary = _binary("greater_equal")
+greater: _Binary = _binary("greater", compare)
+greater_equal: _Binary = _binary("greater_equal", compare)
 hypot: _Binary = _binary("hypot")
 isfinite: _Unary = _unary("isfinite")
 isinf: _Unary = _unary("isinf")
 isnan: _Unary = _unary("isnan")
-less: _Binary = _binary("less")
-less_equal: _Binary = _binary("less_equal")
+less: _Binary = _binary("less", compare)
+less_equal: _Binary = _binary("less_equal", compare)
 log: _Unary = _unary("log")
 log10: _Unary = _unary("log10")
 log1p: _Unary = _unary("log1p")
@@ -77,7 +78,7 @@ minimum: _Binary = _binary("minimum")
 multiply: _Binary = _binary("multiply")
 negative: _Unary = _unary("negative")
 nextafter: _Binary = _binary("nextafter")
-not_equal: _Binary = _binary("not_equal")
+not_equal: _Binary = _binary("not_equal", compare)
 pow: _Binary = _binary("pow")
 remainder: _Binary = _binary("remainder")
 round: _Unary = _unary("round")

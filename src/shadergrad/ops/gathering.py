@@ -61,7 +61,7 @@ def _operands(operation: str, x: Any, indices: Any, axis: int | None) -> tuple[T
     x = as_tensor(x, indices if isinstance(indices, Tensor) else None)
     if axis is None:
         x, axis = x.flatten(), 0
-    indices, axis = as_indices(operation, indices, x), as_axis(operation, axis, x.ndim)
+    indices, axis = as_indices(operation, indices, x), as_axis(operation, axis, x.shape)
     require_in_range(operation, indices, x.shape[axis])
     return x, indices, axis
 

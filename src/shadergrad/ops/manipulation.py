@@ -31,9 +31,9 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Tensor:
 
 def permute_dims(x: Any, /, axes: Sequence[int]) -> Tensor:
     x = as_tensor(x)
-    order = as_axes("permute_dims", axes, x.ndim)
+    order = as_axes("permute_dims", axes, x.shape)
     if len(order) != x.ndim:
-        raise ValueError(f"permute_dims: axes {tuple(axes)} don't cover shape {x.shape}")
+        raise ValueError(f"permute_dims: axes {axes} don't cover shape {x.shape}")
     return x.copy() if order == tuple(range(x.ndim)) else apply(TRANSPOSE, order, x)
 
 
@@ -46,7 +46,7 @@ def matrix_transpose(x: Any, /) -> Tensor:
 
 def moveaxis(x: Any, source: int | Sequence[int], destination: int | Sequence[int], /) -> Tensor:
     x = as_tensor(x)
-    sources, destinations = as_axes("moveaxis", source, x.ndim), as_axes("moveaxis", destination, x.ndim)
+    sources, destinations = as_axes("moveaxis", source, x.shape), as_axes("moveaxis", destination, x.shape)
     if len(sources) != len(destinations):
         raise ValueError(f"moveaxis: {source} and {destination} differ in length")
     moved = dict(zip(destinations, sources, strict=True))
@@ -63,7 +63,7 @@ def expand_dims(x: Any, /, axis: int | Sequence[int] = 0) -> Tensor:
 
 def squeeze(x: Any, /, axis: int | Sequence[int] | None = None) -> Tensor:
     x = as_tensor(x)
-    axes = [a for a in range(x.ndim) if x.shape[a] == 1] if axis is None else as_axes("squeeze", axis, x.ndim)
+    axes = [a for a in range(x.ndim) if x.shape[a] == 1] if axis is None else as_axes("squeeze", axis, x.shape)
     if any(x.shape[a] != 1 for a in axes):
         raise ValueError(f"squeeze: axis {axis} of shape {x.shape} is not of size 1")
     return reshape(x, [size for a, size in enumerate(x.shape) if a not in axes])
@@ -96,12 +96,13 @@ def stack(arrays: Sequence[Any], /, *, axis: int = 0) -> Tensor:
     parts = as_tensors(*arrays)
     if len(shapes := {part.shape for part in parts}) != 1:
         raise ValueError(f"stack: needs tensors of one shape, got {sorted(shapes)}")
+    axis = as_axis("stack", axis, parts[0].ndim + 1)
     return concat([expand_dims(part, axis) for part in parts], axis=axis)
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     x = as_tensor(x)
-    axis = as_axis("unstack", axis, x.ndim)
+    axis = as_axis("unstack", axis, x.shape)
     return tuple(along(x, axis, index) for index in range(x.shape[axis]))
 
 
@@ -115,7 +116,7 @@ def roll(x: Any, /, shift: int | Sequence[int], *, axis: int | Sequence[int] | N
     tensor, shifts = as_tensor(x), as_ints("roll", shift)
     if axis is None:
         return roll(tensor.flatten(), sum(shifts), axis=0).reshape(tensor.shape)
-    axes = [as_axis("roll", a, tensor.ndim) for a in as_ints("roll", axis)]
+    axes = [as_axis("roll", a, tensor.shape) for a in as_ints("roll", axis)]
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ValueError(f"roll: shifts {shift} and axes {axis} differ in length")
     for position in range(len(shifts) if len(axes) == 1 else len(axes)):
@@ -130,7 +131,7 @@ def repeat(x: Any, repeats: Any, /, *, axis: int | None = None) -> Tensor:
     x, counts = as_tensor(x), np.asarray(repeats)
     if axis is None:
         x, axis = x.flatten(), 0
-    axis = as_axis("repeat", axis, x.ndim)
+    axis = as_axis("repeat", axis, x.shape)
     before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     if counts.size and counts.dtype.kind not in "iu":
         raise TypeError(f"repeat: counts must be integers, not {counts.dtype}")
@@ -156,7 +157,7 @@ def tile(x: Any, repetitions: int | Sequence[int], /) -> Tensor:
 def diff(x: Any, /, *, axis: int = -1, n: int = 1, prepend: Any = None, append: Any = None) -> Tensor:
     """Differences of neighbours along `axis`, taken `n` times. For bool, whether they differ."""
     x = as_tensor(x)
-    axis = as_axis("diff", axis, x.ndim)
+    axis = as_axis("diff", axis, x.shape)
     if n < 0:
         raise ValueError(f"diff: the order can't be negative, got {n}")
 
@@ -175,7 +176,7 @@ def diff(x: Any, /, *, axis: int = -1, n: int = 1, prepend: Any = None, append: 
 
 def flip(x: Any, /, *, axis: int | Sequence[int] | None = None) -> Tensor:
     tensor = as_tensor(x)
-    axes = as_axes("flip", axis, tensor.ndim)
+    axes = as_axes("flip", axis, tensor.shape)
     return tensor[tuple(slice(None, None, -1 if a in axes else 1) for a in range(tensor.ndim))]
 
 
@@ -186,11 +187,8 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
         raise ValueError(f"pad: unknown mode {mode!r}")
     if not tensor.ndim:
         return tensor.copy()
-    if (
-        widths.dtype.kind not in "iu"
-        or (widths < 0).any()
-        or broadcast("pad", widths.shape, (tensor.ndim, 2)) != (tensor.ndim, 2)
-    ):
+    fits = widths.ndim <= 2 and all(n in (1, m) for n, m in zip(widths.shape[::-1], (2, tensor.ndim), strict=False))
+    if widths.dtype.kind not in "iu" or (widths < 0).any() or not fits:
         raise ValueError(
             f"pad: {pad_width!r} is not a (before, after) pair of counts for each axis of shape {tensor.shape}"
         )

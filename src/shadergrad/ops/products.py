@@ -12,8 +12,8 @@ from shadergrad.core.tensor import Tensor
 from shadergrad.ops.creation import zeros
 from shadergrad.ops.data_types import promoted
 from shadergrad.ops.manipulation import broadcast_to, moveaxis
-from shadergrad.ops.reductions import widened
 from shadergrad.ops.scalar_calls import cast
+from shadergrad.primitives.elementwise import widened
 from shadergrad.primitives.matmul import MATMUL
 
 
@@ -53,7 +53,7 @@ def tensordot(x1: Any, x2: Any, /, *, axes: int | Sequence[Any] = 2) -> Tensor:
         axes = (range(x1.ndim - axes, x1.ndim), range(axes))
     if len(axes) != 2:
         raise ValueError(f"tensordot: axes must be a count, or one list for each operand, not {axes!r}")
-    summed1, summed2 = as_axes("tensordot", axes[0], x1.ndim), as_axes("tensordot", axes[1], x2.ndim)
+    summed1, summed2 = as_axes("tensordot", axes[0], x1.shape), as_axes("tensordot", axes[1], x2.shape)
     sizes = [x1.shape[axis] for axis in summed1]
     if sizes != [x2.shape[axis] for axis in summed2]:
         raise ValueError(f"tensordot: axes {summed1} of shape {x1.shape} and {summed2} of {x2.shape} don't match")
@@ -66,7 +66,7 @@ def tensordot(x1: Any, x2: Any, /, *, axes: int | Sequence[Any] = 2) -> Tensor:
 def aligned_vectors(operation: str, x1: Any, x2: Any, axis: int) -> list[Tensor]:
     """Both operands in one type, with `axis` last. That axis must match, and the others must broadcast."""
     x1, x2 = promoted(x1, x2)
-    a, b = (moveaxis(x, as_axis(operation, axis, x.ndim), -1) for x in (x1, x2))
+    a, b = (moveaxis(x, as_axis(operation, axis, x.shape), -1) for x in (x1, x2))
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"{operation}: shapes {x1.shape} and {x2.shape} differ along axis {axis}")
     broadcast(operation, a.shape, b.shape)

@@ -11,14 +11,15 @@ from shadergrad.core.namespace import xp
 from shadergrad.core.spec import as_axes, as_axis
 from shadergrad.core.tensor import Tensor
 from shadergrad.ops.scalar_calls import cast
-from shadergrad.ops.transfer import as_tensor
+from shadergrad.ops.transfer import as_tensor, dtype_argument
+from shadergrad.primitives.elementwise import widened
 from shadergrad.primitives.reductions import ARG_REDUCE, REDUCE, ArgReduce, Reduce, dropped_shape, kept_shape
 
 _Axes = int | Sequence[int] | None
 
 
 def _reduce(operation: str, scalar: Any, x: Tensor, axis: _Axes, keepdims: bool, of_nothing: Any = None) -> Tensor:
-    axes = tuple(sorted(as_axes(operation, axis, x.ndim)))
+    axes = tuple(sorted(as_axes(operation, axis, x.shape)))
     shape = (kept_shape if keepdims else dropped_shape)(x.shape, axes)
     if x.dtype.kind == "c" and scalar in ("maximum", "minimum"):
         raise TypeError(f"{operation}: not defined for {x.dtype}")
@@ -29,17 +30,20 @@ def _reduce(operation: str, scalar: Any, x: Tensor, axis: _Axes, keepdims: bool,
     return (apply(REDUCE, Reduce(scalar, axes), x) if axes else x).reshape(shape)
 
 
-def _accumulating(x: Any, dtype: Any) -> Tensor:
+def accumulating(operation: str, x: Any, dtype: Any) -> Tensor:
+    """`x` in the type of its sums and products. Foreign data goes straight to `dtype`, so that it loses no digits."""
+    if dtype is not None:
+        return xp.astype(x, dtype_argument(operation, dtype), copy=False)
     x = as_tensor(x)
-    return cast(x, dtypes.accumulator(x.dtype) if dtype is None else dtypes.as_dtype(dtype))
+    return cast(x, dtypes.accumulator(x.dtype))
 
 
 def sum(x: Any, /, *, axis: _Axes = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
-    return _reduce("sum", "add", _accumulating(x, dtype), axis, keepdims, 0)
+    return _reduce("sum", "add", accumulating("sum", x, dtype), axis, keepdims, 0)
 
 
 def prod(x: Any, /, *, axis: _Axes = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
-    return _reduce("prod", "multiply", _accumulating(x, dtype), axis, keepdims, 1)
+    return _reduce("prod", "multiply", accumulating("prod", x, dtype), axis, keepdims, 1)
 
 
 def max(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
@@ -63,12 +67,7 @@ def count_nonzero(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> T
 
 
 def _count(operation: str, x: Tensor, axis: _Axes) -> int:
-    return math.prod(x.shape[a] for a in as_axes(operation, axis, x.ndim))
-
-
-def widened(x: Tensor) -> Tensor:
-    """Statistics of float16 values are taken in float32, where their sums don't overflow."""
-    return cast(x, dtypes.promote(x.dtype, dtypes.float32))
+    return math.prod(x.shape[a] for a in as_axes(operation, axis, x.shape))
 
 
 def mean(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
@@ -100,7 +99,7 @@ def _arg_reduce(name: Any, x: Tensor, axis: int | None, keepdims: bool) -> Tenso
     if axis is None:
         index = _arg_reduce(name, x.flatten(), 0, False)
         return index.reshape((1,) * x.ndim) if keepdims else index
-    axis = as_axis(name, axis, x.ndim)
+    axis = as_axis(name, axis, x.shape)
     if x.shape[axis] == 0:
         raise ValueError(f"{name}: shape {x.shape} is empty along axis {axis}")
     if x.dtype.kind == "c":

@@ -23,7 +23,7 @@ class TopK(NamedTuple):
 
 def _with_axis(operation: str, x: Any, axis: int | None) -> tuple[Tensor, int]:
     x = as_tensor(x)
-    return (x.flatten(), 0) if axis is None else (x, as_axis(operation, axis, x.ndim))
+    return (x.flatten(), 0) if axis is None else (x, as_axis(operation, axis, x.shape))
 
 
 def _order(x: Tensor, axis: int, descending: bool, kept: int) -> Tensor:

@@ -24,6 +24,19 @@ from shadergrad.core.tracing import current_tapes, current_trace, recording
 _NARROWED = {float64: float32, complex128: complex64}
 
 
+def dtype_argument(operation: str, dtype: Any, default: DType | None = None) -> DType:
+    """The element type that a caller named, or `default` for `None`."""
+    try:
+        return as_dtype(default if dtype is None else dtype)
+    except TypeError:
+        raise TypeError(f"{operation}: {dtype!r} is not a supported element type") from None
+
+
+def default_dtype(dtype: DType) -> DType:
+    """The type that foreign data of this type gets when the caller names none."""
+    return _NARROWED.get(dtype, dtype)
+
+
 def from_foreign_dlpack(data: Any) -> HostArray:
     """The array's own memory if that is on the host, else a copy that its library makes."""
     return np.from_dlpack(data) if data.__dlpack_device__()[0] == DLPACK_HOST[0] else np.from_dlpack(data, device="cpu")
@@ -53,8 +66,7 @@ def host_array(data: Any, dtype: DType | None = None, copy: bool = True) -> Host
         if is_python and _holds_python_ints(data, array):
             dtype = int32
         else:
-            dtype = float64 if array.dtype.kind == "O" else as_dtype(array.dtype)
-            dtype = _NARROWED.get(dtype, dtype)
+            dtype = float32 if array.dtype.kind == "O" else default_dtype(dtype_argument("asarray", array.dtype))
     if array.dtype.kind == "b" and not is_python:
         array = array.view(np.uint8).astype(np.bool_)  # Pillow stores True as 255
     try:
@@ -106,7 +118,7 @@ def _tensors_in(data: Any) -> Iterator[Tensor]:
 
 def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: bool | None = None) -> Tensor:
     """A tensor with `obj`'s values. They stay on the host until a kernel needs them."""
-    dtype = None if dtype is None else as_dtype(dtype)
+    dtype = None if dtype is None else dtype_argument("asarray", dtype)
     if isinstance(obj, LateFloat):
         return obj.tensor(dtype or float32)
     if isinstance(obj, Tensor):

@@ -6,7 +6,7 @@ from typing import Any
 
 from shadergrad.core import dtypes
 from shadergrad.core.tensor import Tensor
-from shadergrad.nn.arguments import as_number, widened
+from shadergrad.nn.arguments import as_number
 from shadergrad.nn.module import Module, parameters_of
 from shadergrad.ops.creation import ones, zeros, zeros_like
 from shadergrad.ops.elementwise import expm1, minimum, sqrt
@@ -14,6 +14,7 @@ from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensor, asarray
 from shadergrad.optim.schedules import Schedule
 from shadergrad.primitives.composite import fused
+from shadergrad.primitives.elementwise import widened
 from shadergrad.transforms import trees
 from shadergrad.transforms.grad import gradients_like
 

@@ -1,5 +1,6 @@
 """Fold constant per-channel scales and shifts, batch norm among them, into the convolution before them."""
 
+import math
 from typing import Any, NamedTuple
 
 from shadergrad.core.backend import Target
@@ -51,6 +52,11 @@ def _per_channel(operand: Node, conv: Node) -> Tensor | None:
     return Tensor(operand).flatten() if operand.is_constant and fits else None
 
 
+def _keeps_filter_finite(op: str, number: float) -> bool:
+    """An infinite tap gives NaN wherever it meets a zero, in the padding too."""
+    return math.isfinite(number) and (op != "divide" or number != 0)
+
+
 def fold_scales(graph: Graph, target: Target) -> Graph:
     uses = graph.use_counts()
     affine: dict[Node, _Affine] = {}
@@ -70,7 +76,8 @@ def fold_scales(graph: Graph, target: Target) -> Graph:
             if source in affine and source is not None and uses[source] == 1 and source.spec == node.spec:
                 value: Tensor | None
                 if other.op == "constant":
-                    value = xp.full(1, node.attrs.constant(other), dtype=other.dtype)
+                    number = node.attrs.constant(other)
+                    value = xp.full(1, number, dtype=other.dtype) if _keeps_filter_finite(op, number) else None
                 else:
                     value = _per_channel(node.inputs[other.args[0]], affine[source].conv)
                 if value is not None:

@@ -33,7 +33,7 @@ def _nhwc(x: Tensor) -> Tensor:
     node = x._value
     if isinstance(node, Node) and _was_nhwc(node):
         return Tensor(node.inputs[0])
-    if isinstance(node, Node) and node.primitive is MAP and node.attrs.name == "copy" and node.inputs:
+    if isinstance(node, Node) and node.primitive is MAP and node.attrs.name == "copy":
         # Transpose before broadcasting, while the tensor is small.
         return apply(MAP, node.attrs._replace(shape=_permuted(_as_4d(x.shape))), _nhwc(Tensor(node.inputs[0])))
     return x.reshape(_as_4d(x.shape)).transpose(TO_NHWC)

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from shadergrad.core.dtypes import DType, decode
+from shadergrad.core.dtypes import DType, decode, float32, promote
 from shadergrad.core.engine import apply
 from shadergrad.core.namespace import xp
 from shadergrad.core.primitive import Application, Fused, Primitive
@@ -28,7 +28,8 @@ class Formula(NamedTuple):
 
     @property
     def name(self) -> str:
-        return "+".join(term.op for term in self.terms if term.op not in ("input", "constant")) or "copy"
+        functions = "+".join(term.op for term in self.terms if term.op not in ("input", "constant"))
+        return functions or ("copy" if self.terms[-1].op == "input" else "full")
 
     def constant(self, term: Term) -> Any:
         return decode(self.constants[term.args[0]], term.dtype)
@@ -36,6 +37,12 @@ class Formula(NamedTuple):
 
 def identity(dtype: DType, shape: Shape = ()) -> Formula:
     return Formula((Term("input", dtype, (0,)),), (), shape)
+
+
+def widened(x: Tensor) -> Tensor:
+    """Sums and statistics of float16 values are taken in float32, where they don't overflow."""
+    dtype = promote(x.dtype, float32)
+    return x if dtype == x.dtype else x.astype(dtype)
 
 
 def sum_to_shape(g: Tensor, shape: Shape) -> Tensor:

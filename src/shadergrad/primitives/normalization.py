@@ -1,18 +1,14 @@
 """Normalisations. A backend may run one as a single kernel; its decomposition serves everywhere else."""
 
-from shadergrad.core.dtypes import float32, promote
 from shadergrad.core.engine import apply
 from shadergrad.core.namespace import xp
 from shadergrad.core.primitive import Application, Primitive, like_first_input
 from shadergrad.core.tensor import Tensor
-
-
-def _widened(x: Tensor) -> Tensor:
-    return x.astype(promote(x.dtype, float32))
+from shadergrad.primitives.elementwise import widened
 
 
 def _softmax(axis: int, x: Tensor) -> Tensor:
-    wide = _widened(x)
+    wide = widened(x)
     weights = xp.exp(wide - wide.max(axis, keepdims=True))
     return (weights / weights.sum(axis, keepdims=True)).astype(x.dtype)
 
@@ -25,7 +21,7 @@ SOFTMAX = Primitive("softmax", like_first_input, _softmax_gradient, _softmax)
 
 
 def _log_softmax(axis: int, x: Tensor) -> Tensor:
-    wide = _widened(x)
+    wide = widened(x)
     shifted = wide - wide.max(axis, keepdims=True)
     return (shifted - xp.log(xp.exp(shifted).sum(axis, keepdims=True))).astype(x.dtype)
 
@@ -38,13 +34,13 @@ LOG_SOFTMAX = Primitive("log_softmax", like_first_input, _log_softmax_gradient, 
 
 
 def _standardize(epsilon: float, x: Tensor) -> Tensor:
-    wide = _widened(x)
+    wide = widened(x)
     centred = wide - wide.mean(-1, keepdims=True)
     return (centred / xp.sqrt((centred * centred).mean(-1, keepdims=True) + epsilon)).astype(x.dtype)
 
 
 def _standardize_backprop(epsilon: float, g: Tensor, x: Tensor) -> Tensor:
-    wide, g = _widened(x), _widened(g)
+    wide, g = widened(x), widened(g)
     centred = wide - wide.mean(-1, keepdims=True)
     variance = (centred * centred).mean(-1, keepdims=True) + epsilon
     slope = (g * centred).mean(-1, keepdims=True) / variance
