@@ -52,6 +52,12 @@ def test_integers_compare_exactly_with_floats(backend, dtype):
         assert [y.tolist() for y in traced(x, number)] == expected
 
 
+def test_numpy_integers_compare_exactly_too():
+    with sg.options(device="cpu"):
+        assert sg.greater(np.int32([2**24 + 1]), 2.0**24).item()
+        assert sg.less(2.0**24, [2**24 + 1]).item()
+
+
 def test_a_new_float_to_compare_with_compiles_nothing(gpu_backend):
     x = sg.arange(5)
     assert (x == 2.0).tolist() == [False, False, True, False, False]

@@ -9,8 +9,11 @@ from shadergrad.core.engine import apply
 from shadergrad.core.late_float import LateFloat
 from shadergrad.core.tensor import Tensor
 from shadergrad.ops.scalar_calls import call_scalar
+from shadergrad.ops.transfer import as_tensor
 from shadergrad.primitives.elementwise import MAP, Formula, Term
 
+_FLOATS = (float, LateFloat)
+_NUMBERS = (*_FLOATS, int, complex)
 _MIRRORED = {"less": "greater", "less_equal": "greater_equal", "greater": "less", "greater_equal": "less_equal"}
 
 
@@ -48,9 +51,9 @@ def _within(name: str, x: Tensor, number: float | LateFloat) -> Tensor:
 
 
 def compare(name: str, x1: Any, x2: Any) -> Tensor:
-    if type(x1) is Tensor:
-        if x1.dtype.kind in "iu" and isinstance(x2, float | LateFloat):
+    if isinstance(x2, _FLOATS):
+        if not isinstance(x1, _NUMBERS) and (x1 := as_tensor(x1)).dtype.kind in "iu":
             return ~_within("equal", x1, x2) if name == "not_equal" else _within(name, x1, x2)
-    elif type(x2) is Tensor and x2.dtype.kind in "iu" and isinstance(x1, float | LateFloat):
+    elif isinstance(x1, _FLOATS) and not isinstance(x2, _NUMBERS) and (x2 := as_tensor(x2)).dtype.kind in "iu":
         return compare(_MIRRORED.get(name, name), x2, x1)
     return call_scalar(name, x1, x2)
