@@ -6,11 +6,12 @@ fn divide_f(x: f32, y: f32) -> f32 {
     return select(rough, corrected, is_exact && !is_zero_f(rough) && is_finite(corrected));
 }
 
-// Square roots are approximate too, and get the same treatment.
+// Square roots are approximate too. One Newton step is kept if it comes closer.
 fn sqrt_f(x: f32) -> f32 {
     let rough: f32 = as_rounded(sqrt(x));
-    let corrected: f32 = rough + 0.5 * (x - rough * rough) / rough;
-    let root: f32 = select(rough, corrected, bitcast<u32>(corrected * corrected) == bitcast<u32>(x));
+    let miss: f32 = as_rounded(x - rough * rough);
+    let corrected: f32 = as_rounded(rough + 0.5 * miss / rough);
+    let root: f32 = select(rough, corrected, size_bits(x - corrected * corrected) < size_bits(miss) && is_finite(miss));
     return select(select(root, not_a_number(), has_sign_bit(x)), x, is_zero_f(x) || bitcast<u32>(x) == 0x7f800000u);
 }
 
