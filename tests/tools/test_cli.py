@@ -49,10 +49,18 @@ def test_a_failed_self_test_is_shown_and_sets_the_status(command, monkeypatch):
 def test_devices_says_why_a_backend_did_not_start(tmp_path):
     for name in ("wgpu", "moderngl"):
         (tmp_path / f"{name}.py").write_text("raise ImportError('not installed')")
+    (tmp_path / "abacus.py").write_text(
+        "import shadergrad as sg\n"
+        "def register(): sg.register_backend('abacus', lambda: 1 / 0, interface_version=1, priority=99)"
+    )
+    (metadata := tmp_path / "abacus-1.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Name: abacus\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text("[shadergrad.backends]\nbroken = absent:f\nabacus = abacus:register\n")
     line = [sys.executable, "-m", "shadergrad", "devices"]
     result = subprocess.run(line, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True)
     assert result.returncode == 0 and result.stdout.startswith("cpu: ")
     assert "pip install wgpu" in result.stdout and "pip install moderngl" in result.stdout
+    assert "abacus: ZeroDivisionError" in result.stdout and "'broken' did not load" in result.stdout
 
 
 def test_run(expected, command, backend):

@@ -33,11 +33,11 @@ def environment(tmp_path_factory):
     return folder
 
 
-def install_and_run(environment, requirement, folder):
+def install_and_run(environment, folder, *requirements):
     """Only the declared dependencies are there, so this also finds an import that isn't declared."""
     pip = [*PIP, "--python", environment / "bin" / "python"]
     call(*pip, "uninstall", "--yes", "shadergrad", cwd=folder)
-    call(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", requirement, cwd=folder)
+    call(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", *requirements, cwd=folder)
     place = call(environment / "bin" / "python", "-c", "import shadergrad; print(shadergrad.__file__)", cwd=folder)
     assert place.startswith(str(environment))
     expected = save_dense(folder)
@@ -58,13 +58,13 @@ def test_a_wheel_built_from_the_source_archive(environment, tmp_path):
         packed = set(archive.namelist())
     sources = (path for path in (ROOT / "src").rglob("*") if path.suffix in (".py", ".wgsl", ".typed"))
     assert {path.relative_to(ROOT / "src").as_posix() for path in sources} | {"shadergrad/py.typed"} <= packed
-    install_and_run(environment, f"{wheel}[onnx]", tmp_path)
+    install_and_run(environment, tmp_path, f"{wheel}[onnx]")
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
 def test_a_git_url(environment, tmp_path):
-    install_and_run(environment, f"shadergrad[onnx] @ git+{ROOT.as_uri()}", tmp_path)
+    install_and_run(environment, tmp_path, f"git+{ROOT.as_uri()}", "onnx")
 
 
 @pytest.mark.slow

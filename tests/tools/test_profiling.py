@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
-from tests.support import assert_close, counting, forget_programs
+from tests.support import assert_close, counting, forget_programs, runtime
 from tests.tools.models import save_text
 
 
@@ -97,3 +97,11 @@ def test_check_nan_names_the_onnx_node(backend, tmp_path):
         assert model.run({"x": np.float32([-4, -9])})["y"].tolist() == [2, 3]
         with pytest.raises(FloatingPointError, match=r"Sqrt.*made 2 NaN"):
             model.run({"x": np.float32([4, 9])})
+
+
+@pytest.mark.parametrize("gpu_backend", ["opengl-fragment"], indirect=True)
+def test_the_timer_query_that_hardware_uses(gpu_backend, monkeypatch):
+    monkeypatch.setattr(runtime().backend.context, "is_software", False)
+    with sg.profile() as profile:
+        assert (sg.asarray([1.0]) + 1).item() == 2
+    assert [kernel.ms >= 0 for kernel in profile.kernels] == [True]

@@ -118,7 +118,8 @@ def test_a_misused_wgpu_buffer_is_an_error_and_the_device_goes_on():
 TEXTURES = '''
     sg.configure(device=device)
     program = context.program(
-        "#version 330\\nvoid main() { gl_Position = vec4((gl_VertexID & 1) * 4 - 1, (gl_VertexID & 2) * 2 - 1, 0, 1); }",
+        """#version 330
+        void main() { gl_Position = vec4((gl_VertexID & 1) * 4 - 1, (gl_VertexID & 2) * 2 - 1, 0, 1); }""",
         """#version 330
         uniform sampler2D image;
         out vec4 colour;
@@ -167,6 +168,7 @@ def test_moderngl_textures_go_both_ways_without_a_transfer():
         first = moderngl.create_context(standalone=True, {0})
         second = moderngl.create_context(standalone=True, {0})
         refused("attach: .*must be current", interop.attach, first)
+        refused("not current", sg.ones, 3, error=sg.BackendError)
     """
     check("opengl-fragment", MODERNGL.format(EGL), TEXTURES, misuse.format(EGL))
 
@@ -195,6 +197,7 @@ def test_moderngl_buffers_go_both_ways_without_a_transfer():
 def test_a_glx_renderer():
     if not shutil.which("Xvfb") and not os.environ.get("CI"):
         pytest.skip("needs Xvfb")
+    closed = 'context.release(); refused("was released", frame.sum, error=sg.BackendError)'
     with subprocess.Popen(["Xvfb", "-displayfd", "1"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         try:
             display = f":{int(server.stdout.readline())}"
@@ -202,6 +205,7 @@ def test_a_glx_renderer():
                 "opengl-fragment",
                 MODERNGL.format('libgl="libGL.so.1", libx11="libX11.so.6"'),
                 TEXTURES,
+                closed,
                 DISPLAY=display,
             )
         finally:

@@ -4,6 +4,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +14,7 @@ from shadergrad.core.errors import BackendError
 from shadergrad.core.options import current_options
 
 HOST_BACKEND = "cpu"
-_ADVICE = "`python -m shadergrad devices` lists and tests what there is."
+_NO_GPU = "shadergrad found no hardware GPU and runs on the CPU. See `shadergrad devices`."
 
 
 @dataclass
@@ -24,9 +25,20 @@ class _Entry:
     adapters: Sequence[Adapter] | None = None
     started: dict[int, Device] = field(default_factory=dict)
 
+    @contextmanager
+    def _as_backend_error(self) -> Iterator[None]:
+        """So that a faulty plug-in or driver doesn't keep the other backends from starting."""
+        try:
+            yield
+        except BackendError:
+            raise
+        except Exception as error:
+            raise BackendError(f"{self.name}: {type(error).__name__}: {error}") from error
+
     def find_adapters(self) -> Sequence[Adapter]:
         if self.adapters is None:
-            self.adapters = self.discover()
+            with self._as_backend_error():
+                self.adapters = self.discover()
         return self.adapters
 
     def start(self, index: int) -> Device:
@@ -34,7 +46,8 @@ class _Entry:
             adapters = self.find_adapters()
             if index >= len(adapters):
                 raise BackendError(f"there is no device {self.name}:{index}; that backend found {len(adapters)}")
-            self.started[index] = Device(self.name, index, adapters[index])
+            with self._as_backend_error():
+                self.started[index] = Device(self.name, index, adapters[index])
         return self.started[index]
 
     def working(self, software: bool, failures: list[str]) -> Iterator[Device]:
@@ -144,7 +157,7 @@ def _resolve(name: str | None) -> Device:
         if best := next(_working(False, failures), None):
             return best
         failures += [note for entry in _entries.values() for note in entry.passed_over()]
-        message = "\n  ".join(["shadergrad found no hardware GPU and runs on the CPU.", *failures, _ADVICE])
+        message = "\n  ".join([_NO_GPU, *failures])
         warnings.warn(message, RuntimeWarning, stacklevel=5)
         return as_device(HOST_BACKEND)
     backend, colon, index = name.partition(":")

@@ -185,15 +185,18 @@ class OpenGLBackend(Backend):
 
     def measure(self, step: Any, memories: Sequence[Memory]) -> float:
         self.synchronize()
+        if self.context.is_software:  # llvmpipe's queries miss dispatches, and time the first draw from boot
+            start = time.perf_counter()
+            self.run([step], memories)
+            self.synchronize()
+            return (time.perf_counter() - start) * 1e3
         begin, end = self._gl.glBeginQuery, self._gl.glEndQuery
-        start = time.perf_counter()
         try:
             begin(native.TIME_ELAPSED, self._timer)
             self.run([step], memories)
         finally:
             end(native.TIME_ELAPSED)
-        measured = self._gl.query_result(self._timer) / 1e6
-        return min(measured, (time.perf_counter() - start) * 1e3)  # llvmpipe times its first draw from boot
+        return self._gl.query_result(self._timer) / 1e6
 
     def synchronize(self) -> None:
         self._gl.glFinish()

@@ -1,5 +1,6 @@
 """Sharing buffers and textures with a moderngl renderer, through a second context so that its state is untouched."""
 
+import threading
 from functools import partial
 from typing import Any
 
@@ -24,7 +25,7 @@ class SharedContext(Context):
 
     def __init__(self, partner: Any, system: WindowSystem, state: State, systems: list[WindowSystem]) -> None:
         self.partner, self._partner_state = partner, state
-        self._is_ready = False
+        self._is_ready, self._thread = False, threading.current_thread()
         self._partner_fence: int | None = None
         super().__init__(system, systems)
         with self:
@@ -59,8 +60,12 @@ class SharedContext(Context):
         self.gl.glDeleteSync(fence)
 
     def _set_aside(self) -> None:
-        if self._is_current(self._partner_state):
-            self._partner_fence = self._fence()
+        if self._is_ready:
+            has_partner = self._is_current(self._partner_state)
+            # Closing a window also closes the display that this context is on, and binding it then would crash.
+            if native.is_released(self.partner) or (threading.current_thread() is self._thread and not has_partner):
+                raise BackendError("opengl: the renderer's context was released, or is not current on its thread")
+            self._partner_fence = self._fence() if has_partner else None
         super()._set_aside()
 
     def __enter__(self) -> None:
