@@ -167,11 +167,18 @@ if typing.TYPE_CHECKING:
     from shadergrad import onnx as onnx
     from shadergrad import testing as testing
 else:
+    _STANDARD_NAMES = {
+        "absolute": "abs", "arccos": "acos", "arcsin": "asin", "arctan": "atan", "arctan2": "atan2",
+        "array": "asarray", "concatenate": "concat", "cumprod": "cumulative_prod", "cumsum": "cumulative_sum",
+        "dot": "matmul", "mod": "remainder", "ndarray": "Tensor", "power": "pow", "transpose": "permute_dims",
+        "unique": "unique_values",
+    }  # fmt: skip
 
     def __getattr__(name):
         if name in ("extend", "interop", "onnx", "testing"):  # slow to import, and most programs need none
             return importlib.import_module(f"shadergrad.{name}")
-        raise AttributeError(f"module 'shadergrad' has no attribute {name!r}")
+        hint = f"; in place of NumPy's name, use {_STANDARD_NAMES[name]!r}" if name in _STANDARD_NAMES else ""
+        raise AttributeError(f"module 'shadergrad' has no attribute {name!r}{hint}")
 
 
 __all__ = [

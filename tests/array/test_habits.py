@@ -107,3 +107,8 @@ def test_numpy_inside_grad_is_an_error_and_not_a_zero():
     with pytest.raises(sg.TracingError, match=r"^grad: NumPy was given"):
         sg.grad(lambda x: (x * np.exp(x)).sum())(x)
     assert_same(sg.grad(lambda x: (x * np.exp(x.numpy())).sum())(x), np.exp(VALUES))
+
+
+def test_numpys_own_names_point_to_the_standards():
+    with pytest.raises(AttributeError, match="use 'concat'"):
+        sg.concatenate  # noqa: B018
