@@ -86,7 +86,7 @@ def test_behind_a_network(bench, forwarding, read_first):
 
 @pytest.mark.parametrize("elements", [1 << 12, 1 << 14, 1 << 16, 1 << 17, 1 << 18, 1 << 20])
 def test_crossover(bench, forwarding, elements):
-    """A chain of eight operations, from the host to the host."""
+    """A chain of elementwise operations, from the host to the host."""
 
     def chain(xp, x):
         return xp.exp(xp.maximum(x * 0.5 + 1, 0) * -2) * x - xp.abs(x)

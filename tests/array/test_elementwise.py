@@ -154,8 +154,9 @@ def test_exact_results_are_exact(backend):
     assert_same(sg.hypot(3 * whole, 4 * whole), 5 * whole)
     assert_same(sg.pow(whole * whole, np.full_like(whole, 0.5)), whole)
     exponents = np.arange(-126, 128, dtype=np.float32)
-    assert_same(sg.pow(np.full_like(exponents, 2), exponents), np.exp2(exponents))
-    assert_same(sg.log2(np.exp2(exponents)), exponents)
+    powers = np.ldexp(np.float32(1), exponents.astype(np.int32))  # NumPy's exp2 is inexact on some processors
+    assert_same(sg.pow(np.full_like(exponents, 2), exponents), powers)
+    assert_same(sg.log2(powers), exponents)
     assert_same(sg.log10(np.float32([10**n for n in range(11)])), np.arange(11, dtype=np.float32))
 
 

@@ -68,7 +68,7 @@ def conv(call: Call, x: Tensor, w: Tensor) -> Tensor:
 
 def live_tap_sizes(window: Window) -> dict[str, int]:
     """The uniforms that live_taps.wgsl speaks of, and the size of one phase of the input."""
-    sizes = {}
+    sizes: dict[str, int] = {}
     for axis, size, stride, dilation in zip("yx", window.input_size, window.stride, window.dilation, strict=True):
         common = math.gcd(stride, dilation)
         sizes |= {f"period_{axis}": stride // common, f"step_{axis}": dilation // common}

@@ -8,7 +8,8 @@ from shadergrad.shaders.kernels.tuned import gemm
 
 
 def _product(call: Call) -> gemm.Product:
-    return gemm.Product(*call.output.shape, call.inputs[0].shape[2])  # type: ignore[call-arg]
+    batches, rows, columns = call.output.shape
+    return gemm.Product(batches, rows, columns, call.inputs[0].shape[2])
 
 
 @gpu_kernel(MATMUL, lambda call: gemm.suits(call) and gemm.has_room(call, _product(call)), priority=10)
