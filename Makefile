@@ -17,8 +17,9 @@ test: $(VENV)/.installed-test drivers
 test-slow: $(VENV)/.installed-test drivers
 	$(PYTEST) -n $(WORKERS) -m slow $(ARGS)
 
+# For a real GPU, where most of the time goes to compiling shaders on the host's cores.
 test-gpu: $(VENV)/.installed-test drivers
-	$(PYTEST) -n $(WORKERS) -m gpu $(ARGS)
+	$(PYTEST) -n auto --maxprocesses 14 --dist worksteal -m gpu -k "not cpu" $(ARGS)
 
 # The least that WebGPU and OpenGL promise, then textures small enough for ordinary tensors to fill many rows.
 test-limits: $(VENV)/.installed-test drivers
