@@ -32,7 +32,8 @@ def test_programs(report, backend, name):
         model = sg.onnx.load(models.onnx_file(name))
         for label, sizes in (("3 sizes", WARM_SIZES), ("20 further sizes", further)):
             with counting() as change:
-                for size in map(tuple, sizes):
+                for sides in sizes:
+                    size = tuple(side // sized(1, 8) for side in sides)
                     y = model.run({"x": models.sample(name, 1, size)})["y"]
                     assert relative_error(y, models.expected(name, 1, size)) < 1e-3
             report(f"programs compiled, {name}, {backend}", label, change.programs_compiled, "programs")
