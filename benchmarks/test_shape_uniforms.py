@@ -5,6 +5,7 @@ import pytest
 
 import shadergrad as sg
 from benchmarks import models
+from benchmarks.measuring import sized
 from tests.support import counting, relative_error, using
 
 WARM_SIZES = [(128, 160), (224, 224), (320, 288)]
