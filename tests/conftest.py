@@ -3,6 +3,8 @@
 import pytest
 
 import shadergrad as sg
+from shadergrad.core.kernels import registry
+from shadergrad.core.primitive import PRIMITIVES
 from tests.glslang import glsl_errors
 from tests.support import BACKENDS, GPU_BACKENDS, using
 
@@ -48,8 +50,24 @@ def gpu_backend(request):
     yield from _on(request)
 
 
+@pytest.fixture(params=["webgpu", "opengl-compute"])
+def compute_backend(request):
+    yield from _on(request)
+
+
 @pytest.fixture(params=[False, True], ids=["shaders", "forwarding"])
 def either_placement(request, backend):
     """Each backend, with CPU forwarding off and on."""
     with sg.options(cpu_forward=request.param):
         yield backend
+
+
+@pytest.fixture
+def scratch_registry():
+    """Kernels and primitives that the test registers end with it."""
+    kernels, primitives = dict(registry.kernels), set(PRIMITIVES)
+    yield
+    registry.kernels = kernels
+    registry.replacements += 1
+    for name in set(PRIMITIVES) - primitives:
+        del PRIMITIVES[name]

@@ -4,20 +4,8 @@ import pytest
 import shadergrad as sg
 from shadergrad.core.backend import Launch
 from shadergrad.core.engine import apply, launch
-from shadergrad.core.kernels import registry
-from shadergrad.core.primitive import PRIMITIVES, Primitive, like_first_input
+from shadergrad.core.primitive import Primitive, like_first_input
 from tests.support import counting, run_python
-
-
-@pytest.fixture
-def scratch_registry():
-    kernels, primitives = dict(registry.kernels), set(PRIMITIVES)
-    yield
-    registry.kernels = kernels
-    registry.replacements += 1
-    for name in set(PRIMITIVES) - primitives:
-        del PRIMITIVES[name]
-
 
 pytestmark = pytest.mark.usefixtures("scratch_registry")
 

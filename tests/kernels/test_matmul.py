@@ -1,4 +1,4 @@
-"""The tiled matrix product, against PyTorch."""
+"""The tuned matrix products, against PyTorch."""
 
 import numpy as np
 import pytest
@@ -6,14 +6,14 @@ import torch
 
 import shadergrad as sg
 from shadergrad.shaders.kernels.tuned import gemm
-from tests.support import assert_close, assert_same, kernels_run, small_integers, using
+from tests.support import assert_close, assert_same, kernels_run, small_integers
 
 pytestmark = pytest.mark.gpu
 
 
-def check(a, b):
+def check(a, b, kernel="matmul_tiled"):
     product, names = kernels_run(sg.matmul, a, b)
-    assert "matmul_tiled" in names
+    assert kernel in names
     assert_same(product, torch.tensor(a) @ torch.tensor(b))
 
 
@@ -24,16 +24,30 @@ def test_random_shapes(gpu_backend):
         check(small_integers(rng, (*batch_a, rows, depth)), small_integers(rng, (*batch_b, depth, columns)))
 
 
-@pytest.mark.parametrize("backend_name", ["webgpu", "opengl-compute"])
 @pytest.mark.parametrize("tile", gemm.TILES, ids=lambda tile: f"{tile.rows}x{tile.columns}")
-def test_every_tile_whole_and_split(backend_name, tile, monkeypatch):
+def test_every_tile_whole_and_split(compute_backend, tile, monkeypatch):
     rng = np.random.default_rng([2, *tile])
-    with using(backend_name):
-        for parts, columns in [(1, 132), (3, 131)]:
-            monkeypatch.setattr(gemm, "choose", lambda product, parts=parts: (tile, parts))
-            # Each tile gets shapes of its own, because plans are cached by shape.
-            rows, depth = 257 + gemm.TILES.index(tile), 99 + parts
-            check(small_integers(rng, (2, rows, depth)), small_integers(rng, (2, depth, columns)))
+    for parts, columns in [(1, 132), (3, 131)]:
+        monkeypatch.setattr(gemm, "choose", lambda product, parts=parts: (tile, parts))
+        # Each tile gets shapes of its own, because plans are cached by shape.
+        rows, depth = 257 + gemm.TILES.index(tile), 99 + parts
+        check(small_integers(rng, (2, rows, depth)), small_integers(rng, (2, depth, columns)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.float16])
+def test_a_single_row(compute_backend, dtype):
+    rng = np.random.default_rng(4)
+    for batch_a, batch_b in [((), ()), ((3,), (3,)), ((), (2,))] * 3:
+        depth, quads = rng.integers([257, 1], [1500, 40]).tolist()
+        shapes = (*batch_a, 1, depth), (*batch_b, depth, 4 * quads)
+        check(*(small_integers(rng, shape, dtype) for shape in shapes), kernel="vector_matrix")
+
+
+def test_a_single_row_takes_its_bias_and_activation_along(compute_backend):
+    x, weights, bias = (small_integers(np.random.default_rng(5), shape) for shape in ((1, 600), (600, 44), (44,)))
+    result, names = kernels_run(sg.jit(lambda x, w, b: sg.nn.relu(x @ w + b)), x, weights, bias)
+    assert names == ["vector_matrix"]
+    assert_same(result, np.maximum(x @ weights + bias, 0))
 
 
 def test_integers_are_exact(gpu_backend):

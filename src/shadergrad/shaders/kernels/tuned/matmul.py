@@ -1,10 +1,14 @@
-"""The tiled matrix product."""
+"""Matrix products: tiled, or for a single row streamed."""
 
 from shadergrad.core.kernels import Call
+from shadergrad.core.spec import ceil_div
 from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.matmul import MATMUL
-from shadergrad.shaders.dispatch import gpu_kernel
+from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, gpu_kernel, is_compute
 from shadergrad.shaders.kernels.tuned import gemm
+
+_ROW_THREADS, _ROW_WIDTH, _ROW_LOADS = 256, 8, 8
+_ROW_ROUND = _ROW_THREADS // _ROW_WIDTH * _ROW_LOADS  # the terms that a workgroup has in flight
 
 
 def _product(call: Call) -> gemm.Product:
@@ -12,14 +16,34 @@ def _product(call: Call) -> gemm.Product:
     return gemm.Product(batches, rows, columns, call.inputs[0].shape[2])
 
 
+def _batch_strides(a: Tensor, b: Tensor) -> dict[str, int]:
+    return {
+        "a_batch_stride": a.size // a.shape[0] * (a.shape[0] > 1),
+        "b_batch_quads": b.size // b.shape[0] // 4 * (b.shape[0] > 1),
+    }
+
+
 @gpu_kernel(MATMUL, lambda call: gemm.suits(call) and gemm.has_room(call, _product(call)), priority=10)
 def matmul(call: Call, a: Tensor, b: Tensor) -> Tensor:
     product = _product(call)
     b = gemm.padded_to_quads(b, -1)
-    sizes = {
-        "a_row_stride": product.depth,
-        "a_batch_stride": product.rows * product.depth * (a.shape[0] > 1),
-        "a_aligned": int(product.depth % 4 == 0),
-        "b_batch_quads": b.size // b.shape[0] // 4 * (b.shape[0] > 1),
-    }
+    sizes = {"a_row_stride": product.depth, "a_aligned": int(product.depth % 4 == 0), **_batch_strides(a, b)}
     return gemm.multiply(call, "matmul_tiled.wgsl", product, {"a": a, "b": b}, sizes)
+
+
+def _is_long_row(call: Call) -> bool:
+    """Deep enough that the tiled kernel would split it, and with columns enough to repay the longer loops."""
+    batches, rows, columns, depth = _product(call)[:4]
+    deepest = min(4 * max(batches * columns, 1024), LOOP_LIMIT * _ROW_ROUND)
+    return is_compute(call) and gemm.suits(call) and rows == 1 and columns % 4 == 0 and _ROW_ROUND < depth <= deepest
+
+
+@gpu_kernel(MATMUL, _is_long_row, priority=20)
+def vector_matrix(call: Call, a: Tensor, b: Tensor) -> Tensor:
+    batches, _, columns, depth = _product(call)[:4]
+    tiles = ceil_div(columns // 4, _ROW_WIDTH)
+    sizes = {"depth": depth, "row_quads": columns // 4, "tiles_x": tiles, **_batch_strides(a, b)}
+    return dispatch(
+        call, gemm.HERE / "vector_matrix.wgsl", {"a": a, "b": b}, sizes,
+        unit="group", count=batches * tiles, threads=_ROW_THREADS, trusted=True, WIDTH=_ROW_WIDTH, LOADS=_ROW_LOADS,
+    )  # fmt: skip
