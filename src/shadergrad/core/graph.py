@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from shadergrad.core.device import Device
 from shadergrad.core.errors import TracingError
-from shadergrad.core.primitive import Primitive
+from shadergrad.core.primitive import RESHAPE, Primitive
 from shadergrad.core.spec import Spec
 from shadergrad.core.storage import Array
 
@@ -49,6 +49,12 @@ class Node:
 
 def constant_node(array: Array, owner: object = None) -> Node:
     return Node(array.spec, array.device, array=array, owner=owner)
+
+
+def unreshaped(node: Node) -> Node:
+    while node.primitive is RESHAPE:
+        node = node.inputs[0]
+    return node
 
 
 def in_order(outputs: Iterable[Node], known: Container[Node] = ()) -> list[Node]:

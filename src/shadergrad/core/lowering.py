@@ -8,7 +8,7 @@ from shadergrad.core.backend import Launch, Target
 from shadergrad.core.device import Device
 from shadergrad.core.discovery import HOST_BACKEND, as_device
 from shadergrad.core.errors import BackendError
-from shadergrad.core.graph import Graph, Node, constant_node, in_order
+from shadergrad.core.graph import Graph, Node, constant_node, in_order, unreshaped
 from shadergrad.core.kernels import Call, Kernel, find_kernel
 from shadergrad.core.options import Options
 from shadergrad.core.primitive import HOST_LAUNCH, LAUNCH, PLANE, RESHAPE
@@ -47,8 +47,7 @@ def check_fits(operation: object, spec: Spec, target: Target) -> None:
 
 
 def _stays_on_host(node: Node) -> bool:
-    while node.primitive is RESHAPE:
-        node = node.inputs[0]
+    node = unreshaped(node)
     if node.array is not None:
         return node.array.storage.host is not None and not node.array.storage.pinned
     return node.primitive is HOST_LAUNCH

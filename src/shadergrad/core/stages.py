@@ -12,9 +12,9 @@ from shadergrad.core.backend import Launch, Limits
 from shadergrad.core.device import Device
 from shadergrad.core.discovery import HOST_BACKEND
 from shadergrad.core.events import Kind, listeners, record
-from shadergrad.core.graph import Node
+from shadergrad.core.graph import Node, unreshaped
 from shadergrad.core.pool import bucket
-from shadergrad.core.primitive import PLANE, RESHAPE
+from shadergrad.core.primitive import PLANE
 from shadergrad.core.scratch import Need, pack
 from shadergrad.core.storage import Storage
 
@@ -28,8 +28,7 @@ _KINDS: dict[str, Kind] = {"launches": "launch", "forwarded": "forwarded", "fall
 
 
 def place_of(node: Node) -> Place:
-    while node.primitive is RESHAPE:
-        node = node.inputs[0]
+    node = unreshaped(node)
     return (node.inputs[0], node.attrs) if node.primitive is PLANE else (node, 0)
 
 

@@ -3,9 +3,11 @@
 from shadergrad.core.rewriting import PASSES
 from shadergrad.passes.fold_scales import fold_scales
 from shadergrad.passes.fuse import fuse
+from shadergrad.passes.heads import merge_projections, read_heads_in_place
 from shadergrad.passes.inline import inline
 from shadergrad.passes.layout import choose_layout
 from shadergrad.passes.recognise import recognise
 from shadergrad.passes.simplify import simplify
 
-PASSES.extend([recognise, inline, simplify, fold_scales, choose_layout, simplify, fuse])
+PASSES.extend([recognise, inline, simplify, fold_scales, choose_layout, simplify])
+PASSES.extend([merge_projections, read_heads_in_place, fuse])

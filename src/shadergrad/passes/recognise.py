@@ -11,10 +11,9 @@ import numpy as np
 
 from shadergrad.core.backend import Target
 from shadergrad.core.engine import apply
-from shadergrad.core.graph import Graph, Node
+from shadergrad.core.graph import Graph, Node, unreshaped
 from shadergrad.core.kernels import find_kernel
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import RESHAPE
 from shadergrad.core.rewriting import rewrite
 from shadergrad.core.spec import spec_of
 from shadergrad.core.tensor import Tensor
@@ -29,16 +28,10 @@ Operand: TypeAlias = Node | float
 _MAX_FACTORS = 6  # how far a product is followed, so that a long chain isn't walked once for each link
 
 
-def _unreshaped(node: Node) -> Node:
-    while node.primitive is RESHAPE:
-        node = node.inputs[0]
-    return node
-
-
 def _operand(node: Node) -> Operand:
     """The number that a constant of one element holds, else the node."""
     if node.is_constant and node.spec.size == 1 and node.spec.dtype.kind == "f":
-        source = _unreshaped(node)
+        source = unreshaped(node)
         if source.primitive is MAP and [term.op for term in source.attrs.terms] == ["constant"]:
             return float(source.attrs.constant(source.attrs.terms[0]))
         if source.array is not None and (host := source.array.storage.host) is not None:
@@ -113,7 +106,7 @@ def _uncast(node: Operand) -> Operand:
 
 def _reduced(node: Operand, scalar: str) -> tuple[Node | None, int]:
     """The tensor and axis if `node` reduces one axis with that function, and keeps the axis."""
-    if isinstance(node, Node) and (source := _unreshaped(node)).primitive is REDUCE:
+    if isinstance(node, Node) and (source := unreshaped(node)).primitive is REDUCE:
         (x,), (name, axes) = source.inputs, source.attrs[:2]
         if name == scalar and len(axes) == 1 and node.spec.shape == kept_shape(x.spec.shape, axes):
             return x, axes[0]
@@ -168,15 +161,15 @@ def _normalised(node: Node) -> Tensor | None:
 
 def _unscaled(node: Node) -> tuple[float, Node]:
     """`node` as a number times a tensor of its size, which is in the shape it had before any reshape."""
-    coefficient, factors = _product(_unreshaped(node))
+    coefficient, factors = _product(unreshaped(node))
     if len(factors) == 1 and factors[0].spec.size == node.spec.size and math.isfinite(coefficient):
-        return coefficient, _unreshaped(factors[0])
-    return 1.0, _unreshaped(node)
+        return coefficient, unreshaped(factors[0])
+    return 1.0, unreshaped(node)
 
 
 def _attention(node: Node, target: Target) -> Tensor | None:
     weights, v = node.inputs
-    softmax = _unreshaped(weights)
+    softmax = unreshaped(weights)
     shape = softmax.spec.shape
     if softmax.primitive is not SOFTMAX or softmax.attrs != len(shape) - 1 or shape[-2:] != weights.spec.shape[1:]:
         return None
@@ -214,7 +207,7 @@ def recognise(graph: Graph, target: Target) -> Graph:
         """Attention never stores its weights, so it saves nothing if they are wanted elsewhere."""
         if not uses:
             uses.update(graph.use_counts())
-        return uses[product.inputs[0]] == uses[_unreshaped(product.inputs[0])] == 1
+        return uses[product.inputs[0]] == uses[unreshaped(product.inputs[0])] == 1
 
     def rule(node: Node, original: Node) -> Tensor | None:
         if node.spec.dtype.kind != "f" or not node.spec.size:
@@ -223,7 +216,7 @@ def recognise(graph: Graph, target: Target) -> Graph:
         if node.primitive is MAP and node.attrs.terms[-1].op in ("multiply", "divide"):
             found = _normalised(node)
             found = _gated(node) if found is None else found
-        elif node.primitive is MATMUL and _unreshaped(node.inputs[0]).primitive is SOFTMAX:
+        elif node.primitive is MATMUL and unreshaped(node.inputs[0]).primitive is SOFTMAX:
             found = _attention(node, target) if has_private_weights(original) else None
         return found if found is not None and (found.shape, found.dtype) == node.spec else None
 

@@ -1,11 +1,16 @@
 """Scaled dot-product attention. The attribute is the scale."""
 
+import itertools
+import operator
+from typing import NamedTuple
+
 from shadergrad.core.dtypes import float32, promote
 from shadergrad.core.engine import apply
 from shadergrad.core.primitive import Primitive
-from shadergrad.core.spec import Spec, spec_of
+from shadergrad.core.spec import Shape, Spec, spec_of
 from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.normalization import SOFTMAX
+from shadergrad.primitives.views import View
 
 
 def attention_weights(scale: float, q: Tensor, k: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -26,3 +31,36 @@ def _decompose(scale: float, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | Non
 # q is (B, M, D), k is (B, N, D) and v is (B, N, E), with N > 0. An optional mask, added to the scores, broadcasts
 # to (B, M, N).
 ATTENTION = Primitive("attention", _rule, decompose=_decompose)
+
+
+class Strided(NamedTuple):
+    """Each view is (sequences, heads, rows, columns), where sequences times heads is attention's B."""
+
+    scale: float
+    operands: tuple[View, ...]
+    result: View
+    shape: Shape  # of the tensor that `result` is a view of
+
+    def __str__(self) -> str:
+        return str(self.scale)
+
+
+def by_heads(view: View, shape: Shape) -> View | None:
+    """`view` in this 3-D shape, with the batch split in two axes wherever its stride changes."""
+    batch, rows, columns = shape
+    inner = itertools.accumulate((size for size, _ in view.runs()), operator.mul)
+    splits = [size // (rows * columns) for size in inner if size % (rows * columns) == 0]
+    found = (view.reshaped((batch // heads, heads, rows, columns)) for heads in (batch, *splits))
+    return next((view for view in found if view is not None), None)
+
+
+def as_strided(scale: float, *inputs: Spec) -> Strided:
+    """Plain attention's attributes."""
+    (batch, queries, _), (_, keys, width) = inputs[0].shape, inputs[2].shape
+    views = [View.whole((1, *spec.shape)) for spec in inputs[:3]]
+    views += [View.whole(mask.shape).broadcast((1, batch, queries, keys)) for mask in inputs[3:]]
+    return Strided(scale, tuple(views), View.whole((1, batch, queries, width)), (batch, queries, width))
+
+
+# Attention on views of its inputs, whose result is a view too. A pass makes it, and only where it has a kernel.
+STRIDED_ATTENTION = Primitive("strided_attention", lambda attrs, q, *others: spec_of(attrs.shape, q.dtype))

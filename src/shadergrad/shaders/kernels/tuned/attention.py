@@ -4,9 +4,10 @@ from pathlib import Path
 
 from shadergrad.core.dtypes import encode, float32
 from shadergrad.core.kernels import Call
-from shadergrad.core.spec import ceil_div, strides_of
+from shadergrad.core.spec import ceil_div
 from shadergrad.core.tensor import Tensor
-from shadergrad.primitives.attention import ATTENTION
+from shadergrad.primitives.attention import ATTENTION, STRIDED_ATTENTION, Strided, as_strided
+from shadergrad.primitives.views import View
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, is_compute
 from shadergrad.shaders.types import constant_uniforms
 
@@ -15,28 +16,43 @@ _WIDEST_HEAD = 128
 _MOST_KEYS = 16384  # keeps the loops short
 
 
+def _strided(call: Call) -> Strided:
+    return call.attrs if isinstance(call.attrs, Strided) else as_strided(call.attrs, *call.inputs)
+
+
+def _is_in_quads(view: View) -> bool:
+    return view.strides[3] == 1 and all(step % 4 == 0 for step in (view.start, view.shape[3], *view.strides[:3]))
+
+
 def _suits(call: Call) -> bool:
-    (_, keys, key_width), value_width = call.inputs[1].shape, call.output.shape[2]
+    attrs, limits = _strided(call), call.target.limits
+    (_, _, keys, key_width), value_width = attrs.operands[1].shape, attrs.result.shape[3]
     widest = max(key_width, value_width)
-    if key_width % 4 or value_width % 4 or not key_width or widest > _WIDEST_HEAD or keys > _MOST_KEYS:
+    if not key_width or widest > _WIDEST_HEAD or keys > _MOST_KEYS:
         return False
-    shared_bytes = _TILE * (4 * key_width + 16 * (widest // 4 | 1) + 16 * 8 + 4 * 8)
-    all_floats = all(spec.dtype.kind == "f" for spec in call.inputs)
-    return is_compute(call) and all_floats and shared_bytes <= call.target.limits.shared_bytes
+    return (
+        is_compute(call)
+        and all(spec.dtype.kind == "f" for spec in call.inputs)
+        and all(map(_is_in_quads, (*attrs.operands[:3], attrs.result)))
+        and _TILE * (4 * key_width + 16 * (widest // 4 | 1) + 16 * 8 + 4 * 8) <= limits.shared_bytes
+        and sum(map(limits.pages, (*call.inputs, call.output))) <= limits.bindings
+    )
 
 
 @gpu_kernel(ATTENTION, _suits, priority=10)
-def attention(call: Call, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
-    batches, queries, _ = q.shape
-    inputs = {"q": q, "k": k, "v": v}
-    sizes = {"batches": batches, "queries": queries, "keys": k.shape[1], "tiles": ceil_div(queries, _TILE)}
-    sizes |= constant_uniforms("scale", encode(call.attrs, float32), float32)
-    if mask is not None:
-        inputs["mask"], shape = mask, (1,) * (3 - mask.ndim) + mask.shape
-        for name, size, stride in zip(("batch", "query", "key"), shape, strides_of(shape), strict=True):
-            sizes[f"mask_{name}"] = stride * (size > 1)
+@gpu_kernel(STRIDED_ATTENTION, _suits, priority=10)
+def attention(call: Call, *operands: Tensor) -> Tensor:
+    attrs = _strided(call)
+    inputs = dict(zip(("q", "k", "v", "mask"), operands, strict=False))
+    sequences, heads, queries, value_width = attrs.result.shape
+    _, _, keys, key_width = attrs.operands[1].shape
+    sizes = {"queries": queries, "keys": keys, "tiles": ceil_div(queries, _TILE)}
+    sizes |= constant_uniforms("scale", encode(attrs.scale, float32), float32)
+    for name, view in zip((*inputs, "result"), (*attrs.operands, attrs.result), strict=True):
+        steps = dict(zip(("sequence", "head", "row", "column"), view.strides, strict=True))
+        sizes |= {f"{name}_{key}": step for key, step in {"start": view.start, "heads": view.shape[1], **steps}.items()}
     return dispatch(
         call, Path(__file__).with_name("attention.wgsl"), inputs, sizes,
-        unit="group", count=batches * sizes["tiles"], threads=64, trusted=True,
-        KEY_QUADS=q.shape[2] // 4, VALUE_QUADS=v.shape[2] // 4, MASKED=mask is not None,
+        unit="group", count=sequences * heads * sizes["tiles"], threads=64, trusted=True,
+        KEY_QUADS=key_width // 4, VALUE_QUADS=value_width // 4, MASKED="mask" in inputs,
     )  # fmt: skip

@@ -9,12 +9,21 @@ var<workgroup> rows: array<vec4f, 32 * STRIDE>;  // keys, then values
 var<workgroup> weights: array<vec4f, 32 * 8>;
 var<workgroup> partials: array<f32, 32 * 8>;
 
+// Where a batch's first element is. Except in the mask, a row's elements are neighbours, and start a quad.
+#for name in ["q", "k", "v", "result"] + ["mask"] * MASKED
+fn ${name}_first(batch: i32) -> i32 {
+    return u.${name}_start + quotient(batch, u.${name}_heads) * u.${name}_sequence + modulo(batch, u.${name}_heads) * u.${name}_head;
+}
+#end
+
 #for name, source, quads in [("keys", "k", "KEY_QUADS"), ("values", "v", "VALUE_QUADS")]
-fn fetch_${name}(batch: i32, first: i32, thread: i32) {
+fn fetch_${name}(start: i32, first: i32, thread: i32) {
     #for turn in range(-(-(KEY_QUADS if source == "k" else VALUE_QUADS) // 2))
     let n${turn} = thread + ${64 * turn};
     var loaded${turn}: vec4f = vec4f(0.0);
-    if (n${turn} < min(32, u.keys - first) * ${quads}) { loaded${turn} = ${source}_quad((batch * u.keys + first) * ${quads} + n${turn}); }
+    if (n${turn} < min(32, u.keys - first) * ${quads}) {
+        loaded${turn} = ${source}_quad(((start + (first + quotient(n${turn}, ${quads})) * u.${source}_row) >> 2u) + modulo(n${turn}, ${quads}));
+    }
     #end
     #for turn in range(-(-(KEY_QUADS if source == "k" else VALUE_QUADS) // 2))
     if (n${turn} < 32 * ${quads}) { rows[quotient(n${turn}, ${quads}) * STRIDE + modulo(n${turn}, ${quads})] = loaded${turn}; }
@@ -27,9 +36,12 @@ fn work(group: i32, thread: i32) {
     let first_query = modulo(group, u.tiles) * 32;
     let x = thread & 7;
     let y = thread >> 3u;
-    let last = u.batches * u.queries * KEY_QUADS - 1;
+    #for name in ["q", "k", "v", "result"] + ["mask"] * MASKED
+    let first_${name}_at = ${name}_first(batch);
+    #end
     for (var n = thread; n < 32 * KEY_QUADS; n += 64) {
-        queries[n] = q_quad(min((batch * u.queries + first_query) * KEY_QUADS + n, last));
+        let query = min(first_query + quotient(n, KEY_QUADS), u.queries - 1);
+        queries[n] = q_quad(((first_q_at + query * u.q_row) >> 2u) + modulo(n, KEY_QUADS));
     }
     #for r in range(4)
     var peak${r}: f32 = -3.4028234e38;
@@ -40,7 +52,7 @@ fn work(group: i32, thread: i32) {
     #end
 
     for (var first = 0; first < u.keys; first += 32) {
-        fetch_keys(batch, first, thread);
+        fetch_keys(first_k_at, first, thread);
         workgroupBarrier();
         #for r in range(4)
         var scores${r}: vec4f = vec4f(0.0);
@@ -63,8 +75,8 @@ fn work(group: i32, thread: i32) {
             scores${r}.${lane} = negative_f(infinity());
         #if MASKED
         } else {
-            let row = batch * u.mask_batch + min(first_query + y + ${8 * r}, u.queries - 1) * u.mask_query;
-            scores${r}.${lane} += mask_at(row + (first + x + ${8 * j}) * u.mask_key);
+            let row = first_mask_at + min(first_query + y + ${8 * r}, u.queries - 1) * u.mask_row;
+            scores${r}.${lane} += mask_at(row + (first + x + ${8 * j}) * u.mask_column);
         #end
         }
         #end
@@ -72,7 +84,7 @@ fn work(group: i32, thread: i32) {
         #end
         workgroupBarrier();
 
-        fetch_values(batch, first, thread);
+        fetch_values(first_v_at, first, thread);
         #for r in range(4)
         {
             var peak: f32 = peak${r};
@@ -114,7 +126,7 @@ fn work(group: i32, thread: i32) {
         for (var other = 0; other < 8; other++) { total += partials[(y + ${8 * r}) * 8 + other]; }
         #for e in range(-(-VALUE_QUADS // 8))
         if (x + ${8 * e} < VALUE_QUADS) {
-            let at = (batch * u.queries + first_query + y + ${8 * r}) * VALUE_QUADS + x + ${8 * e};
+            let at = ((first_result_at + (first_query + y + ${8 * r}) * u.result_row) >> 2u) + x + ${8 * e};
             store_quad(at, finish_quad(at, sum${r}_${e} / total));
         }
         #end

@@ -1,0 +1,163 @@
+"""Spare multi-head attention its copies: one product for queries, keys and values, and heads read where they lie."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from shadergrad.core.backend import Target
+from shadergrad.core.graph import Graph, Node, unreshaped
+from shadergrad.core.lowering import kernel_for
+from shadergrad.core.namespace import xp
+from shadergrad.core.primitive import RESHAPE
+from shadergrad.core.rewriting import rewrite
+from shadergrad.core.spec import Shape, spec_of
+from shadergrad.core.tensor import Tensor
+from shadergrad.primitives.attention import ATTENTION, STRIDED_ATTENTION, Strided, as_strided, by_heads
+from shadergrad.primitives.elementwise import MAP
+from shadergrad.primitives.matmul import MATMUL
+from shadergrad.primitives.movement import SLICE, TRANSPOSE, inverse_order
+from shadergrad.primitives.views import View
+
+_MOST_MOVES = 12  # how far copies are followed, so that a long chain isn't walked once for each link
+
+
+def _moves(node: Node) -> list[Node]:
+    """`node`, and what it was copied from without arithmetic, back to the first tensor that was computed."""
+    chain = [node]
+    while len(chain) < _MOST_MOVES and (
+        node.primitive in (RESHAPE, TRANSPOSE, SLICE) or (node.primitive is MAP and node.attrs.name == "copy")
+    ):
+        chain.append(node := node.inputs[0])
+    return chain
+
+
+def _view(chain: list[Node]) -> View | None:
+    """The chain's first tensor as a view of its last, except for a final reshape."""
+    view = View.whole(chain[-1].spec.shape)
+    for node in reversed(chain[:-1]):
+        if node.primitive is not RESHAPE:
+            if (shaped := view.reshaped(node.inputs[0].spec.shape)) is None:
+                return None
+            if node.primitive is TRANSPOSE:
+                view = shaped.transposed(node.attrs)
+            else:
+                view = shaped.sliced(node.attrs) if node.primitive is SLICE else shaped.broadcast(node.spec.shape)
+    return view
+
+
+def _operand_view(chain: list[Node], shape: Shape) -> View | None:
+    """The chain's first tensor, broadcast to the 3-D `shape`, as a view of its last."""
+    own = (1, 1, *chain[0].spec.shape)[-3:]
+    view = _view(chain)
+    view = view and by_heads(view, own)
+    return view and view.broadcast((*(view.shape[:2] if own[0] == shape[0] else (1, shape[0])), *shape[1:]))
+
+
+def _strided(attrs: Strided, inputs: list[Node], target: Target) -> Node | None:
+    spec = spec_of(attrs.shape, inputs[0].spec.dtype)
+    node = Node(spec, inputs[0].device, STRIDED_ATTENTION, attrs, tuple(inputs))
+    return node if kernel_for(node, target) else None
+
+
+def _can_be_strided(node: Node, target: Target) -> bool:
+    """Not where a user's kernel for plain attention would be passed over."""
+    if node.primitive is not ATTENTION or not node.spec.size or not (plain := kernel_for(node, target)):
+        return False
+    strided = _strided(as_strided(node.attrs, *(x.spec for x in node.inputs)), list(node.inputs), target)
+    found = kernel_for(strided, target) if strided else None
+    return found is not None and found[0].lower is plain[0].lower
+
+
+def _reading_in_place(node: Node, target: Target) -> Node:
+    attrs = as_strided(node.attrs, *(x.spec for x in node.inputs))
+    best = Node(node.spec, node.device, STRIDED_ATTENTION, attrs, node.inputs)
+    for index, operand in enumerate(node.inputs):
+        chain, shape = _moves(operand), attrs.operands[index].shape[1:]
+        for length in range(len(chain), 1, -1):
+            views, inputs = list(best.attrs.operands), list(best.inputs)
+            views[index], inputs[index] = _operand_view(chain[:length], shape), chain[length - 1]
+            if views[index] and (found := _strided(attrs._replace(operands=tuple(views)), inputs, target)):
+                best = found
+                break
+    return best
+
+
+def _writing_in_place(transpose: Node, target: Target) -> Node | None:
+    source = unreshaped(transpose.inputs[0])
+    if source.primitive is not STRIDED_ATTENTION or source.attrs.result != View.whole((1, *source.spec.shape)):
+        return None
+    view = by_heads(View.whole(transpose.spec.shape).transposed(inverse_order(transpose.attrs)), source.spec.shape)
+    return view and _strided(source.attrs._replace(result=view, shape=transpose.spec.shape), [*source.inputs], target)
+
+
+def read_heads_in_place(graph: Graph, target: Target) -> Graph:
+    if not any(node.primitive is ATTENTION for node in graph.nodes()):
+        return graph
+    uses = graph.use_counts()
+
+    def rule(node: Node, original: Node) -> Node | None:
+        if node.primitive is TRANSPOSE and uses[original.inputs[0]] == uses[unreshaped(original.inputs[0])] == 1:
+            return _writing_in_place(node, target)
+        return _reading_in_place(node, target) if _can_be_strided(node, target) else None
+
+    return rewrite(graph, rule)
+
+
+class _Projection(NamedTuple):
+    """`x @ weights + bias`, with constant weights."""
+
+    product: Node
+    bias: Node | None
+
+
+def _projection(node: Node) -> _Projection | None:
+    result, bias = node, None
+    if node.primitive is MAP and node.attrs.name == "add" and len(node.inputs) == 2:
+        bias, result = sorted(node.inputs, key=lambda operand: not operand.is_constant)
+        is_row = bias.is_constant and bias.spec.shape[-1:] == node.spec.shape[-1:] == (bias.spec.size,)
+        if not is_row or result.spec != node.spec:
+            return None
+    product = unreshaped(result)
+    if product.primitive is not MATMUL or product.is_constant or product.spec.shape[-1] != node.spec.shape[-1]:
+        return None
+    weights = product.inputs[1]
+    return _Projection(product, bias) if weights.is_constant and weights.spec.shape[0] == 1 else None
+
+
+def _merged(x: Node, group: dict[Node, _Projection]) -> dict[Node, Tensor]:
+    """Each projection of `x` as a slice of a single product."""
+    weights = [Tensor(product.inputs[1]) for product, _ in group.values()]
+    result = Tensor(x) @ xp.concat(weights, axis=2)
+    if any(bias for _, bias in group.values()):
+        rows = (Tensor(b) if b else xp.zeros(p.spec.shape[2], dtype=p.spec.dtype) for p, b in group.values())
+        result = result + xp.concat([row.flatten() for row in rows])
+    slices, first = {}, 0
+    for node, part in zip(group, weights, strict=True):
+        slices[node] = result[..., first : first + part.shape[2]].reshape(node.spec.shape)
+        first += part.shape[2]
+    return slices
+
+
+def merge_projections(graph: Graph, target: Target) -> Graph:
+    """Only for attention, which reads the slices without copying them."""
+    groups: dict[Node, dict[Node, _Projection]] = {}
+    for node in graph.nodes():
+        if _can_be_strided(node, target):
+            by_input = defaultdict[Node, dict[Node, _Projection]](dict)
+            for source in (_moves(operand)[-1] for operand in node.inputs[:3]):
+                if source not in groups and (projection := _projection(source)):
+                    by_input[projection.product.inputs[0]][source] = projection
+            for group in by_input.values():
+                sizes = [sum(x.spec.nbytes for x in xs) for xs in (group, (p.inputs[1] for p, _ in group.values()))]
+                if len(group) > 1 and max(sizes) <= target.limits.page_bytes:
+                    groups |= dict.fromkeys(group, group)
+    slices: dict[Node, Tensor] = {}
+    products: dict[Node, Node] = {}
+
+    def rule(node: Node, original: Node) -> Tensor | None:
+        if node.primitive is MATMUL:
+            products[original] = node
+        if original in groups and original not in slices:
+            slices.update(_merged(products[groups[original][original].product].inputs[0], groups[original]))
+        return slices.get(original)
+
+    return rewrite(graph, rule) if groups else graph
