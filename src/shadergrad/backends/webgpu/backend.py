@@ -39,11 +39,12 @@ _PORTABLE_LIMITS = {
 
 
 class Pages:
-    __slots__ = ("buffers", "handles", "last_batch")
+    __slots__ = ("buffers", "handles", "last_batch", "ranges")
 
     def __init__(self, buffers: list[Any]) -> None:
         self.buffers = buffers
         self.handles = [native.handle(buffer) for buffer in buffers]
+        self.ranges = [(native.handle(buffer), buffer.size) for buffer in buffers]
         self.last_batch = -1
 
 
@@ -220,7 +221,7 @@ class WebGPUBackend(Backend):
                 marked = True
             bound = step.serials_of(serials)
             if bound != step.bound:
-                bind_group = step.maker.make([memories[slot].handle.handles[page] for slot, page in step.pages])
+                bind_group = step.maker.make([memories[slot].handle.ranges[page] for slot, page in step.pages])
                 step.dispatch, step.bound = (step.pipeline, bind_group, *step.grid, step.compiled), bound
             batch.append(step.dispatch)
             if len(batch) >= self._batch_length:

@@ -23,7 +23,6 @@ from shadergrad.core.dtypes import HostArray
 
 libf = _api.libf
 NULL = ffi.NULL
-_WHOLE_SIZE = 2**64 - 1
 _NO_CHECKS = 0
 
 
@@ -198,13 +197,14 @@ class BindGroupMaker:
         self._uniforms = ffi.gc(libf.wgpuDeviceCreateBuffer(self._device, descriptor), queue.dead_buffers.append)
         queue.write(self._uniforms, 0, uniforms)
         count = storage_buffers + 1
-        self._entries = ffi.new("WGPUBindGroupEntry[]", [{"binding": n, "size": _WHOLE_SIZE} for n in range(count)])
-        self._entries[0].buffer = self._uniforms
+        self._entries = ffi.new("WGPUBindGroupEntry[]", [{"binding": n} for n in range(count)])
+        self._entries[0].buffer, self._entries[0].size = self._uniforms, len(uniforms)
         self._storage_entries = [self._entries[n] for n in range(1, count)]
         fields = {"layout": layout._internal, "entryCount": count, "entries": self._entries}
         self._descriptor = ffi.new("WGPUBindGroupDescriptor *", fields)
 
-    def make(self, buffers: Sequence[Any]) -> Any:
-        for entry, buffer in zip(self._storage_entries, buffers, strict=True):
-            entry.buffer = buffer
+    def make(self, ranges: Sequence[tuple[Any, int]]) -> Any:
+        """Each buffer comes with its size: wgpu pads vertex buffers, so a whole page could pass the binding limit."""
+        for entry, extent in zip(self._storage_entries, ranges, strict=True):
+            entry.buffer, entry.size = extent
         return ffi.gc(lib.wgpuDeviceCreateBindGroup(self._device, self._descriptor), self._retire)
