@@ -5,6 +5,7 @@ import pytest
 import shadergrad as sg
 from shadergrad.core.kernels import registry
 from shadergrad.core.primitive import PRIMITIVES
+from shadergrad.shaders.kernels import register_all
 from tests.glslang import glsl_errors
 from tests.support import BACKENDS, GPU_BACKENDS, using
 
@@ -65,6 +66,7 @@ def either_placement(request, backend):
 @pytest.fixture
 def scratch_registry():
     """Kernels and primitives that the test registers end with it."""
+    register_all()  # the built-in ones must outlast it
     kernels, primitives = dict(registry.kernels), set(PRIMITIVES)
     yield
     registry.kernels = kernels

@@ -9,7 +9,7 @@ import pytest
 
 import shadergrad as sg
 from shadergrad.core.engine import apply
-from shadergrad.core.primitive import PRIMITIVES, Primitive, like_first_input
+from shadergrad.core.primitive import Primitive, like_first_input
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel
 from tests.support import assert_close, counting, forget_programs, runtime, using
 
@@ -149,12 +149,11 @@ def test_opengl_links_all_before_it_asks_about_any(monkeypatch, stage, extension
 
 
 @pytest.fixture
-def broken():
+def broken(scratch_registry):
     primitive = Primitive("broken", like_first_input)
     text = "fn value(i: i32) -> f32 {\n    return x_at(i) + undeclared;\n}\n"
     gpu_kernel(primitive)(lambda call, x: dispatch(call, text, {"x": x}, {}, name="typo"))
-    yield sg.jit(lambda x: apply(primitive, None, x).sum())
-    del PRIMITIVES["broken"]
+    return sg.jit(lambda x: apply(primitive, None, x).sum())
 
 
 @pytest.mark.gpu

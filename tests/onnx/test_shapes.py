@@ -65,7 +65,7 @@ def test_scan_along_any_axis_in_either_direction(backend):
     assert_like_runtime(SCANS, {"x": floats(3, 4)}, {"x": floats(3, 1)})
 
 
-def test_a_split_under_jit_says_why():
+def test_a_split_under_jit_says_why(backend):
     model = sg.onnx.load(SELECTS)
     with pytest.raises(sg.TracingError, match="NonZero"):
         sg.jit(lambda x: model.run({"x": x}))(floats(5))

@@ -8,7 +8,7 @@ import pytest
 import shadergrad as sg
 from shadergrad.core import engine, programs
 from shadergrad.core.pool import bucket
-from shadergrad.core.primitive import PRIMITIVES, Primitive, like_first_input
+from shadergrad.core.primitive import Primitive, like_first_input
 from tests.support import counting, forget_programs, run_on, runtime, using
 
 MIB = 1 << 20
@@ -129,10 +129,9 @@ def test_programs_are_bounded_and_an_evicted_one_still_runs(gpu_backend, monkeyp
     assert len(runtime().programs) == 2
 
 
-def test_tables_that_eager_calls_keep_are_bounded_and_can_be_freed(in_use, monkeypatch):
+def test_tables_that_eager_calls_keep_are_bounded_and_can_be_freed(in_use, monkeypatch, scratch_registry):
     monkeypatch.setattr(engine, "MAX_CACHED_BYTES", MIB)
     shift = Primitive("shift", like_first_input, decompose=lambda n, x: x + np.full(x.shape, n, np.float32))
-    del PRIMITIVES["shift"]
     x = mebibytes(0.5)
     for n in range(12):
         assert (engine.apply(shift, n, x).numpy() == n + 1).all()

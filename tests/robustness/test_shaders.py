@@ -10,7 +10,7 @@ import pytest
 import shadergrad as sg
 from shadergrad.backends.webgpu import compiler
 from shadergrad.core.engine import apply
-from shadergrad.core.primitive import PRIMITIVES, Primitive, like_first_input
+from shadergrad.core.primitive import Primitive, like_first_input
 from shadergrad.ops.scalar_calls import call_scalar
 from shadergrad.primitives.scalars import SCALARS
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel
@@ -27,11 +27,18 @@ def gradient(function):
     return lambda *args: sg.grad(lambda args: sg.square(function(*args)).sum())(args)
 
 
+def attention_by_heads(queries, keys, mask):
+    queries, keys = (x.transpose(0, 2, 1, 3) for x in (queries, keys))
+    return F.scaled_dot_product_attention(queries, keys, keys, mask).transpose(0, 2, 1, 3)
+
+
 # A function, and the shapes of its operands. The sizes leave every tile ragged.
 NETWORK_CALLS = [
     (sg.matmul, (67, 35), (35, 131)),
     (sg.matmul, (3, 68, 36), (36, 132)),
     (sg.matmul, (5, 4500), (4500, 7)),
+    (sg.matmul, (2, 1, 601), (2, 601, 44)),
+    (sg.jit(attention_by_heads), (2, 37, 3, 12), (2, 35, 3, 12), (2, 1, 1, 35)),
     (partial(F.conv2d, padding=1, stride=2), (2, 5, 19, 21), (35, 5, 3, 3)),
     (partial(F.conv2d, padding=2, dilation=2, layout="NHWC"), (2, 13, 11, 8), (36, 8, 3, 3)),
     (partial(F.depthwise_conv2d, padding=2), (2, 3, 37, 35), (3, 1, 5, 5)),
@@ -122,11 +129,10 @@ def checked(monkeypatch):
         forget_programs()
 
 
-def test_the_tripwire_catches_a_stray_read(checked):
+def test_the_tripwire_catches_a_stray_read(checked, scratch_registry):
     peek = Primitive("peek", like_first_input)
     text = "fn value(i: i32) -> f32 { return x_at(i) + min(0.0, abs(x_at(i + u.offset))); }\n"
     gpu_kernel(peek)(lambda call, x: dispatch(call, text, {"x": x}, {"offset": call.attrs}, trusted=True))
-    del PRIMITIVES["peek"]
     assert [apply(peek, offset, sg.asarray([1.0])).item() for offset in (0, 64)] == [1, 1000000]
 
 

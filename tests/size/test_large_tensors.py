@@ -133,9 +133,7 @@ TOO_LARGE = {
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("make", TOO_LARGE.values(), ids=TOO_LARGE)
-def test_past_the_limit_there_is_a_memory_error_before_any_allocation(backend, make):
-    if backend == "cpu":
-        pytest.skip("the CPU backend states no limit")
+def test_past_the_limit_there_is_a_memory_error_before_any_allocation(gpu_backend, make):
     survivor = sg.ones(3) + 1
     with counting() as change, pytest.raises(MemoryError, match=f"{2**42:,} bytes.*limit.*{limits().max_bytes:,}"):
         make()

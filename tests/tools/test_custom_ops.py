@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
-from shadergrad.core.kernels import registry
 from shadergrad.extend import custom_op, numpy_kernel
 from tests.support import assert_close, assert_same, counting, kernels_run, using
 
@@ -109,8 +108,7 @@ def test_misuse(use, error, words):
         use()
 
 
-def test_replacing_one_kernel(backend, monkeypatch):
-    monkeypatch.setattr(registry, "kernels", dict(registry.kernels))
+def test_replacing_one_kernel(backend, scratch_registry):
     a, b = sg.asarray(X[:, :1]), sg.asarray(X[:1])
     assert_close(a @ b, X[:, :1] @ X[:1])
 
@@ -123,9 +121,6 @@ def test_replacing_one_kernel(backend, monkeypatch):
         source = "fn value(i: i32) -> f32 { return -a_at(i / u.b_size) * b_at(i % u.b_size); }"
         outer = custom_op("outer", ["a", "b"], wgsl=source, output=lambda a, b: sg.Spec((a.size, b.size)))
         sg.register_kernel("matmul", a.device.backend, condition=is_outer)(lambda call, a, b: outer(a, b))
-    try:
-        assert_close(a @ b, -X[:, :1] @ X[:1])
-        assert_close(sg.jit(lambda a, b: a @ b + 1)(a, b), 1 - X[:, :1] @ X[:1])
-        assert_close(b @ b.T, X[:1] @ X[:1].T)
-    finally:
-        registry.replacements += 1
+    assert_close(a @ b, -X[:, :1] @ X[:1])
+    assert_close(sg.jit(lambda a, b: a @ b + 1)(a, b), 1 - X[:, :1] @ X[:1])
+    assert_close(b @ b.T, X[:1] @ X[:1].T)
