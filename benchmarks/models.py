@@ -18,6 +18,8 @@ from benchmarks.measuring import is_full_size, normal, sized
 from tests import architectures
 from tests.support import ROOT
 
+_SMALL_SIDE = 32  # of pictures, on a software driver
+
 
 def _kept(name, write):
     """A file in out/ that `write(path)` makes once for this version of the networks, since exporting is slow."""
@@ -48,9 +50,10 @@ def _torchvision(name, stand_in):
         import torchvision
     except (ImportError, RuntimeError):
         return stand_in() if stand_in else pytest.skip("torchvision is missing")
-    module = torchvision.models.get_model(name)
-    if name.startswith("vit"):
-        module.heads.head.reset_parameters()  # it starts at zero, which would make any answer look right
+    if not name.startswith("vit"):
+        return torchvision.models.get_model(name)
+    module = torchvision.models.get_model(name, image_size=sized(224, _SMALL_SIDE))
+    module.heads.head.reset_parameters()  # it starts at zero, which would make any answer look right
     return module
 
 
@@ -67,8 +70,8 @@ _NETWORKS = {
 def sample(name, batch, size=None):
     shape = (batch, *_NETWORKS[name][1])
     if name == "MiniLM":
-        return np.random.default_rng(0).integers(1, 30000, shape)
-    return normal(*shape[:2], *(size or sized(shape[2:], (32, 32))))
+        return np.random.default_rng(0).integers(1, 30000, sized(shape, (batch, 4)))
+    return normal(*shape[:2], *(size or sized(shape[2:], (_SMALL_SIDE, _SMALL_SIDE))))
 
 
 @functools.cache
