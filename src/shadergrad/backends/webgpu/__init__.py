@@ -12,10 +12,13 @@ _TYPE_ORDER = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
 
 
 def discover() -> list[Adapter]:
+    from shadergrad.backends.webgpu.preloading import loading_drivers
+
     process.starting_driver("webgpu")
     try:
-        from shadergrad.backends.webgpu import native
-        from shadergrad.backends.webgpu.backend import WebGPUBackend
+        with loading_drivers():
+            from shadergrad.backends.webgpu import native
+            from shadergrad.backends.webgpu.backend import WebGPUBackend
     except (ImportError, OSError, RuntimeError) as error:
         raise BackendError(f"webgpu: the wgpu package doesn't load ({error}). Run `pip install wgpu`.") from error
     except AssertionError as error:
