@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 
-_SHORTEST_PIECE = 2 << 20
+_SHORTEST_PIECE = 4 << 20  # a shorter one doesn't repay its thread's start
 _MOST_THREADS = 4
 
 
