@@ -142,7 +142,7 @@ Scalar("expm1", np.expm1, "expm1_f({x})", lambda g, x, y: g * (y + 1))
 Scalar("log", np.log, "log_f({x})", lambda g, x, y: g / x)
 Scalar("log1p", np.log1p, "log1p_f({x})", lambda g, x, y: g / (1 + x))
 Scalar("log2", np.log2, "log2_f({x})", lambda g, x, y: g / (x * math.log(2)))
-Scalar("log10", np.log10, "log10_f({x})", lambda g, x, y: g / (x * math.log(10)))
+Scalar("log10", special.log10, "log10_f({x})", lambda g, x, y: g / (x * math.log(10)))
 Scalar("logaddexp", np.logaddexp, "logaddexp_f({x}, {y})",
        (lambda g, x, y, r: g * xp.nn.sigmoid(x - y), lambda g, x, y, r: g * xp.nn.sigmoid(y - x)), _REALS)
 

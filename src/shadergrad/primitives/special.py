@@ -32,6 +32,11 @@ def nextafter(x: HostArray, y: HostArray) -> HostArray:
     return np.where(x == y, y, np.nextafter(x, y))
 
 
+def log10(x: HostArray) -> HostArray:
+    """NumPy's, except that powers of ten are exact on every processor. Its float32 loop for AVX-512 misses them."""
+    return np.log10(x, dtype=np.float64).astype(x.dtype) if x.dtype == np.float32 else np.log10(x)
+
+
 def power(x: HostArray, y: HostArray) -> HostArray:
     """NumPy's, except that a negative integer exponent truncates as in C: a GPU can't raise an error."""
     if x.dtype.kind == "f" and y.size == 1 and y.item() == 0.5:
