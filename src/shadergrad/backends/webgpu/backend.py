@@ -39,11 +39,10 @@ _PORTABLE_LIMITS = {
 
 
 class Pages:
-    __slots__ = ("buffers", "handles", "last_batch", "ranges")
+    __slots__ = ("buffers", "last_batch", "ranges")
 
     def __init__(self, buffers: list[Any]) -> None:
         self.buffers = buffers
-        self.handles = [native.handle(buffer) for buffer in buffers]
         self.ranges = [(native.handle(buffer), buffer.size) for buffer in buffers]
         self.last_batch = -1
 
@@ -173,7 +172,7 @@ class WebGPUBackend(Backend):
             pages.last_batch = self._batch
             padded = np.pad(data, (0, -len(data) % 4)) if len(data) % 4 else data
             try:
-                self._queue.write(pages.handles[page], offset, padded)
+                self._queue.write(native.handle(pages.buffers[page]), offset, padded)
             except wgpu.GPUError as error:
                 raise self._allocation_error(error, len(data)) from error
             self._staged_bytes += len(data)
@@ -182,7 +181,7 @@ class WebGPUBackend(Backend):
         self.check_usable()  # it may have been lost while this thread waited for its turn
         result = np.empty(*spec)
         for page, offset, data in page_slices(result, self._limits.page_bytes, _TRANSFER_BYTES):
-            self._read_bytes(memory.handle.handles[page], offset, data)
+            self._read_bytes(native.handle(memory.handle.buffers[page]), offset, data)
         return result
 
     def _read_bytes(self, buffer: Any, offset: int, target: HostArray) -> None:
