@@ -5,16 +5,10 @@ import pytest
 
 import shadergrad as sg
 from tests.kernels.cases import convolution, random_convolution
-from tests.support import assert_same, kernels_run, small_integers, using
+from tests.support import assert_same, kernels_run, small_integers
 
 pytestmark = pytest.mark.gpu
 SHARED = "depthwise_nchw_shared"
-
-
-@pytest.fixture(params=["webgpu", "opengl-compute"])
-def compute(request):
-    with using(request.param):
-        yield
 
 
 def names_after_checking(case):
@@ -23,7 +17,7 @@ def names_after_checking(case):
     return names
 
 
-def test_nchw_random_shapes_and_attributes(compute):
+def test_nchw_random_shapes_and_attributes(compute_backend):
     rng = np.random.default_rng(1)
     for _ in range(10):
         multiplier, channels = int(rng.integers(1, 3)), int(rng.integers(2, 6))
@@ -31,17 +25,17 @@ def test_nchw_random_shapes_and_attributes(compute):
         assert names_after_checking(case) == [SHARED]
 
 
-def test_nchw_filter_with_more_taps_than_threads(compute):
+def test_nchw_filter_with_more_taps_than_threads(compute_backend):
     case = convolution(np.random.default_rng(2), (1, 2, 40, 45), 2, (19, 17), padding=((9, 9), (8, 8)), groups=2)
     assert names_after_checking(case) == [SHARED]
 
 
-def test_nchw_tile_past_the_shared_memory_limit_goes_elsewhere(compute):
+def test_nchw_tile_past_the_shared_memory_limit_goes_elsewhere(compute_backend):
     case = convolution(np.random.default_rng(3), (1, 2, 210, 210), 2, (3, 3), dilation=(100, 100), groups=2)
     assert names_after_checking(case) == ["conv2d"]
 
 
-def test_nchw_bias_and_activation_are_fused(compute):
+def test_nchw_bias_and_activation_are_fused(compute_backend):
     rng = np.random.default_rng(4)
     case, bias = convolution(rng, (2, 5, 9, 11), 5, (3, 3), groups=5), small_integers(rng, 5)
     y, names = kernels_run(sg.jit(lambda x: sg.nn.relu(sg.nn.depthwise_conv2d(x, case.w, bias))), case.x)

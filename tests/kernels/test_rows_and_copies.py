@@ -6,19 +6,13 @@ import torch
 import torch.nn.functional as F
 
 import shadergrad as sg
-from tests.support import assert_close, assert_same, kernels_run, small_integers, using
+from tests.support import assert_close, assert_same, kernels_run, small_integers
 
 pytestmark = pytest.mark.gpu
 
 
-@pytest.fixture(params=["webgpu", "opengl-compute"])
-def compute(request):
-    with using(request.param):
-        yield
-
-
 @pytest.mark.parametrize(("name", "reference"), [("sum", torch.sum), ("max", torch.amax), ("min", torch.amin)])
-def test_reductions(compute, name, reference):
+def test_reductions(compute_backend, name, reference):
     rng = np.random.default_rng(1)
     shapes = [(1, 300_001, 1), (3, 70_000, 1), (1, 9000, 8), (2, 5000, 3), (700, 3, 1), (2, 40, 260)]
     for shape in shapes + [tuple(rng.integers(1, 70, 3).tolist()) for _ in range(8)]:
@@ -35,7 +29,7 @@ def test_reductions(compute, name, reference):
         ("standardize", lambda x: sg.nn.layer_norm(x, x.shape[-1:]), lambda x: F.layer_norm(x, x.shape[-1:])),
     ],
 )
-def test_row_normalisations(compute, kernel, ours, reference):
+def test_row_normalisations(compute_backend, kernel, ours, reference):
     rng = np.random.default_rng(2)
     for length in [1, 3, 4096, 4097, 9001, *rng.integers(2, 1200, 6).tolist()]:
         x = (5 * rng.standard_normal((int(rng.integers(1, 20)), length)) + 3).astype(np.float32)
@@ -49,7 +43,7 @@ def test_softmax_of_nan_and_infinity(backend):
     assert_same(sg.nn.softmax(x), F.softmax(torch.tensor(x), -1))
 
 
-def test_transposes(compute):
+def test_transposes(compute_backend):
     rng = np.random.default_rng(3)
     for shape, order in [((517, 531), (1, 0)), ((5, 33, 41, 47), (0, 2, 3, 1)), ((17, 3, 7, 800), (3, 2, 1, 0))]:
         x = rng.standard_normal(shape).astype(np.float32)

@@ -146,14 +146,12 @@ def test_an_empty_tensor_can_be_an_operand(gpu_backend):
 
 @pytest.mark.slow
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", ["webgpu", "opengl-compute"])
-def test_more_than_65535_groups(name):
+def test_more_than_65535_groups(compute_backend):
     size = 4 * 256 * 65536 + 5
-    with using(name):
-        x = sg.full(size, 3, dtype=sg.uint8) + 1
-        assert (x.numpy() == 4).all()
-        del x
-        sg.empty_cache()
+    x = sg.full(size, 3, dtype=sg.uint8) + 1
+    assert (x.numpy() == 4).all()
+    del x
+    sg.empty_cache()
 
 
 def test_uploads_and_launches_dont_pile_up_unsent(monkeypatch):
