@@ -19,11 +19,14 @@ from wgpu.backends.wgpu_native._ffi import ffi, lib
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 from shadergrad.backends.webgpu.copying import in_pieces
+from shadergrad.backends.webgpu.type_names import declare_only_what_is_named
 from shadergrad.core.dtypes import HostArray
 
 libf = _api.libf
 NULL = ffi.NULL
 _NO_CHECKS = 0
+
+declare_only_what_is_named(ffi)
 
 
 def _disarm_finalisers() -> None:
