@@ -12,6 +12,7 @@ from shadergrad.shaders.dispatch import dispatch, gpu_kernel, is_compute
 from shadergrad.shaders.types import constant_uniforms
 
 _TILE = 32
+_THREADS = 128
 _WIDEST_HEAD = 128
 _MOST_KEYS = 16384  # keeps the loops short
 
@@ -34,7 +35,7 @@ def _suits(call: Call) -> bool:
         is_compute(call)
         and all(spec.dtype.kind == "f" for spec in call.inputs)
         and all(map(_is_in_quads, (*attrs.operands[:3], attrs.result)))
-        and _TILE * (4 * key_width + 16 * (widest // 4 | 1) + 16 * 8 + 4 * 8) <= limits.shared_bytes
+        and _TILE * (16 * ((key_width // 4 | 1) + (widest // 4 | 1) + 9) + 4 * 8) <= limits.shared_bytes
         and sum(map(limits.pages, (*call.inputs, call.output))) <= limits.bindings
     )
 
@@ -53,6 +54,8 @@ def attention(call: Call, *operands: Tensor) -> Tensor:
         sizes |= {f"{name}_{key}": step for key, step in {"start": view.start, "heads": view.shape[1], **steps}.items()}
     return dispatch(
         call, Path(__file__).with_name("attention.wgsl"), inputs, sizes,
-        unit="group", count=sequences * heads * sizes["tiles"], threads=64, trusted=True,
+        unit="group", count=sequences * heads * sizes["tiles"], threads=_THREADS, trusted=True,
         KEY_QUADS=key_width // 4, VALUE_QUADS=value_width // 4, MASKED="mask" in inputs,
+        ROWS=8 * _TILE // _THREADS, KEY_LOADS=ceil_div(8 * key_width, _THREADS),
+        VALUE_LOADS=ceil_div(8 * value_width, _THREADS),
     )  # fmt: skip

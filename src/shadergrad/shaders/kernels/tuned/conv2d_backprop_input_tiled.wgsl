@@ -18,6 +18,7 @@ fn tap_index(origin: vec4i, tap_x: i32, tap_y: i32) -> i32 {
     return select(-1, origin.z - (y * u.out_x + x) * u.filters, is_inside);
 }
 
+#include fetched.wgsl
 #include patches.wgsl
 
 fn select_batch(batch: i32) -> i32 {
@@ -46,15 +47,15 @@ fn a_line(n: i32) -> vec4i {
     return vec4i(x, y, ((pixel.z * u.out_y + y) * u.out_x + x) * u.filters + own_group * u.group_filters, 0);
 }
 
-fn a_load(line: vec4i, k: i32, stop: i32) -> ${T4} { return patch_quad(line, k, stop); }
+fn a_load(line: vec4i, k: i32, stop: i32) -> ${FETCHED} { return patch_quad(line, k, stop); }
 
 // The filter is (rows, columns, filters, channels of a group).
 fn b_seek(channel: i32) { own_quad = channel >> 2u; }
-fn b_load(k: i32) -> ${T4} {
+fn b_load(k: i32) -> ${FETCHED} {
     let live = quotient(k, u.group_filters);
     let live_y = quotient(live, live_width);
     let tap = (first_tap.y + live_y * u.period_y) * u.taps_x + first_tap.x + (live - live_y * live_width) * u.period_x;
-    return b_quad((tap * u.filters + (own_group - live) * u.group_filters + k) * u.row_quads + own_quad);
+    return b_${FETCH}((tap * u.filters + (own_group - live) * u.group_filters + k) * u.row_quads + own_quad);
 }
 
 fn result_row(n: i32) -> i32 {

@@ -123,9 +123,8 @@ def backprop_filter(call: Call, x: Tensor, dy: Tensor) -> Tensor:
         by_filter = dy.transpose(3, 0, 1, 2)
     product, (filters, channels, _, _) = _backprop_filter_product(call), call.output.shape
     sizes = filter_sizes(window, call.output.shape) | {"a_row_stride": product.depth}
-    sizes["a_aligned"] = int(product.depth % 4 == 0)
     by_tap = gemm.multiply(
         call._replace(epilogue=None), "conv2d_backprop_filter_tiled.wgsl", product, {"a": by_filter, "image": x}, sizes,
-        WHOLE_QUADS=channels % 4 == 0,
+        WHOLE_ROWS=product.depth % 4 == 0, WHOLE_QUADS=channels % 4 == 0,
     )  # fmt: skip
     return finish_with(call, TRANSPOSE, (0, 2, 1), by_tap.reshape(filters, window.taps, channels))

@@ -3,4 +3,4 @@ var<private> b_start: i32;
 var<private> b_column: i32;
 
 fn b_seek(column: i32) { b_column = b_start + (column >> 2u); }
-fn b_load(k: i32) -> ${T4} { return b_quad(b_column + k * u.row_quads); }
+fn b_load(k: i32) -> ${FETCHED} { return b_${FETCH}(b_column + k * u.row_quads); }

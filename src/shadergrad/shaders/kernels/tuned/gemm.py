@@ -11,7 +11,7 @@ from shadergrad.core.namespace import xp
 from shadergrad.core.spec import ceil_div, round_up, spec_of
 from shadergrad.core.tensor import Tensor
 from shadergrad.shaders.dispatch import dispatch, dispatch_planes, is_compute
-from shadergrad.shaders.types import in_registers
+from shadergrad.shaders.types import in_registers, quad_type
 
 HERE = Path(__file__).parent
 
@@ -28,6 +28,7 @@ class Tile(NamedTuple):
     depth: int
     thread_rows: int
     thread_columns: int
+    buffers: int = 1  # with two, the next slice is stored while others still read this one, which saves a barrier
 
     @property
     def threads_x(self) -> int:
@@ -36,6 +37,14 @@ class Tile(NamedTuple):
     @property
     def threads(self) -> int:
         return self.threads_x * self.rows // self.thread_rows
+
+    @property
+    def a_line(self) -> int:
+        return self.rows + 128 // self.depth
+
+    def row_offset(self, row: int) -> int:
+        """How far a thread's nth row lies from its first."""
+        return row // 4 * 4 * (self.rows // self.thread_rows) + row % 4
 
     @property
     def a_loads(self) -> int:
@@ -62,7 +71,7 @@ TILES = _DIRECT, _SMALL, _NARROW, _SQUARE, _WIDE, _HUGE = (
     Tile(128, 32, 16, 4, 4),
     Tile(64, 64, 16, 8, 4),
     Tile(32, 128, 16, 8, 4),
-    Tile(64, 128, 16, 8, 8),
+    Tile(64, 128, 8, 8, 8, buffers=2),
 )
 
 
@@ -112,7 +121,11 @@ def padded_to_quads(x: Tensor, *axes: int) -> Tensor:
 def multiply(
     call: Call, template: str, product: Product, inputs: Mapping[str, Tensor], sizes: Mapping[str, int], **settings: Any
 ) -> Tensor:
-    """Run a template that includes gemm.wgsl. The call's output is the result's rows, one after another."""
+    """Run a template that includes gemm.wgsl. The call's output is the result's rows, one after another.
+
+    `WHOLE_ROWS` and `WHOLE_QUADS` say that a dense A, or an image, can be read in quads. They are no uniforms,
+    because a branch around a load makes the thread wait for it.
+    """
     tile, parts = choose(product) if is_compute(call) else (_DIRECT, 1)
     parts = min(max(parts, ceil_div(product.depth, _MAX_PART_DEPTH)), _MAX_PARTS)
     part_depth = round_up(ceil_div(product.depth, parts), tile.depth)
@@ -130,8 +143,11 @@ def multiply(
     sizes["tiles_x"] = ceil_div(product.columns, tile.columns)
     count = parts * product.tiles(tile)
     settings |= {"count": count, "TILE": tile, "trusted": True}
-    # Only for the largest products is a branch less worth another program.
-    settings["KNOWN_ALIGNED"] = tile == _HUGE and product.depth % 4 == 0
+    in_quads = settings.get("WHOLE_ROWS", True) and settings.get("WHOLE_QUADS", True)
+    if in_quads and tile != _DIRECT and all(x.dtype == dtypes.float16 for x in inputs.values()):
+        settings |= {"FETCH": "element", "FETCHED": "vec2u"}
+    else:
+        settings |= {"FETCH": "quad", "FETCHED": quad_type(call.output.dtype)}
     if is_compute(call):
         settings |= {"unit": "block", "threads": 128} if tile == _DIRECT else {"unit": "group", "threads": tile.threads}
         if parts == 1 and product.columns % 4 == 0:

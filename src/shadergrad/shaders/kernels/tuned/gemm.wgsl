@@ -4,6 +4,7 @@
 //   a_load(line, k, stop)        A[row, k .. k + 3], with zeros from `stop` on
 //   b_seek(column), b_load(k)    B[k, column .. column + 3]; lanes past the last column may hold anything
 //   result_row(row) -> i32       the row's place among all rows of the result, or -1
+// Both loads give terms as fetched.wgsl describes.
 // The depth may be split into parts, each of which writes its own copy of the result.
 #if UNIT == "block"
 #include gemm_direct.wgsl

@@ -2,7 +2,7 @@
         next_a${n} = a_load(line${n}, k + 4 * a_step, stop);
         #end
         #for n in range(TILE.b_loads)
-        next_b${n} = zero;
+        next_b${n} = no_terms();
         if (k + b_step + ${n * THREADS * 4 // TILE.columns} < ${"stop" if TILE.all_fetch_b else "min(stop, k + DEPTH)"}) {
             next_b${n} = b_load(k + b_step + ${n * THREADS * 4 // TILE.columns});
         }

@@ -1,15 +1,20 @@
 // A workgroup computes a ROWS x COLUMNS tile, DEPTH terms at a time through shared memory, and each thread keeps
-// THREAD_ROWS x THREAD_QUADS quads of it in registers. The next slice is fetched while this one is multiplied.
+// some rows and quads of it in registers. The next slice is fetched while this one is multiplied.
 const ROWS = ${TILE.rows};
 const COLUMN_QUADS = ${TILE.columns // 4};
 const DEPTH = ${TILE.depth};
 const DEPTH_QUADS = ${TILE.depth // 4};
 const THREADS_X = ${TILE.threads_x};
 const THREADS_Y = ${THREADS // TILE.threads_x};
+
+// A is kept transposed, so that one wide read gives a term of four rows. Its lines are ordered by their lane in the
+// fetched quad, and padded, so that neighbouring threads store to different banks.
+const A_LINE = ${TILE.a_line};
+const A_SIZE = DEPTH * A_LINE;
 const B_SIZE = DEPTH * COLUMN_QUADS;
 
-var<workgroup> a_tile: array<${T4}, ROWS * DEPTH_QUADS>;
-var<workgroup> b_tile: array<${T4}, B_SIZE>;
+var<workgroup> a_tile: array<${T}, ${TILE.buffers} * A_SIZE>;
+var<workgroup> b_tile: array<${T4}, ${TILE.buffers} * B_SIZE>;
 
 fn work(group: i32, thread: i32) {
     let tile_row = quotient(group, u.tiles_x);
@@ -19,7 +24,6 @@ fn work(group: i32, thread: i32) {
     let first_quad = modulo(group, u.tiles_x) * COLUMN_QUADS;
     let first = part * u.part_depth;
     let stop = min(first + u.part_depth, select_batch(modulo(product, u.batches)));
-    let zero: ${T4} = ${T4}(${T}(0));
 
     // What this thread fetches. Past the edge it repeats the last row or column, whose results are dropped.
     let a_row = quotient(thread, DEPTH_QUADS);
@@ -28,57 +32,66 @@ fn work(group: i32, thread: i32) {
     b_seek(4 * min(first_quad + modulo(thread, COLUMN_QUADS), u.row_quads - 1));
     #for n in range(TILE.a_loads)
     let line${n}: vec4i = a_line(min(first_row + a_row + ${n * THREADS * 4 // TILE.depth}, u.rows - 1));
-    var next_a${n}: ${T4} = zero;
+    var next_a${n}: ${FETCHED} = no_terms();
     #end
     #for n in range(TILE.b_loads)
-    var next_b${n}: ${T4} = zero;
+    var next_b${n}: ${FETCHED} = no_terms();
     #end
 
-    // What it computes: rows y, y + THREADS_Y, ... of quads x, x + THREADS_X, ...
-    let x = modulo(thread, THREADS_X);
-    let y = quotient(thread, THREADS_X);
+    // What it computes: fours of rows y, y + THREADS_Y, ... of quads x, x + THREADS_X, ... Each 32 threads take
+    // 4 y by 8 x, and of any four neighbours two share each read, which halves the reads' cost.
+    let x = ((thread >> 1u) & 7) + 8 * modulo(thread >> 5u, THREADS_X / 8);
+    let y = (thread & 1) + ((thread >> 3u) & 2) + 4 * quotient(thread >> 5u, THREADS_X / 8);
     #for m, q in TILE.outputs
-    var sum${m}_${q}: ${T4} = zero;
+    var sum${m}_${q}: ${T4} = ${T4}(${T}(0));
     #end
 
     {
         let k = first;
         #include gemm_fetch.wgsl
     }
+    var side = 0;
     for (var k = first + DEPTH; k - DEPTH < stop; k += DEPTH) {
+        let a_side = side * A_SIZE;
+        let b_side = side * B_SIZE;
         #for n in range(TILE.a_loads)
-        a_tile[thread + ${n * THREADS}] = next_a${n};
+        let a_lanes${n}: ${T4} = unpacked(next_a${n});
+        #for step, lane in enumerate("xyzw")
+        a_tile[a_side + (${step} * DEPTH_QUADS + a_step) * A_LINE + a_row + ${n * THREADS * 4 // TILE.depth}] = a_lanes${n}.${lane};
+        #end
         #end
         #for n in range(TILE.b_loads)
         #if TILE.all_fetch_b
-        b_tile[thread + ${n * THREADS}] = next_b${n};
+        b_tile[b_side + thread + ${n * THREADS}] = unpacked(next_b${n});
         #else
-        if (thread + ${n * THREADS} < B_SIZE) { b_tile[thread + ${n * THREADS}] = next_b${n}; }
+        if (thread + ${n * THREADS} < B_SIZE) { b_tile[b_side + thread + ${n * THREADS}] = unpacked(next_b${n}); }
         #end
         #end
         workgroupBarrier();
         #include gemm_fetch.wgsl
-        #for slice in range(TILE.depth // 4)
+        #for term in range(TILE.depth)
         {
             #for m in range(TILE.thread_rows)
-            let a${m}: ${T4} = a_tile[(y + ${m} * THREADS_Y) * DEPTH_QUADS + ${slice}];
+            let a${m}: ${T} = a_tile[a_side + 4 * y + ${(term % 4 * TILE.depth // 4 + term // 4) * TILE.a_line + TILE.row_offset(m)}];
             #end
-            #for step, lane in enumerate("xyzw")
             #for q in range(TILE.thread_columns // 4)
-            let b${step}_${q}: ${T4} = b_tile[${4 * slice + step} * COLUMN_QUADS + x + ${q} * THREADS_X];
+            let b${q}: ${T4} = b_tile[b_side + x + ${term * TILE.columns // 4 + q * TILE.threads_x}];
             #end
             #for m, q in TILE.outputs
-            sum${m}_${q} += a${m}.${lane} * b${step}_${q};
-            #end
+            sum${m}_${q} += a${m} * b${q};
             #end
         }
         #end
+        #if TILE.buffers == 2
+        side = 1 - side;
+        #else
         workgroupBarrier();
+        #end
     }
 
     #for m in range(TILE.thread_rows)
     {
-        let row = first_row + y + ${m} * THREADS_Y;
+        let row = first_row + 4 * y + ${TILE.row_offset(m)};
         let place = result_row(row);
         #for q in range(TILE.thread_columns // 4)
         if (row < u.rows && place >= 0 && first_quad + x + ${q} * THREADS_X < u.row_quads) {

@@ -7,7 +7,7 @@ from shadergrad.primitives.matmul import MATMUL
 from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, gpu_kernel, is_compute
 from shadergrad.shaders.kernels.tuned import gemm
 
-_ROW_THREADS, _ROW_WIDTH, _ROW_LOADS = 256, 8, 8
+_ROW_THREADS, _ROW_WIDTH, _ROW_LOADS = 256, 4, 4
 _ROW_ROUND = _ROW_THREADS // _ROW_WIDTH * _ROW_LOADS  # the terms that a workgroup has in flight
 
 
@@ -27,8 +27,8 @@ def _batch_strides(a: Tensor, b: Tensor) -> dict[str, int]:
 def matmul(call: Call, a: Tensor, b: Tensor) -> Tensor:
     product = _product(call)
     b = gemm.padded_to_quads(b, -1)
-    sizes = {"a_row_stride": product.depth, "a_aligned": int(product.depth % 4 == 0), **_batch_strides(a, b)}
-    return gemm.multiply(call, "matmul_tiled.wgsl", product, {"a": a, "b": b}, sizes)
+    sizes = {"a_row_stride": product.depth, **_batch_strides(a, b)}
+    return gemm.multiply(call, "matmul_tiled.wgsl", product, {"a": a, "b": b}, sizes, WHOLE_ROWS=product.depth % 4 == 0)
 
 
 def _is_long_row(call: Call) -> bool:

@@ -1,3 +1,4 @@
+#include fetched.wgsl
 #include dense_a.wgsl
 #include dense_b.wgsl
 

@@ -8,11 +8,11 @@ fn patch_index(origin: vec4i, term: i32) -> i32 {
     return select(start + term - tap * patch_channels(), -1, start < 0);
 }
 
-fn patch_quad(origin: vec4i, term: i32, stop: i32) -> ${T4} {
-    var lanes: ${T4} = ${T4}(${T}(0));
+fn patch_quad(origin: vec4i, term: i32, stop: i32) -> ${FETCHED} {
+    var lanes: ${FETCHED} = no_terms();
     #if WHOLE_QUADS
     let index = patch_index(origin, term);
-    if (term < stop && index >= 0) { lanes = image_quad(index >> 2u); }
+    if (term < stop && index >= 0) { lanes = image_${FETCH}(index >> 2u); }
     #else
     #for step, lane in enumerate("xyzw")
     let index${step} = patch_index(origin, term + ${step});

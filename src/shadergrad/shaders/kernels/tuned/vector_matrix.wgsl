@@ -1,4 +1,4 @@
-// A workgroup multiplies one row by 8 quads of columns. Its threads deal the depth out among them, each with several
+// A workgroup multiplies one row by WIDTH quads of columns. Its threads deal the depth out among them, each with several
 // loads in flight, and meet in shared memory. So a product that memory bounds needs no second launch.
 const WIDTH = ${WIDTH};
 const TEAM = ${THREADS // WIDTH};
