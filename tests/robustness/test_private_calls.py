@@ -4,9 +4,10 @@ import inspect
 import re
 
 import numpy as np
+import pytest
 
 import shadergrad as sg
-from tests.support import runtime, using
+from tests.support import run_python, runtime, using
 
 ADVICE = "has changed: adapt backends/{}/native.py, then the version range in pyproject.toml"
 
@@ -46,3 +47,29 @@ def test_moderngl():
         with context:
             size = native.Functions(context.moderngl).integer(0x0D33)
         assert size == context.moderngl.info["GL_MAX_TEXTURE_SIZE"], f"moderngl's loader {advice}"
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_wgpu_loads_with_little_parsing_and_leaves_python_as_it_was(collects):
+    code = f"""
+        import gc, cffi, pycparser
+        from cffi import cparser
+
+        lengths, parse, parse_c = [], cparser.Parser._parse, pycparser.CParser.parse
+        pycparser.CParser.parse = lambda parser, text: lengths.append(len(text)) or parse_c(parser, text)
+        {collects} or gc.disable()
+        import shadergrad as sg
+        assert (sg.arange(3, device="webgpu").to_device("webgpu") + 1).tolist() == [1, 2, 3]
+        assert cparser.Parser._parse is parse and gc.isenabled() == {collects}
+        _header, *others = sorted(lengths, reverse=True)
+        assert len(others) > 20 and max(others) < 1000, "cffi has changed: adapt backends/webgpu/c_parsing.py"
+
+        from wgpu.backends.wgpu_native._ffi import ffi, get_wgpu_header
+        whole = cffi.FFI()
+        whole.cdef(get_wgpu_header())
+        for name in whole.list_types()[0]:
+            if not name.startswith("WGPUProc"):
+                assert repr(ffi.typeof(name + "*")) == repr(whole.typeof(name + "*")), name
+    """
+    result = run_python(code)
+    assert result.returncode == 0, result.stderr

@@ -69,6 +69,10 @@ def _part(name: str, parameters: dict[str, Any]) -> str:
     return template.expand(template.read(_HERE / name), parameters)
 
 
+def template_text(shader: Shader) -> str:
+    return shader.template if isinstance(shader.template, str) else template.read(shader.template)
+
+
 def assemble(shader: Shader) -> Assembled:
     parameters: dict[str, Any] = {
         **_HELPERS,
@@ -85,7 +89,7 @@ def assemble(shader: Shader) -> Assembled:
         "OUT4": types.quad_type(shader.output.dtype),
         **dict(shader.parameters),
     }
-    text = shader.template if isinstance(shader.template, str) else template.read(shader.template)
+    text = template_text(shader)
     body = template.expand(text, parameters)
     parameters |= {
         "HAS_BODY": bool(text),

@@ -12,11 +12,12 @@ _TYPE_ORDER = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
 
 
 def discover() -> list[Adapter]:
+    from shadergrad.backends.webgpu.c_parsing import parsing_briefly
     from shadergrad.backends.webgpu.preloading import loading_drivers
 
     process.starting_driver("webgpu")
     try:
-        with loading_drivers():
+        with loading_drivers(), parsing_briefly():
             from shadergrad.backends.webgpu import native
             from shadergrad.backends.webgpu.backend import WebGPUBackend
     except (ImportError, OSError, RuntimeError) as error:

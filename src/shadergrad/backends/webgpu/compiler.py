@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import wgpu
 
 from shadergrad.backends.webgpu import native
+from shadergrad.shaders.assembly import template_text
 from shadergrad.shaders.program import Shader, compile_error
 from shadergrad.shaders.wgsl import wgsl_source
 
@@ -45,8 +46,10 @@ class Compiler:
             self._probe = self._device.create_bind_group_layout(entries=[entry])
         self._device.create_bind_group(layout=self._probe, entries=[{"binding": 0, "resource": {"buffer": buffer}}])
 
-    def _compile(self, shader: Shader, source: str) -> Pipeline | Exception:
+    def _compile(self, shader: Shader) -> Pipeline | Exception:
+        source = ""
         try:
+            source = wgsl_source(shader)
             group, layout = self._layout(sum(binding.pages for binding in shader.inputs), shader.output.pages)
             module = native.shader_module(self._device, source, shader.trusted and TRUST_KERNELS)
             stage = {"module": module, "entry_point": "main"}
@@ -56,14 +59,13 @@ class Compiler:
             return compile_error(shader, source, str(error), int(location[1]) if location else None)
 
     def compile(self, shaders: Sequence[Shader], parallel: bool) -> list[Any]:
-        sources = [wgsl_source(shader) for shader in shaders]
         results: list[Any] = [None] * len(shaders)
-        # Longest first, so that no thread starts a slow one when the others are done.
-        waiting = iter(sorted(range(len(shaders)), key=lambda index: -len(sources[index])))
+        # The longest templates first, so that the driver is at work on the slow ones while the rest are written.
+        waiting = iter(sorted(range(len(shaders)), key=lambda index: -len(template_text(shaders[index]))))
 
         def work() -> None:
             for index in waiting:
-                results[index] = self._compile(shaders[index], sources[index])
+                results[index] = self._compile(shaders[index])
 
         helpers = [threading.Thread(target=work) for _ in range(min(len(shaders), os.cpu_count() or 1) - 1) if parallel]
         for helper in helpers:

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import sys
 import threading
 from collections.abc import Iterator
@@ -16,12 +17,17 @@ def _load_drivers() -> None:
 
 @contextlib.contextmanager
 def loading_drivers() -> Iterator[None]:
+    """Also pauses the collector, which would search the parse tree of wgpu's header again and again."""
+    collects = gc.isenabled()
     thread = threading.Thread(target=_load_drivers, name="shadergrad-drivers")
     if sys.platform == "linux":
         with contextlib.suppress(RuntimeError):  # from Python 3.12, exit handlers can't start threads
             thread.start()
     try:
+        gc.disable()
         yield
     finally:
+        if collects:
+            gc.enable()
         if thread.is_alive():
             thread.join()
