@@ -24,9 +24,12 @@ _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsa
 _STORAGE |= wgpu.BufferUsage.VERTEX | wgpu.BufferUsage.INDEX  # for renderers
 _STAGING = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
 _TRANSFER_BYTES = 32 << 20  # the most that waits in staging memory
+_SMALLEST_STAGING = 1 << 16
 # After a wait the GPU is idle, so the first batch is short. Each next one is longer, to spend less on submits.
 _FIRST_BATCH, _LONGEST_BATCH = 8, 128
 _MAX_QUEUED_LAUNCHES = 8192  # the driver keeps their resources until someone waits
+# A core that slept wakes late and slow, which a short run would notice. A software device needs the core itself.
+_SPIN_SECONDS = 0.005
 
 _FEATURES = frozenset({"timestamp-query"})
 _PORTABLE_LIMITS = {
@@ -95,7 +98,7 @@ class WebGPUBackend(Backend):
             shared_bytes=limits["max-compute-workgroup-storage-size"],
         )
         self._compiler = Compiler(self.device)
-        self._queue = native.Queue(self.device)
+        self._queue = native.Queue(self.device, 0 if adapter.info["adapter_type"] == "CPU" else _SPIN_SECONDS)
         self._staging: Any = None
         self._timer: tuple[Any, Any] | None = None
         self._batch = 0
@@ -165,6 +168,8 @@ class WebGPUBackend(Backend):
 
     def write(self, memory: Memory, array: HostArray) -> None:
         pages: Pages = memory.handle
+        if self._staging is None:  # the first one takes 20 ms, which pass unnoticed while shaders compile
+            self._staging = self._create_buffer(_SMALLEST_STAGING, _STAGING)
         self._send_uses_of(pages)  # a write overtakes launches that are encoded but not sent
         for page, offset, data in page_slices(array, self._limits.page_bytes, _TRANSFER_BYTES):
             if self._staged_bytes + len(data) > _TRANSFER_BYTES:
@@ -189,7 +194,7 @@ class WebGPUBackend(Backend):
         # Until the read ends, the staging buffer is nobody's: one that an interrupt left mapped is never used again.
         staging, self._staging = self._staging, None
         if staging is None or staging.size < size:
-            staging = self._create_buffer(max(1 << 16, 1 << (size - 1).bit_length()), _STAGING)
+            staging = self._create_buffer(max(_SMALLEST_STAGING, 1 << (size - 1).bit_length()), _STAGING)
         self._submit(copy=(buffer, offset, native.handle(staging), 0, size))
         try:
             if not self._queue.read_mapped(native.handle(staging), size, target):

@@ -8,6 +8,7 @@ import contextlib
 import os
 import sys
 import tempfile
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
@@ -19,14 +20,11 @@ from wgpu.backends.wgpu_native._ffi import ffi, lib
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 from shadergrad.backends.webgpu.copying import in_pieces
-from shadergrad.backends.webgpu.type_names import declare_only_what_is_named
 from shadergrad.core.dtypes import HostArray
 
 libf = _api.libf
 NULL = ffi.NULL
 _NO_CHECKS = 0
-
-declare_only_what_is_named(ffi)
 
 
 def _disarm_finalisers() -> None:
@@ -99,8 +97,10 @@ class Queue:
     A batch is encoded only as it is sent, so one whose sending is interrupted is simply encoded again.
     """
 
-    def __init__(self, device: Any) -> None:
+    def __init__(self, device: Any, spin_seconds: float) -> None:
+        """A wait polls for `spin_seconds` before it sleeps."""
         self.device = device._internal
+        self._spin_seconds = spin_seconds
         self._queue = device.queue._internal
         self.batch: list[Dispatch] = []
         # Handles die on any thread and in forked children, so they wait here for the next submit.
@@ -168,6 +168,10 @@ class Queue:
             lib.wgpuBufferRelease(self.dead_buffers.popleft())
 
     def wait(self) -> None:
+        deadline = time.perf_counter() + self._spin_seconds
+        while time.perf_counter() < deadline:
+            if libf.wgpuDevicePoll(self.device, False, NULL):
+                return
         libf.wgpuDevicePoll(self.device, True, NULL)
 
     def read_mapped(self, buffer: Any, size: int, target: HostArray) -> bool:

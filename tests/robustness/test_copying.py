@@ -1,0 +1,71 @@
+"""Large host copies, which several threads share."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import shadergrad as sg
+from shadergrad.backends.webgpu import copying
+from tests.support import assert_same, using
+
+SIZE = 5 * copying._SHORTEST_PIECE + 3
+
+
+@pytest.fixture(autouse=True)
+def four_threads(monkeypatch):
+    monkeypatch.setattr(copying, "_MOST_THREADS", 4)
+
+
+def copy_counts():
+    counts = np.zeros(SIZE, np.uint8)
+    copying.in_pieces(SIZE, lambda start, stop: np.add(counts[start:stop], 1, out=counts[start:stop]))
+    return set(np.unique(counts))
+
+
+@pytest.mark.gpu
+def test_a_tensor_goes_there_and_back():
+    array = np.random.default_rng(0).integers(0, 255, SIZE, np.uint8)
+    with using("webgpu"):
+        assert_same(sg.asarray(array) + 1, array + 1)
+
+
+def test_each_byte_is_copied_once_for_each_of_many_callers():
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda _: copy_counts(), range(9))) == [{1}] * 9
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
+def test_no_piece_outlives_a_failed_copy(error):
+    caller, finished = threading.current_thread(), []
+    caller_began, helper_began = threading.Event(), threading.Event()
+
+    def copy(start, stop):
+        if threading.current_thread() is caller:
+            caller_began.set()
+            helper_began.wait(30)
+            raise error
+        finished.append(done := threading.Event())
+        helper_began.set()
+        caller_began.wait(30)
+        time.sleep(0.05)
+        done.set()
+
+    with pytest.raises(error):
+        copying.in_pieces(SIZE, copy)
+    assert finished and all(done.is_set() for done in finished)
+
+
+def test_idle_helpers_leave_and_the_caller_can_do_without(monkeypatch):
+    copy_counts()
+    for helper in copying._helpers:
+        helper.join(30)
+        assert not helper.is_alive()
+
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert copy_counts() == {1}
