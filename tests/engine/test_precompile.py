@@ -134,13 +134,14 @@ def test_opengl_links_all_before_it_asks_about_any(monkeypatch, stage, extension
             pytest.skip("the driver has no parallel_shader_compile")
         if not extension:
             monkeypatch.setattr(backend.context, "extensions", set())
-            monkeypatch.setattr(backend, "_compiler", runtime().call(type(backend._compiler), backend.context))
+            with backend.context:
+                monkeypatch.setattr(backend, "_compiler", type(backend._compiler)(backend.context))
 
         def spy(name, label):
             original = getattr(backend.context.gl, name)
             monkeypatch.setattr(backend.context.gl, name, lambda *args: calls.append(label(args)) or original(*args))
 
-        with backend.active:
+        with backend.context:
             spy("glLinkProgram", lambda _: "1 link")
             spy("glGetProgramiv", lambda args: "2 poll" if args[1] == 0x91B1 else "3 check")
             spy("glGetUniformLocation", lambda _: "3 check")
@@ -167,7 +168,7 @@ def test_a_compile_error_names_the_kernel_and_shows_the_line(gpu_backend, broken
 def driver_objects():
     backend = runtime().backend
     if hasattr(backend, "context"):
-        with backend.active:
+        with backend.context:
             return sum(backend.context.gl.glIsProgram(n) + backend.context.gl.glIsShader(n) for n in range(1, 20_000))
     from wgpu.backends.wgpu_native._helpers import generate_report
 
@@ -184,7 +185,8 @@ def test_it_leaks_nothing(gpu_backend, broken):
         for thread in threading.enumerate():
             if thread.name == "shadergrad-compile":
                 thread.join()
-        return driver_objects(), threading.active_count(), sg.stats().bytes_in_use
+        threads = sum(thread.name != "shadergrad-copy" for thread in threading.enumerate())  # those leave when idle
+        return driver_objects(), threads, sg.stats().bytes_in_use
 
     counts = [cycle() for _ in range(6)]
     assert counts[3] == counts[5]  # a program is released a compile or two after its last use

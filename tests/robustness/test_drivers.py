@@ -83,7 +83,7 @@ def test_a_lost_device_raises_from_then_on_and_others_go_on(gpu_backend):
         if x.device.backend == "webgpu":
             backend.device.destroy()
         else:
-            with backend.active:
+            with backend.context:
                 backend.context.gl.glDrawArrays(0xFFFF, 0, 0)  # a launch that the driver drops
         for use in (lambda: sg.arange(5000.0), y.numpy, lambda: function(x), lambda: sg.sin(x), sg.synchronize):
             try:
@@ -178,6 +178,34 @@ def test_opengl_binding_nests_and_follows_the_thread(name):
         assert not context._system.current_context()
         with ThreadPoolExecutor(1) as pool:
             assert pool.submit(y.tolist).result() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("name", ["opengl-fragment", "opengl-compute"])
+def test_opengl_launches_share_a_binding(name, monkeypatch):
+    with using(name):
+        backend, bindings = runtime().backend, []
+        totals = [sg.arange(float(size)) for size in (3, 5)]  # one program, with two sets of uniforms
+
+        def count_up():
+            for step in range(200):
+                totals[step % 2] += 1
+
+        count_up()
+        bind = backend.context._system.bind
+        monkeypatch.setattr(backend.context._system, "bind", lambda state: bindings.append(state) or bind(state))
+        count_up()
+        assert 0 < len(bindings) < 10 and len(backend._batch) < 32
+        assert [total.tolist() for total in totals] == [[200, 201, 202], [200, 201, 202, 203, 204]]
+
+
+@pytest.mark.parametrize("seconds", [0, 1e-6, 60])
+def test_a_webgpu_wait_ends_with_the_work_however_long_it_polls(monkeypatch, seconds):
+    with using("webgpu"):
+        monkeypatch.setattr(runtime().backend._queue, "_spin_seconds", seconds)
+        x = sg.ones((200, 200))
+        y = x @ x
+        sg.synchronize()
+        assert_same(y @ x, np.full((200, 200), 40_000, np.float32))
 
 
 def test_a_context_that_cant_be_bound_is_an_error_and_not_garbage(monkeypatch):

@@ -2,6 +2,7 @@
 
 import ctypes
 import time
+from collections import deque
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from shadergrad.shaders.paging import MAX_PAGES, power_of_two_below
 
 _MAX_PLANES = 8  # every OpenGL 3.3 driver has this many colour attachments
 _ATTACHMENTS = (ctypes.c_uint * _MAX_PLANES)(*range(native.COLOR_ATTACHMENT0, native.COLOR_ATTACHMENT0 + _MAX_PLANES))
+_BATCH_LENGTH = 32  # binding the context costs several launches, so they wait to share that
 
 
 class _Step:
@@ -40,8 +42,13 @@ class _Step:
 
 
 class OpenGLBackend(Backend):
-    def __init__(self, context: Context) -> None:
-        self.active = self.context = context
+    def __init__(self, context: Context, is_shared: bool = False) -> None:
+        """A context that `is_shared` with a renderer is bound around each use, whose launches then run at once."""
+        super().__init__()
+        self.context = context
+        if is_shared:
+            self.active = context
+        self._batch: deque[tuple[_Step, Sequence[Memory]]] = deque()
         self._gl = gl = context.gl
         with context:
             self._texture_size = self._largest_texture(current_options())
@@ -94,19 +101,22 @@ class OpenGLBackend(Backend):
         return texture_format(dtype) if limits.stage == "fragment" else None
 
     def allocate(self, kind: Hashable, capacity: int) -> Buffers | Texture:
-        self._check_errors()
-        block: Buffers | Texture
-        if isinstance(kind, str):
-            block = Texture(self.context.moderngl, capacity, kind, self._texture_size)
-        else:
-            block = Buffers(self.context.moderngl, self.staging, capacity, self._stages["compute"].page_bytes)
-        if error := self.context.take_error():  # moderngl doesn't look
-            block.release()
-            raise MemoryError(f"the opengl device is out of memory for {capacity:,} more bytes ({error})")
+        with self.context:
+            self._check_errors()
+            block: Buffers | Texture
+            if isinstance(kind, str):
+                block = Texture(self.context.moderngl, capacity, kind, self._texture_size)
+            else:
+                block = Buffers(self.context.moderngl, self.staging, capacity, self._stages["compute"].page_bytes)
+            if error := self.context.take_error():  # moderngl doesn't look
+                block.release()
+                raise MemoryError(f"the opengl device is out of memory for {capacity:,} more bytes ({error})")
         return block
 
     def free(self, memory: Memory) -> None:
-        memory.handle.release()
+        with self.context:
+            self._send()
+            memory.handle.release()
 
     def claim(self, memory: Memory) -> None:
         """Check a shared block before a use. The driver reuses the name of one that was released."""
@@ -121,17 +131,21 @@ class OpenGLBackend(Backend):
             self._gl.glMemoryBarrier(native.BUFFER_UPDATE_BARRIER)
 
     def write(self, memory: Memory, array: HostArray) -> None:
-        self._check_errors()
-        self._order_transfer(memory)
-        memory.handle.write(array)
-        if error := self.context.take_error():  # a driver may find the memory only now
-            raise MemoryError(f"the opengl device is out of memory for {array.nbytes:,} more bytes ({error})")
+        with self.context:
+            self._send()
+            self._check_errors()
+            self._order_transfer(memory)
+            memory.handle.write(array)
+            if error := self.context.take_error():  # a driver may find the memory only now
+                raise MemoryError(f"the opengl device is out of memory for {array.nbytes:,} more bytes ({error})")
 
     def read(self, memory: Memory, spec: Spec) -> HostArray:
         result = np.empty(*spec)
-        self._order_transfer(memory)
-        memory.handle.read_into(result)
-        self._check_errors()
+        with self.context:
+            self._send()
+            self._order_transfer(memory)
+            memory.handle.read_into(result)
+            self._check_errors()
         return result
 
     def _check_errors(self) -> None:
@@ -150,17 +164,38 @@ class OpenGLBackend(Backend):
         return _Step(launch, compiled, slots)
 
     def run(self, steps: Sequence[Any], memories: Sequence[Memory]) -> None:
-        gl = self._gl
+        if self.active is self.context:
+            for step in steps:
+                self._launch(step, memories)
+            return
         for step in steps:
-            gl.glUseProgram(step.program.name)
-            if step.is_draw:
-                self._draw(step, memories)
-                continue
+            self._batch.append((step, memories))
+        if len(self._batch) >= _BATCH_LENGTH:
+            with self.context:
+                self._send()
+
+    def _send(self) -> None:
+        """A launch leaves the batch only once it is sent. After a Ctrl-C it may be sent twice, which does no harm."""
+        batch = self._batch
+        while batch:
+            step, memories = batch[0]
+            self._launch(step, memories)
+            del batch[0]
+
+    def _launch(self, step: _Step, memories: Sequence[Memory]) -> None:
+        gl = self._gl
+        gl.glUseProgram(step.program.name)
+        if step.is_draw:
+            self._draw(step, memories)
+            return
+        if step.program.values is not step.uniforms:
+            step.program.values = None  # in case of a Ctrl-C
             gl.glUniform4iv(step.program.uniforms, step.vectors, step.uniforms)
-            for binding, (slot, page) in step.pages:
-                gl.glBindBufferBase(native.SHADER_STORAGE_BUFFER, binding, memories[slot].handle.names[page])
-            gl.glMemoryBarrier(native.SHADER_STORAGE_BARRIER)
-            gl.glDispatchCompute(*step.grid)
+            step.program.values = step.uniforms
+        for binding, (slot, page) in step.pages:
+            gl.glBindBufferBase(native.SHADER_STORAGE_BUFFER, binding, memories[slot].handle.names[page])
+        gl.glMemoryBarrier(native.SHADER_STORAGE_BARRIER)
+        gl.glDispatchCompute(*step.grid)
 
     def _draw(self, step: _Step, memories: Sequence[Memory]) -> None:
         gl = self._gl
@@ -191,13 +226,16 @@ class OpenGLBackend(Backend):
             self.synchronize()
             return (time.perf_counter() - start) * 1e3
         begin, end = self._gl.glBeginQuery, self._gl.glEndQuery
-        try:
-            begin(native.TIME_ELAPSED, self._timer)
-            self.run([step], memories)
-        finally:
-            end(native.TIME_ELAPSED)
-        return self._gl.query_result(self._timer) / 1e6
+        with self.context:
+            try:
+                begin(native.TIME_ELAPSED, self._timer)
+                self._launch(step, memories)
+            finally:
+                end(native.TIME_ELAPSED)
+            return self._gl.query_result(self._timer) / 1e6
 
     def synchronize(self) -> None:
-        self._gl.glFinish()
-        self._check_errors()
+        with self.context:
+            self._send()
+            self._gl.glFinish()
+            self._check_errors()

@@ -22,6 +22,7 @@ class Program:
     def __init__(self, name: int, uniforms: int, dead: deque[int]) -> None:
         self.name = name
         self.uniforms = uniforms
+        self.values: object = None  # what its uniforms were last set to
         self._dead = dead
 
     def __del__(self) -> None:

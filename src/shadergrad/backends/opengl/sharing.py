@@ -111,7 +111,7 @@ def attach(renderer: Any) -> Device:
             context = SharedContext(renderer, system, state, systems)
         except Exception as error:
             raise BackendError(f"opengl: no context can share objects with the renderer's ({error})") from error
-        return Adapter(context.renderer, context.is_software, partial(OpenGLBackend, context))
+        return Adapter(context.renderer, context.is_software, partial(OpenGLBackend, context, is_shared=True))
 
     return unlisted_device("opengl", lambda device: partner_of(device) is renderer, adapter)
 
