@@ -27,7 +27,8 @@ def _operators(name: str) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
     """The plain, reflected and in-place methods of a binary operator."""
 
     def plain(self: Tensor, other: Any) -> Any:
-        return NotImplemented if isinstance(other, _NEVER_OPERANDS) else getattr(xp, name)(self, other)
+        is_refused = type(other) is not Tensor and isinstance(other, _NEVER_OPERANDS)  # a miss is slow to find
+        return NotImplemented if is_refused else getattr(xp, name)(self, other)
 
     def reflected(self: Tensor, other: Any) -> Any:
         return NotImplemented if isinstance(other, _NEVER_OPERANDS) else getattr(xp, name)(other, self)

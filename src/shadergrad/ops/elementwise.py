@@ -9,7 +9,7 @@ from shadergrad.core.late_float import LateFloat
 from shadergrad.core.namespace import xp
 from shadergrad.core.tensor import Tensor
 from shadergrad.ops.comparisons import compare
-from shadergrad.ops.scalar_calls import call_scalar, cast
+from shadergrad.ops.scalar_calls import call_binary, call_scalar, cast
 from shadergrad.ops.transfer import as_tensor, as_tensors
 
 _Unary: TypeAlias = Callable[[Any], Tensor]
@@ -25,7 +25,7 @@ def _unary(name: str) -> _Unary:
     return function
 
 
-def _binary(name: str, call: Callable[..., Tensor] = call_scalar) -> _Binary:
+def _binary(name: str, call: Callable[..., Tensor] = call_binary) -> _Binary:
     def function(x1: Any, x2: Any, /) -> Tensor:
         return call(name, x1, x2)
 

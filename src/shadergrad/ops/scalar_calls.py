@@ -97,6 +97,15 @@ def call_scalar(name: str, *operands: Any) -> Tensor:
     return apply(MAP, Formula(formula.terms, tuple(constants)), *inputs, device=None if inputs else default_device())
 
 
+def call_binary(name: str, x1: Any, x2: Any) -> Tensor:
+    """`call_scalar`, with a shortcut for two tensors that need no cast."""
+    if type(x1) is Tensor and type(x2) is Tensor:
+        _, formula, is_direct = _signature(name, x1._value.spec.dtype, x2._value.spec.dtype)
+        if is_direct:
+            return apply(MAP, formula, x1, x2)
+    return call_scalar(name, x1, x2)
+
+
 def _is_out_of_range(number: Any, dtype: DType) -> bool:
     return dtype.kind in "iu" and not dtypes.lowest(dtype) <= number <= dtypes.highest(dtype)
 

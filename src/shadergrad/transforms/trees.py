@@ -33,19 +33,20 @@ _MAPPING = Container(
 CONTAINERS: dict[type, Container] = {list: _SEQUENCE, tuple: _SEQUENCE, dict: _MAPPING, OrderedDict: _MAPPING}
 
 
-def _container(cls: type) -> Container | None:
-    if cls in CONTAINERS:
-        return CONTAINERS[cls]
+def _other_container(cls: type) -> Container | None:
     return _NAMED_TUPLE if issubclass(cls, tuple) and hasattr(cls, "_fields") and cls is not Spec else None
 
 
 def _walk(tree: Any, leaves: list[Any]) -> Structure:
-    container = _container(type(tree))
+    cls = type(tree)
+    container = None if cls is Tensor else CONTAINERS.get(cls) or _other_container(cls)
     if container is None:
         leaves.append(tree)
         return None
+    if container is _SEQUENCE:
+        return cls, None, tuple([_walk(child, leaves) for child in tree])
     extra, children = container.split(tree)
-    return type(tree), extra, tuple([_walk(child, leaves) for child in children])
+    return cls, extra, tuple([_walk(child, leaves) for child in children])
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
