@@ -32,6 +32,17 @@ def test_backprop_input_on_webgpu():
             assert_same(dx, case.dx)
 
 
+@pytest.mark.parametrize("channels", [8, 7])
+def test_float16(compute_backend, channels):
+    case = convolution(np.random.default_rng(9), (2, channels, 6, 6), 12, (3, 3), padding=((1, 1), (1, 1)))
+    case = case._make([*(array.astype(np.float16) for array in case[:-1]), case.settings])
+    y, names = kernels_run(case.run)
+    assert "conv2d_tiled" in names
+    assert_same(y, case.y)
+    assert_same(case.run_backprop_input(), case.dx)
+    assert_same(case.run_backprop_filter(), case.dw)
+
+
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 def test_pointwise_is_a_matrix_product(gpu_backend, layout):
     case = convolution(np.random.default_rng(4), (2, 6, 5, 7), 9, (1, 1), layout=layout)

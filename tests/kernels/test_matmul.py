@@ -25,13 +25,14 @@ def test_random_shapes(gpu_backend):
 
 
 @pytest.mark.parametrize("tile", gemm.TILES, ids=lambda tile: f"{tile.rows}x{tile.columns}")
-def test_every_tile_whole_and_split(compute_backend, tile, monkeypatch):
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_every_tile_whole_and_split(compute_backend, tile, dtype, monkeypatch):
     rng = np.random.default_rng([2, *tile])
     for parts, columns in [(1, 132), (3, 131)]:
         monkeypatch.setattr(gemm, "choose", lambda product, parts=parts: (tile, parts))
         # Each tile gets shapes of its own, because plans are cached by shape.
         rows, depth = 257 + gemm.TILES.index(tile), 99 + parts
-        check(small_integers(rng, (2, rows, depth)), small_integers(rng, (2, depth, columns)))
+        check(small_integers(rng, (2, rows, depth), dtype), small_integers(rng, (2, depth, columns), dtype))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int32, np.float16])

@@ -17,7 +17,8 @@ HERE = Path(__file__).parent
 
 _MAX_PART_DEPTH = 16384  # keeps the loops far below the point where Mesa cuts them short
 _MAX_PARTS = 2048
-_BUSY_GROUPS = 768
+_BUSY_GROUPS = 544  # about what a large GPU runs at once
+_GROUPS_FOR_HUGE = 768  # with fewer, too much of it idles while the last ones finish
 
 
 class Tile(NamedTuple):
@@ -86,6 +87,11 @@ class Product(NamedTuple):
         return self.batches * ceil_div(self.rows, tile.rows) * ceil_div(self.columns, tile.columns)
 
 
+def _pads_much(size: int, side: int) -> bool:
+    """Whether tiles of this side compute much more than tiles of half the side."""
+    return round_up(size, side) > 1.1 * round_up(size, side // 2)
+
+
 def _tile_for(product: Product) -> Tile:
     batches, rows, columns, depth = product[:4]
     if rows <= _DIRECT.rows or rows * columns <= 64:
@@ -95,17 +101,19 @@ def _tile_for(product: Product) -> Tile:
     # The small tile is at most a quarter slower than the best, so it serves until the work repays another program.
     if batches * rows * columns * depth < 1 << 29:
         return _SMALL
-    if round_up(columns, 128) > 1.15 * round_up(columns, 64):
+    if _pads_much(columns, 128):
         return _SQUARE
-    return _HUGE if product.tiles(_HUGE) >= _BUSY_GROUPS and min(rows, columns) >= 1536 else _WIDE
+    if _pads_much(rows, 64) or 2 * product.tiles(_SQUARE) <= _BUSY_GROUPS:  # the wide one is better split
+        return _WIDE
+    return _HUGE if product.tiles(_HUGE) >= _GROUPS_FOR_HUGE else _SQUARE
 
 
 def choose(product: Product) -> tuple[Tile, int]:
     """The tile, and the number of parts to split the depth into so that a large GPU has enough to do at once."""
     tile = _tile_for(product)
-    if product.depth <= 256:  # adding up the parts would take as long
+    if product.depth <= 384:  # adding up the parts would take as long
         return tile, 1
-    wanted, shortest_part = {_DIRECT: (128 * _BUSY_GROUPS, 64), _SMALL: (512, 64)}.get(tile, (_BUSY_GROUPS, 192))
+    wanted, shortest_part = {_DIRECT: (98304, 64), _SMALL: (512, 64)}.get(tile, (_BUSY_GROUPS, 192))
     return tile, max(1, min(wanted // product.tiles(tile), product.depth // shortest_part))
 
 
