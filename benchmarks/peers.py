@@ -5,6 +5,14 @@ import functools
 
 import numpy as np
 
+# These hold for all of a process's sessions, so they can't be tried in turn.
+_ONNX_RUNTIME_DEVICE = {
+    "powerPreference": "high-performance",
+    "validationMode": "disabled",
+    "enableRobustness": "0",
+    "maxNumPendingDispatches": "64",
+}
+
 
 class Missing(Exception):
     """The peer is not installed, or finds no GPU."""
@@ -27,20 +35,46 @@ def onnx_runtime_session(path, **settings):
         raise Missing
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    options.add_provider_for_devices(devices[:1], {"powerPreference": "high-performance", **settings})
+    options.add_provider_for_devices(devices[:1], _ONNX_RUNTIME_DEVICE | settings)
     session = onnxruntime.InferenceSession(path, sess_options=options)
     if "WebGpuExecutionProvider" not in session.get_providers():  # it falls back to the CPU without a word
         raise Missing
     return session
 
 
+def _captured(session, x, like):
+    """A captured graph reads and writes fixed device buffers, so each run copies into and out of those."""
+    onnxruntime, devices = _webgpu_provider()
+    on_host, memory = (
+        onnxruntime.OrtValue.ortvalue_from_numpy,
+        devices[0].memory_info(onnxruntime.OrtDeviceMemoryType.DEFAULT),
+    )
+
+    def on_device(array):
+        if hasattr(session, "create_ortvalue_from_shape_and_type"):
+            return session.create_ortvalue_from_shape_and_type(array.shape, array.dtype, "webgpu")
+        return onnxruntime.OrtValue.ortvalue_from_shape_and_type(array.shape, array.dtype, memory_info=memory)
+
+    fed, result, binding = on_device(x), on_device(like), session.io_binding()
+    binding.bind_ortvalue_input("x", fed)
+    binding.bind_ortvalue_output("y", result)
+
+    def run():
+        onnxruntime.copy_tensors([on_host(x)], [fed])
+        session.run_with_iobinding(binding)
+        y = np.empty_like(like)
+        onnxruntime.copy_tensors([result], [on_host(y)])
+        return y
+
+    return run
+
+
 def onnx_runtime(path, x):
-    # Graph capture is left out: it needs inputs and outputs that stay on the device.
-    unchecked = {"validationMode": "disabled", "enableRobustness": "0"}
     for layout in ("NHWC", "NCHW"):
-        for name, settings in (("checked", {}), ("unchecked", unchecked)):
-            session = onnx_runtime_session(path, preferredLayout=layout, **settings)
-            yield f"{layout}, {name}", lambda session=session: session.run(None, {"x": x})[0]
+        session = onnx_runtime_session(path, preferredLayout=layout)
+        yield layout, lambda session=session: session.run(None, {"x": x})[0]
+        capturing = onnx_runtime_session(path, preferredLayout=layout, enableGraphCapture="1", enableInt64="1")
+        yield f"{layout}, captured", _captured(capturing, x, session.run(None, {"x": x})[0])
 
 
 def ncnn_vulkan(convert, x):
