@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
-from tests.support import assert_close
+from tests.support import assert_close, using
 
 _SECONDS_OF_ROUNDS = 0.3
 _SECONDS_OF_WARM_UP = 0.1
@@ -51,6 +51,17 @@ def missing(report, work, contender):
     pytest.skip(f"{contender} is missing")
 
 
+def _raise_clocks(seconds):
+    """With a load that fills the GPU. A contender's own may be too light to raise them."""
+    with using("webgpu"):
+        x = sg.ones((2048, 2048))
+        (x @ x).sum().item()
+        end = time.perf_counter() + seconds
+        while time.perf_counter() < end:
+            x @ x @ x @ x
+            sg.synchronize()
+
+
 class Results:
     def __init__(self):
         self.works = {}
@@ -90,9 +101,11 @@ class Bench:
                 run()
             wait()
 
+        if is_full_size():
+            is_asleep = time.perf_counter() - self._results.last_busy > _SECONDS_OF_PAUSE
+            _raise_clocks(_SECONDS_OF_WAKING if is_asleep else _SECONDS_OF_WARM_UP)
         start, warm_rounds = time.perf_counter(), 0
-        is_asleep = is_full_size() and start - self._results.last_busy > _SECONDS_OF_PAUSE
-        while time.perf_counter() - start < (_SECONDS_OF_WAKING if is_asleep else _SECONDS_OF_WARM_UP):
+        while time.perf_counter() - start < _SECONDS_OF_WARM_UP:
             one_round()
             warm_rounds += 1
         rounds = max(3, int(_SECONDS_OF_ROUNDS * warm_rounds / (time.perf_counter() - start)))

@@ -25,6 +25,7 @@ def _webgpu_provider():
         import onnxruntime_ep_webgpu as provider
     except ImportError as error:
         raise Missing from error
+    onnxruntime.set_default_logger_severity(3)
     onnxruntime.register_execution_provider_library("webgpu", provider.get_library_path())
     return onnxruntime, [device for device in onnxruntime.get_ep_devices() if device.ep_name == provider.get_ep_name()]
 
@@ -34,7 +35,6 @@ def onnx_runtime_session(path, **settings):
     if not devices:
         raise Missing
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
     options.add_provider_for_devices(devices[:1], _ONNX_RUNTIME_DEVICE | settings)
     session = onnxruntime.InferenceSession(path, sess_options=options)
     if "WebGpuExecutionProvider" not in session.get_providers():  # it falls back to the CPU without a word

@@ -199,13 +199,30 @@ def test_opengl_launches_share_a_binding(name, monkeypatch):
 
 
 @pytest.mark.parametrize("seconds", [0, 1e-6, 60])
-def test_a_webgpu_wait_ends_with_the_work_however_long_it_polls(monkeypatch, seconds):
+def test_a_webgpu_read_ends_with_the_work_however_long_it_polls(monkeypatch, seconds):
     with using("webgpu"):
         monkeypatch.setattr(runtime().backend._queue, "_spin_seconds", seconds)
         x = sg.ones((200, 200))
-        y = x @ x
+        assert_same(x @ x @ x, np.full((200, 200), 40_000, np.float32))
+
+
+def test_synchronize_leaves_webgpu_with_nothing_to_do(monkeypatch):
+    from wgpu.backends.wgpu_native._ffi import ffi, lib
+
+    with using("webgpu"):
+        queue, done = runtime().backend._queue, []
+        monkeypatch.setattr(queue, "_spin_seconds", 60)
+        note = ffi.callback("WGPUQueueWorkDoneCallback", lambda *_: done.append(True))
+        x = sg.ones((600, 600))
+        x @ x @ x
+        runtime().backend.flush()
+        lib.wgpuQueueOnSubmittedWorkDone(
+            queue._queue, {"mode": lib.WGPUCallbackMode_AllowProcessEvents, "callback": note}
+        )
         sg.synchronize()
-        assert_same(y @ x, np.full((200, 200), 40_000, np.float32))
+        found = list(done)
+        x.numpy()  # the callback must run while it exists
+    assert found == [True]
 
 
 def test_a_context_that_cant_be_bound_is_an_error_and_not_garbage(monkeypatch):

@@ -98,7 +98,7 @@ class Queue:
     """
 
     def __init__(self, device: Any, spin_seconds: float) -> None:
-        """A wait polls for `spin_seconds` before it sleeps."""
+        """A read polls for `spin_seconds` before it sleeps."""
         self.device = device._internal
         self._spin_seconds = spin_seconds
         self._queue = device.queue._internal
@@ -168,10 +168,6 @@ class Queue:
             lib.wgpuBufferRelease(self.dead_buffers.popleft())
 
     def wait(self) -> None:
-        deadline = time.perf_counter() + self._spin_seconds
-        while time.perf_counter() < deadline:
-            if libf.wgpuDevicePoll(self.device, False, NULL):
-                return
         libf.wgpuDevicePoll(self.device, True, NULL)
 
     def read_mapped(self, buffer: Any, size: int, target: HostArray) -> bool:
@@ -181,8 +177,9 @@ class Queue:
         self._is_mapping = True
         self._map_status.clear()
         libf.wgpuBufferMapAsync(buffer, lib.WGPUMapMode_Read, 0, size, self._map_callback[0])
-        while not self._map_status:
-            self.wait()
+        deadline = time.perf_counter() + self._spin_seconds
+        while not self._map_status:  # a poll's own result says "done" even while work is queued
+            libf.wgpuDevicePoll(self.device, time.perf_counter() >= deadline, NULL)
         self._is_mapping = False
         if self._map_status[0] != lib.WGPUMapAsyncStatus_Success:
             return False
