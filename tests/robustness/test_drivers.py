@@ -206,6 +206,7 @@ def test_a_webgpu_read_ends_with_the_work_however_long_it_polls(monkeypatch, sec
         assert_same(x @ x @ x, np.full((200, 200), 40_000, np.float32))
 
 
+@pytest.mark.gpu
 def test_synchronize_leaves_webgpu_with_nothing_to_do(monkeypatch):
     from wgpu.backends.wgpu_native._ffi import ffi, lib
 
