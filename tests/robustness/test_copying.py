@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
-from shadergrad.backends.webgpu import copying
-from tests.support import assert_same, using
+from shadergrad.backends import copying
+from tests.support import assert_same, runtime, using
 
 SIZE = 5 * copying._SHORTEST_PIECE + 3
 
@@ -26,10 +26,19 @@ def copy_counts():
 
 
 @pytest.mark.gpu
-def test_a_tensor_goes_there_and_back():
+def test_a_tensor_goes_there_and_back(compute_backend):
     array = np.random.default_rng(0).integers(0, 255, SIZE, np.uint8)
-    with using("webgpu"):
+    assert_same(sg.asarray(array) + 1, array + 1)
+
+
+@pytest.mark.parametrize("failing", ["glMapBufferRange", "glUnmapBuffer"])
+def test_an_opengl_upload_does_without_a_mapping(monkeypatch, failing):
+    array = np.random.default_rng(len(failing)).integers(0, 255, SIZE, np.uint8)
+    with using("opengl-compute"):
+        gl, calls = runtime().backend.context.gl, []
+        monkeypatch.setattr(gl, failing, lambda *args: calls.append(args))
         assert_same(sg.asarray(array) + 1, array + 1)
+    assert calls
 
 
 def test_each_byte_is_copied_once_for_each_of_many_callers():

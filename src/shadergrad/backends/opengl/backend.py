@@ -56,7 +56,7 @@ class OpenGLBackend(Backend):
             if context.moderngl.version_code >= 430:
                 self._stages["compute"] = self._compute_limits(current_options())
             self._compiler = Compiler(context)
-            self.staging = Staging(context.moderngl)
+            self.staging = Staging(context.moderngl, gl)
             self._framebuffer = gl.generate(gl.glGenFramebuffers)
             gl.glBindVertexArray(gl.generate(gl.glGenVertexArrays))
             self._timer = gl.generate(gl.glGenQueries)

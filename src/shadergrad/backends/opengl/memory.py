@@ -3,11 +3,14 @@
 Both hold the bytes of a row-major array as they are, so transfers need no encoding pass.
 """
 
+import ctypes
 from typing import Any
 
 import moderngl
 import numpy as np
 
+from shadergrad.backends.copying import in_pieces, piece_count
+from shadergrad.backends.opengl import native
 from shadergrad.core.dtypes import DType, HostArray
 from shadergrad.core.spec import ceil_div
 from shadergrad.shaders.paging import page_sizes, page_slices
@@ -23,14 +26,28 @@ def texture_format(dtype: DType) -> str:
 class Staging:
     """The way between the host and buffers. NVIDIA moves a buffer that the host touches into slow host memory."""
 
-    def __init__(self, context: Any) -> None:
-        self._context = context
+    def __init__(self, context: Any, gl: native.Functions) -> None:
+        self._context, self._gl = context, gl
         self._up, self._down = (context.buffer(reserve=1 << 16, dynamic=True) for _ in range(2))
 
     def upload(self, data: HostArray, buffer: Any, offset: int) -> None:
         self._up.orphan(len(data))  # new storage, so that this doesn't wait for the last copy
-        self._up.write(data)
+        if piece_count(len(data)) == 1:
+            self._up.write(data)
+        elif not self._fill_on_threads(data):
+            self._up.orphan(len(data))
+            self._up.write(data)
         self._context.copy_buffer(buffer, self._up, size=len(data), write_offset=offset)
+
+    def _fill_on_threads(self, data: HostArray) -> bool:
+        """False if the driver gives no mapping, or loses it. One that a Ctrl-C leaves ends with the next `orphan`."""
+        gl, target = self._gl, native.COPY_READ_BUFFER
+        gl.glBindBuffer(target, self._up.glo)
+        if not (address := gl.glMapBufferRange(target, 0, len(data), native.MAP_WRITE | native.MAP_INVALIDATE_BUFFER)):
+            return False
+        source = data.ctypes.data
+        in_pieces(len(data), lambda start, stop: ctypes.memmove(address + start, source + start, stop - start))
+        return bool(gl.glUnmapBuffer(target))
 
     def download(self, data: HostArray, buffer: Any, offset: int) -> None:
         if self._down.size < len(data):

@@ -19,7 +19,8 @@ TEXTURE0 = 0x84C0
 FRAGMENT_SHADER, VERTEX_SHADER, COMPUTE_SHADER = 0x8B30, 0x8B31, 0x91B9
 LINK_STATUS, COMPLETION_STATUS = 0x8B82, 0x91B1
 FRAMEBUFFER, COLOR_ATTACHMENT0 = 0x8D40, 0x8CE0
-SHADER_STORAGE_BUFFER = 0x90D2
+SHADER_STORAGE_BUFFER, COPY_READ_BUFFER = 0x90D2, 0x8F36
+MAP_WRITE, MAP_INVALIDATE_BUFFER = 0x0002, 0x0008
 SHADER_STORAGE_BARRIER, BUFFER_UPDATE_BARRIER = 0x2000, 0x0200
 MAX_COMPUTE_STORAGE_BLOCKS, MAX_STORAGE_BLOCK_SIZE = 0x90DB, 0x90DE
 MAX_COMPUTE_INVOCATIONS, MAX_COMPUTE_SHARED_SIZE = 0x90EB, 0x8262
@@ -31,6 +32,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glActiveTexture": (None, c_uint),
     "glAttachShader": (None, c_uint, c_uint),
     "glBeginQuery": (None, c_uint, c_uint),
+    "glBindBuffer": (None, c_uint, c_uint),
     "glBindBufferBase": (None, c_uint, c_uint, c_uint),
     "glBindFramebuffer": (None, c_uint, c_uint),
     "glBindTexture": (None, c_uint, c_uint),
@@ -62,12 +64,14 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glIsProgram": (ctypes.c_ubyte, c_uint),
     "glIsShader": (ctypes.c_ubyte, c_uint),
     "glLinkProgram": (None, c_uint),
+    "glMapBufferRange": (c_void_p, c_uint, ctypes.c_ssize_t, ctypes.c_ssize_t, c_uint),
     "glMaxShaderCompilerThreadsARB": (None, c_uint),
     "glMaxShaderCompilerThreadsKHR": (None, c_uint),
     "glMemoryBarrier": (None, c_uint),
     "glShaderSource": (None, c_uint, c_int, c_void_p, c_void_p),
     "glUniform1i": (None, c_int, c_int),
     "glUniform4iv": (None, c_int, c_int, c_void_p),
+    "glUnmapBuffer": (ctypes.c_ubyte, c_uint),
     "glUseProgram": (None, c_uint),
     "glViewport": (None, c_int, c_int, c_int, c_int),
     "glWaitSync": (None, c_void_p, c_uint, ctypes.c_uint64),

@@ -19,7 +19,7 @@ from wgpu.backends.wgpu_native import _api
 from wgpu.backends.wgpu_native._ffi import ffi, lib
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
-from shadergrad.backends.webgpu.copying import in_pieces
+from shadergrad.backends.copying import in_pieces
 from shadergrad.core.dtypes import HostArray
 
 libf = _api.libf

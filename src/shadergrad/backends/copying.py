@@ -30,7 +30,7 @@ def _have_helpers(count: int) -> None:
             _helpers.append(helper)
 
 
-def _work(turn: "threading.Lock", pieces: list[Callable[[], None]], errors: list[Exception]) -> None:
+def _work(turn: "threading.Lock", pieces: list[Callable[[], object]], errors: list[Exception]) -> None:
     with turn:
         while True:
             try:
@@ -43,15 +43,19 @@ def _work(turn: "threading.Lock", pieces: list[Callable[[], None]], errors: list
                 errors.append(error)
 
 
-def in_pieces(size: int, copy: Callable[[int, int], None]) -> None:
+def piece_count(size: int) -> int:
+    return max(1, min(size // _SHORTEST_PIECE, _MOST_THREADS))
+
+
+def in_pieces(size: int, copy: Callable[[int, int], object]) -> None:
     """Call `copy(start, stop)` over `size` bytes. No such call outlives this one, even if that is interrupted."""
-    count = min(size // _SHORTEST_PIECE, _MOST_THREADS)
-    if count < 2:
+    count = piece_count(size)
+    if count == 1:
         copy(0, size)
         return
     _have_helpers(count - 1)
     step = -(-size // (count * 4096)) * 4096
-    pieces: list[Callable[[], None]] = [partial(copy, at, min(at + step, size)) for at in range(0, size, step)]
+    pieces: list[Callable[[], object]] = [partial(copy, at, min(at + step, size)) for at in range(0, size, step)]
     errors: list[Exception] = []
     turns = [threading.Lock() for _ in range(1, count)]
     try:
