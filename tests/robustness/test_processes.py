@@ -1,4 +1,5 @@
 import os
+import platform
 
 import pytest
 
@@ -43,6 +44,25 @@ def test_after_fork_the_gpu_raises_the_cpu_works_and_children_exit_normally(gpu_
         print(y.tolist())
     """
     assert run_on(gpu_backend, code, **QUIET).splitlines() == ["0", "0", "[1.0, 3.0, 5.0, 7.0]"]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs on_exit")
+def test_a_forked_child_leaves_c_exit_handlers_to_its_parent_and_loses_no_output():
+    code = """
+        import atexit, ctypes, os, sys
+
+        sg.ones(1).item()
+        libc, text = ctypes.CDLL(None), b"C handler"
+        libc.strdup.restype = ctypes.c_void_p
+        libc["__cxa_atexit"](libc.puts, ctypes.c_void_p(libc.strdup(text)), None)  # stands for a driver's
+        if not os.fork():
+            atexit.register(print, "Python handler")
+            libc.puts(b"C stream")
+            sys.exit(7)
+        print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+    """
+    lines = run_on("webgpu", code, **QUIET).splitlines()
+    assert sorted(lines[:2]) == ["C stream", "Python handler"] and lines[2:] == ["7", "C handler"]
 
 
 @forks

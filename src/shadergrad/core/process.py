@@ -32,9 +32,24 @@ def keep_forever(driver_object: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(driver_object))
 
 
+def _skip_exit_handlers() -> None:
+    """A driver's exit handlers would wait for threads that a child lacks, or take down the parent's GPU state.
+
+    The C library runs the newest handler first: so its streams are flushed, and then the process ends.
+    """
+    import ctypes
+
+    with contextlib.suppress(AttributeError):  # only glibc has `on_exit`
+        libc = ctypes.CDLL(None)
+        libc.on_exit(libc._exit, None)
+        libc["__cxa_atexit"](libc.fflush, None, None)
+
+
 def _after_fork() -> None:
     global _driver_inherited
     _driver_inherited = _driver_started
+    if _driver_inherited:
+        _skip_exit_handlers()
     for runtime in runtimes:
         runtime.programs.fail_pending(runtime.backend.retire(FORKED))
 
