@@ -51,7 +51,7 @@ def missing(report, work, contender):
     pytest.skip(f"{contender} is missing")
 
 
-def _raise_clocks(seconds):
+def raise_clocks(seconds=_SECONDS_OF_WAKING):
     """With a load that fills the GPU. A contender's own may be too light to raise them."""
     with using("webgpu"):
         x = sg.ones((2048, 2048))
@@ -103,7 +103,7 @@ class Bench:
 
         if is_full_size():
             is_asleep = time.perf_counter() - self._results.last_busy > _SECONDS_OF_PAUSE
-            _raise_clocks(_SECONDS_OF_WAKING if is_asleep else _SECONDS_OF_WARM_UP)
+            raise_clocks(_SECONDS_OF_WAKING if is_asleep else _SECONDS_OF_WARM_UP)
         start, warm_rounds = time.perf_counter(), 0
         while time.perf_counter() - start < _SECONDS_OF_WARM_UP:
             one_round()

@@ -7,7 +7,7 @@ import pytest
 
 import shadergrad as sg
 from benchmarks import models, peers
-from benchmarks.measuring import missing
+from benchmarks.measuring import is_full_size, missing, raise_clocks
 from tests.support import GPU_BACKENDS, counting, relative_error, using
 
 CLASSIFIERS = [(name, batch) for name in ("MobileNetV2", "ResNet-50") for batch in (1, 32)]
@@ -36,12 +36,14 @@ def test_ours(bench, backend, name, batch):
 
 
 def fastest(settings):
-    def best_time(run):
-        for _ in range(2):
-            run()
-        return min(timeit.repeat(run, number=1, repeat=5))
-
-    return min(settings, key=lambda setting: best_time(setting[1]))
+    settings = list(settings)
+    if len(settings) == 1:
+        return settings[0]
+    for _, run in settings * 2:  # all compile first, because the GPU's clocks sink meanwhile
+        run()
+    if is_full_size():
+        raise_clocks()
+    return min(settings, key=lambda setting: min(timeit.repeat(setting[1], number=1, repeat=5)))
 
 
 PEERS = {
