@@ -27,6 +27,24 @@ def test_one_trace_for_each_shape_and_type(backend):
     assert len(traces) == 3
 
 
+def test_a_repeated_call_notices_whatever_else_has_changed(gpu_backend):
+    function, traces = traced(lambda x, *more, scale=1: sum(more, x) * scale)
+    x = sg.arange(3.0)
+    changes = [
+        (lambda: function(x[:2]), [0, 1]),
+        (lambda: function(x.astype(sg.int32)), [0, 1, 2]),
+        (lambda: function(x, x), [0, 2, 4]),
+        (lambda: function(x, scale=3), [0, 3, 6]),
+        (lambda: function(x.to_device("cpu")), [0, 1, 2]),
+        (sg.options(fast_kernels=False)(lambda: function(x)), [0, 1, 2]),
+    ]
+    for count, (call, expected) in enumerate(changes, 2):
+        assert function(x).tolist() == function(x).tolist() == [0, 1, 2]
+        assert call().tolist() == expected and len(traces) == count
+    function(x)
+    assert sg.grad(lambda x: function(x).sum())(x).tolist() == [1, 1, 1]
+
+
 def test_nested_arguments_and_results(backend):
     Pair = namedtuple("Pair", "first second")
     function = sg.jit(lambda tree, *, pair: ({"sum": tree["a"][0] + tree["b"]}, [Pair(pair.second, None), "text"]))

@@ -5,7 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from types import MethodType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -51,6 +51,31 @@ def _signature_item(leaf: Any) -> Any:
     return Static(leaf)
 
 
+class _Key(NamedTuple):
+    """What selects a trace."""
+
+    structure: trees.Structure
+    signature: tuple[Any, ...]
+    device: Device
+    planning: str
+    replacements: int
+
+    def is_for_tensors_alone(self) -> bool:
+        """Whether the arguments were one or more tensors, given by position."""
+        flat = trees.flatten(((None,) * len(self.signature), {}))[1]
+        return self.structure == flat and set(map(type, self.signature)) == {Spec}
+
+    def suits(self, args: tuple[Any, ...]) -> bool:
+        """For a key that is for tensors alone."""
+        _, specs, device, planning, replacements = self
+        if len(args) != len(specs) or planning != current_options().planning or replacements != registry.replacements:
+            return False
+        for position, x in enumerate(args):
+            if type(x) is not Tensor or x._value.spec != specs[position] or x._value.device is not device:
+                return False
+        return True
+
+
 class Jitted(Generic[_Result]):
     """A function under `jit`. It keeps its most recently used traces."""
 
@@ -58,12 +83,19 @@ class Jitted(Generic[_Result]):
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._replays: OrderedDict[Hashable, Replay] = OrderedDict()
+        self._latest: tuple[Replay, _Key | None] | None = None  # with its key, if that allows the shortcut
         self._lock = threading.RLock()
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> _Result:
+        result: _Result
+        if self._latest and not kwargs and recorders.get() is None:  # a loop's calls needn't be taken apart again
+            replay, key = self._latest
+            if key and key.suits(args) and replay.is_current():
+                result = replay.run(list(args), ())
+                return result
         leaves, structure = trees.flatten((args, kwargs))
         if recorders.get() is not None:  # the enclosing jit or grad has to see each operation
             return self._call_directly(leaves, structure)
@@ -76,7 +108,7 @@ class Jitted(Generic[_Result]):
             raise TypeError("jit: a Spec has no values; pass it to precompile, and tensors to the call")
         replay = self._replay(leaves, structure, device)
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-        result: _Result = replay.run(tensors, [float(leaf) for leaf in leaves if isinstance(leaf, float)])
+        result = replay.run(tensors, [float(leaf) for leaf in leaves if isinstance(leaf, float)])
         if borrowed:
             _stop_sharing(result, replay.changed_by_run(tensors), borrowed)
         return result
@@ -123,7 +155,10 @@ class Jitted(Generic[_Result]):
                     replay = self._replays[key] = Replay(self._function, structure, signature, device)
                 if len(self._replays) > MAX_TRACES:
                     self._replays.popitem(last=False)
-            self._replays.move_to_end(key)
+            if self._latest is None or self._latest[0] is not replay:
+                self._replays.move_to_end(key)
+                has_shortcut = _Key(*key).is_for_tensors_alone() and not current_options().check_nan
+                self._latest = replay, _Key(*key) if has_shortcut else None
         return replay
 
 

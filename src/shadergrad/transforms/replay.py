@@ -72,6 +72,7 @@ class Replay:
         outputs += [value for _, _, value in state]
         graph = Graph([*arguments, *state_inputs.values(), *trace.host_inputs.values()], outputs)
         self._output_specs = [node.spec for node in outputs]
+        self._gives_one_tensor = self._structure is None and self._results[0] is Tensor and len(outputs) == 1
         self._float_steps = list(trace.float_steps)
         self._host_inputs: list[Any] = list(trace.host_inputs)
         self._checks = {(arguments.index(x), name, size) for x, name, size in trace.index_checks if x in arguments}
@@ -119,6 +120,8 @@ class Replay:
                 inputs += [Storage(np.array(numbers[place], dtype)) for place, dtype in self._host_inputs]
         storages = self.plan.run(inputs)
         device = self.device
+        if self._gives_one_tensor:
+            return Tensor(Array(self._output_specs[0], device, storages[0]))
         outputs = (Tensor(Array(spec, device, data)) for spec, data in zip(self._output_specs, storages, strict=True))
         results = [
             next(outputs) if item is Tensor else numbers[item.place] if type(item) is LateFloat else item
