@@ -28,10 +28,10 @@ def test_random_shapes(gpu_backend):
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_every_tile_whole_and_split(compute_backend, tile, dtype, monkeypatch):
     rng = np.random.default_rng([2, *tile])
-    for parts, columns in [(1, 132), (3, 131)]:
+    for parts, depth, columns in [(1, 100, 132), (3, 102, 131), (3, 104, 132)]:
         monkeypatch.setattr(gemm, "choose", lambda product, parts=parts: (tile, parts))
         # Each tile gets shapes of its own, because plans are cached by shape.
-        rows, depth = 257 + gemm.TILES.index(tile), 99 + parts
+        rows = 257 + gemm.TILES.index(tile)
         check(small_integers(rng, (2, rows, depth), dtype), small_integers(rng, (2, depth, columns), dtype))
 
 

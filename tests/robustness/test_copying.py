@@ -1,5 +1,6 @@
 """Large host copies, which several threads share."""
 
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import pytest
 
 import shadergrad as sg
 from shadergrad.backends import copying
-from tests.support import assert_same, runtime, using
+from tests.support import assert_same, run_python, runtime, using
 
 SIZE = 5 * copying._SHORTEST_PIECE + 3
 
@@ -65,6 +66,34 @@ def test_no_piece_outlives_a_failed_copy(error):
     with pytest.raises(error):
         copying.in_pieces(SIZE, copy)
     assert finished and all(done.is_set() for done in finished)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends itself SIGINT")
+def test_ctrl_c_in_the_wait_for_a_helper_waits_on():
+    code = f"""
+        import signal, threading, time
+        from shadergrad.backends import copying
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        copying._MOST_THREADS, main, finished = 2, threading.current_thread(), []
+        helper_began = threading.Event()
+
+        def copy(start, stop):
+            if threading.current_thread() is main:
+                helper_began.wait(30)
+                return
+            helper_began.set()
+            time.sleep(0.1)
+            signal.pthread_kill(main.ident, signal.SIGINT)
+            time.sleep(0.1)
+            finished.append(True)
+
+        try:
+            copying.in_pieces({SIZE}, copy)
+        except KeyboardInterrupt:
+            print(finished)
+    """
+    assert run_python(code).stdout == "[True]\n"
 
 
 def test_idle_helpers_leave_and_the_caller_can_do_without(monkeypatch):

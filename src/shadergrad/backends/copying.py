@@ -30,7 +30,7 @@ def _have_helpers(count: int) -> None:
             _helpers.append(helper)
 
 
-def _work(turn: "threading.Lock", pieces: list[Callable[[], object]], errors: list[Exception]) -> None:
+def _work(turn: "threading.Lock", pieces: list[Callable[[], object]], errors: list[BaseException]) -> None:
     with turn:
         while True:
             try:
@@ -56,16 +56,21 @@ def in_pieces(size: int, copy: Callable[[int, int], object]) -> None:
     _have_helpers(count - 1)
     step = -(-size // (count * 4096)) * 4096
     pieces: list[Callable[[], object]] = [partial(copy, at, min(at + step, size)) for at in range(0, size, step)]
-    errors: list[Exception] = []
+    errors: list[BaseException] = []
     turns = [threading.Lock() for _ in range(1, count)]
     try:
         for turn in turns[: len(_helpers)]:
             _calls_for_help.put(partial(_work, turn, pieces, errors))
         _work(threading.Lock(), pieces, errors)
     finally:
-        del pieces[:]
-        for turn in turns:
-            with turn:  # a helper that comes later finds nothing to do
-                pass
+        while turns:
+            try:
+                del pieces[:]  # so a helper that comes later finds nothing to do
+                with turns[-1]:
+                    del turns[-1]
+            except (
+                BaseException
+            ) as interrupt:  # it has to wait: a helper may be writing to memory that the caller frees
+                errors.insert(0, interrupt)
     if errors:
         raise errors[0]

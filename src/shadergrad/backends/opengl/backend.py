@@ -23,6 +23,7 @@ from shadergrad.shaders.paging import MAX_PAGES, power_of_two_below
 _MAX_PLANES = 8  # every OpenGL 3.3 driver has this many colour attachments
 _ATTACHMENTS = (ctypes.c_uint * _MAX_PLANES)(*range(native.COLOR_ATTACHMENT0, native.COLOR_ATTACHMENT0 + _MAX_PLANES))
 _BATCH_LENGTH = 32  # binding the context costs several launches, so they wait to share that
+_LONG_REPLAY = 8  # is worth a binding of its own, and then runs while the host does other work
 
 
 class _Step:
@@ -170,7 +171,7 @@ class OpenGLBackend(Backend):
             return
         for step in steps:
             self._batch.append((step, memories))
-        if len(self._batch) >= _BATCH_LENGTH:
+        if len(self._batch) >= _BATCH_LENGTH or len(steps) >= _LONG_REPLAY:
             with self.context:
                 self._send()
 
