@@ -27,9 +27,11 @@ def copy_counts():
 
 
 @pytest.mark.gpu
-def test_a_tensor_goes_there_and_back(compute_backend):
-    array = np.random.default_rng(0).integers(0, 255, SIZE, np.uint8)
+@pytest.mark.parametrize("size", [SIZE, (8 << 20) + 1, (17 << 20) + 3])
+def test_a_tensor_goes_there_and_back(compute_backend, size):
+    array = np.random.default_rng(0).integers(0, 256, size, np.uint8)
     assert_same(sg.asarray(array) + 1, array + 1)
+    assert_same(~sg.asarray(array), ~array)
 
 
 @pytest.mark.parametrize("failing", ["glMapBufferRange", "glUnmapBuffer"])

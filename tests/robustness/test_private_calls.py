@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
-from tests.support import run_python, runtime, using
+from tests.support import run_on, runtime, using
 
 ADVICE = "has changed: adapt backends/{}/native.py, then the version range in pyproject.toml"
 
@@ -58,8 +58,7 @@ def test_wgpu_loads_with_little_parsing_and_leaves_python_as_it_was(collects):
         lengths, parse, parse_c = [], cparser.Parser._parse, pycparser.CParser.parse
         pycparser.CParser.parse = lambda parser, text: lengths.append(len(text)) or parse_c(parser, text)
         {collects} or gc.disable()
-        import shadergrad as sg
-        assert (sg.arange(3, device="webgpu").to_device("webgpu") + 1).tolist() == [1, 2, 3]
+        assert (sg.arange(3) + 1).tolist() == [1, 2, 3]
         assert cparser.Parser._parse is parse and gc.isenabled() == {collects}
         _header, *others = sorted(lengths, reverse=True)
         assert len(others) > 20 and max(others) < 1000, "cffi has changed: adapt backends/webgpu/c_parsing.py"
@@ -71,5 +70,4 @@ def test_wgpu_loads_with_little_parsing_and_leaves_python_as_it_was(collects):
             if not name.startswith("WGPUProc"):
                 assert repr(ffi.typeof(name + "*")) == repr(whole.typeof(name + "*")), name
     """
-    result = run_python(code)
-    assert result.returncode == 0, result.stderr
+    assert run_on("webgpu", code) == ""

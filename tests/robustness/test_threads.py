@@ -85,14 +85,6 @@ def test_no_count_is_lost(gpu_backend):
     assert change.fallbacks == 4000
 
 
-@pytest.mark.parametrize("size", [(8 << 20) + 1, (17 << 20) + 3])
-def test_a_transfer_that_many_cores_share_arrives_whole(monkeypatch, size):
-    monkeypatch.setattr(os, "cpu_count", lambda: 16)
-    values = np.random.default_rng(0).integers(0, 256, size, np.uint8)
-    with using("webgpu"):
-        assert_same(~sg.asarray(values), ~values)
-
-
 def test_a_tensor_may_die_on_any_thread(gpu_backend):
     gc.collect()
     with counting() as change:
