@@ -45,10 +45,8 @@ def onnx_runtime_session(path, **settings):
 def _captured(session, x, like):
     """A captured graph reads and writes fixed device buffers, so each run copies into and out of those."""
     onnxruntime, devices = _webgpu_provider()
-    on_host, memory = (
-        onnxruntime.OrtValue.ortvalue_from_numpy,
-        devices[0].memory_info(onnxruntime.OrtDeviceMemoryType.DEFAULT),
-    )
+    on_host = onnxruntime.OrtValue.ortvalue_from_numpy
+    memory = devices[0].memory_info(onnxruntime.OrtDeviceMemoryType.DEFAULT)
 
     def on_device(array):
         if hasattr(session, "create_ortvalue_from_shape_and_type"):

@@ -68,9 +68,8 @@ def in_pieces(size: int, copy: Callable[[int, int], object]) -> None:
                 del pieces[:]  # so a helper that comes later finds nothing to do
                 with turns[-1]:
                     del turns[-1]
-            except (
-                BaseException
-            ) as interrupt:  # it has to wait: a helper may be writing to memory that the caller frees
+            except BaseException as interrupt:
+                # It has to wait: a helper may be writing to memory that the caller frees.
                 errors.insert(0, interrupt)
     if errors:
         raise errors[0]

@@ -157,8 +157,9 @@ class Jitted(Generic[_Result]):
                     self._replays.popitem(last=False)
             if self._latest is None or self._latest[0] is not replay:
                 self._replays.move_to_end(key)
-                has_shortcut = _Key(*key).is_for_tensors_alone() and not current_options().check_nan
-                self._latest = replay, _Key(*key) if has_shortcut else None
+                named = _Key(*key)  # only here: a plain tuple is quicker to make for each lookup
+                has_shortcut = named.is_for_tensors_alone() and not current_options().check_nan
+                self._latest = (replay, named if has_shortcut else None)
         return replay
 
 

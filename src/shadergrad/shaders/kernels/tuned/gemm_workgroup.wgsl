@@ -5,7 +5,6 @@ const COLUMN_QUADS = ${TILE.columns // 4};
 const DEPTH = ${TILE.depth};
 const DEPTH_QUADS = ${TILE.depth // 4};
 const THREADS_X = ${TILE.threads_x};
-const THREADS_Y = ${THREADS // TILE.threads_x};
 
 // A is kept transposed, so that one wide read gives a term of four rows. Its lines are ordered by their lane in the
 // fetched quad, and padded, so that neighbouring threads store to different banks.
@@ -38,7 +37,7 @@ fn work(group: i32, thread: i32) {
     var next_b${n}: ${FETCHED} = no_terms();
     #end
 
-    // What it computes: fours of rows y, y + THREADS_Y, ... of quads x, x + THREADS_X, ... Each 32 threads take
+    // What it computes: fours of rows from 4 * y on, of quads x, x + THREADS_X, ... Each 32 threads take
     // 4 y by 8 x, and of any four neighbours two share each read, which halves the reads' cost.
     let x = ((thread >> 1u) & 7) + 8 * modulo(thread >> 5u, THREADS_X / 8);
     let y = (thread & 1) + ((thread >> 3u) & 2) + 4 * quotient(thread >> 5u, THREADS_X / 8);
