@@ -6,7 +6,7 @@ import torch.nn.functional as F
 
 import shadergrad as sg
 from benchmarks.measuring import normal, on_device, sized
-from shadergrad.core.kernels import registry
+from shadergrad.core.planning.kernels import registry
 from tests.support import kernels_run, using
 
 # dy's batch and size, its channels, the result's channels, the filter's size, and the stride.

@@ -3,8 +3,8 @@
 import pytest
 
 import shadergrad as sg
-from shadergrad.core.kernels import registry
-from shadergrad.core.primitive import PRIMITIVES
+from shadergrad.core.graph.primitive import PRIMITIVES
+from shadergrad.core.planning.kernels import registry
 from shadergrad.shaders.kernels import register_all
 from tests.glslang import glsl_errors
 from tests.support import BACKENDS, GPU_BACKENDS, using

@@ -9,9 +9,6 @@ from shadergrad import fft, linalg, nn, optim, random
 from shadergrad import ops as ops
 from shadergrad import passes as passes
 from shadergrad.checkpoints import load, save
-from shadergrad.core.counters import empty_cache, stats, synchronize
-from shadergrad.core.device import Device
-from shadergrad.core.discovery import devices, register_backend
 from shadergrad.core.dtypes import bool_ as bool
 from shadergrad.core.dtypes import (
     complex64,
@@ -29,11 +26,14 @@ from shadergrad.core.dtypes import (
     uint64,
 )
 from shadergrad.core.errors import BackendError, TracingError
-from shadergrad.core.kernels import register_kernel
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.options import configure, options
-from shadergrad.core.profiling import profile
+from shadergrad.core.planning.kernels import register_kernel
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.discovery import devices, register_backend
+from shadergrad.core.runtime.profiling import profile
+from shadergrad.core.runtime.stats import empty_cache, stats, synchronize
 from shadergrad.core.spec import Spec
-from shadergrad.core.tensor import Tensor
 from shadergrad.ops.creation import (
     arange,
     empty,

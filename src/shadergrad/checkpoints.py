@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from shadergrad.core.dtypes import HostArray
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.ops.transfer import asarray
 from shadergrad.transforms import trees
 

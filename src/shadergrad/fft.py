@@ -5,9 +5,9 @@ from typing import Any
 
 from shadergrad.core import dtypes
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import as_axes, as_ints
-from shadergrad.core.tensor import Tensor
 from shadergrad.ops.manipulation import along
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensor, dtype_argument

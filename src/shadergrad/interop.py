@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from shadergrad.core.backend import Memory
-from shadergrad.core.device import Device
-from shadergrad.core.discovery import as_device
-from shadergrad.core.lowering import check_fits
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import current_trace
 from shadergrad.core.options import current_options
-from shadergrad.core.pool import Lease, foreign_lease
+from shadergrad.core.planning.lowering import check_fits
+from shadergrad.core.runtime.backend import Memory
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.discovery import as_device
+from shadergrad.core.runtime.pool import Lease, foreign_lease
+from shadergrad.core.runtime.storage import Storage, StoredValue
 from shadergrad.core.spec import Spec, round_up
-from shadergrad.core.storage import Array, Storage
-from shadergrad.core.tensor import Tensor
-from shadergrad.core.tracing import current_trace
 
 __all__ = ["attach", "from_buffer", "from_texture", "to_buffer", "to_texture", "wgpu_device"]
 
@@ -118,7 +118,7 @@ def _import(operation: str, adopt: Callable[[], tuple[Device, Memory]], spec: Sp
     except ValueError as error:
         raise ValueError(f"{operation}: {error}") from None
     _checked_kind(operation, device, spec, stage)
-    return Tensor(Array(spec, device, Storage(None, foreign_lease(memory), pinned=True)))
+    return Tensor(StoredValue(spec, device, Storage(None, foreign_lease(memory), pinned=True)))
 
 
 def from_buffer(buffer: Any, /, shape: Any, dtype: Any = np.float32) -> Tensor:

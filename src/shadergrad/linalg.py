@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 from shadergrad.core import dtypes
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import as_axes, as_ints, broadcast
-from shadergrad.core.tensor import Tensor
 from shadergrad.ops.data_types import promoted
 from shadergrad.ops.manipulation import matrix_transpose
 from shadergrad.ops.products import aligned_vectors, matmul, tensordot, vecdot

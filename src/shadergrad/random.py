@@ -10,10 +10,10 @@ from typing import Any
 
 from shadergrad.core.dtypes import DType, float16, float32, float64, highest, int32, int64, lowest, uint32
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.primitive import Primitive
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import Primitive
 from shadergrad.core.spec import Shape, Spec, as_axis, as_shape, broadcast, spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.ops.transfer import as_tensor, asarray, dtype_argument
 from shadergrad.primitives.movement import TAKE
 from shadergrad.primitives.threefry import THREEFRY, Threefry

@@ -107,7 +107,7 @@ def test_numpy_functions_take_tensors(backend):
 def test_a_pickle_loads_where_its_device_is_missing(tmp_path):
     source = """
         import pickle, shadergrad as sg
-        from shadergrad.core.backend import INTERFACE_VERSION, Adapter
+        from shadergrad.core.runtime.backend import INTERFACE_VERSION, Adapter
         sg.register_backend("elsewhere", lambda: [Adapter("other", False, None)], interface_version=INTERFACE_VERSION)
         with open({path!r}, "wb") as file:
             pickle.dump(sg.asarray([1.5], dtype=sg.float64, device="elsewhere"), file)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
-from shadergrad.core import discovery
-from shadergrad.core.backend import Adapter
+from shadergrad.core.runtime import discovery
+from shadergrad.core.runtime.backend import Adapter
 from tests.support import assert_same, counting, run_python, using
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import shadergrad as sg
 from shadergrad.core.engine import apply
-from shadergrad.core.primitive import Primitive, like_first_input
+from shadergrad.core.graph.primitive import Primitive, like_first_input
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel
 from tests.support import assert_close, counting, forget_programs, runtime, using
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
-from shadergrad.core.backend import Launch
 from shadergrad.core.engine import apply, launch
-from shadergrad.core.primitive import Primitive, like_first_input
+from shadergrad.core.graph.primitive import Primitive, like_first_input
+from shadergrad.core.runtime.backend import Launch
 from tests.support import counting, run_python
 
 pytestmark = pytest.mark.usefixtures("scratch_registry")
@@ -61,7 +61,7 @@ def test_bad_registrations():
 def test_a_package_adds_a_backend_by_entry_point_and_a_broken_one_only_warns(tmp_path):
     (tmp_path / "abacus.py").write_text(
         "import shadergrad as sg\n"
-        "from shadergrad.core.backend import Adapter\n"
+        "from shadergrad.core.runtime.backend import Adapter\n"
         "def register():\n"
         "    sg.register_backend('abacus', lambda: [Adapter('beads', True, None)], interface_version=1)\n"
     )

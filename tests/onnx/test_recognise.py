@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
-from shadergrad.core.graph import Graph
+from shadergrad.core.graph.nodes import Graph
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import Trace, recording
 from shadergrad.core.options import current_options
-from shadergrad.core.tensor import Tensor
-from shadergrad.core.tracing import Trace, recording
 from shadergrad.passes.recognise import recognise
 from tests.onnx.building import floats
 from tests.support import assert_close, kernels_run, using

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
-from shadergrad.core import engine, programs
-from shadergrad.core.pool import bucket
-from shadergrad.core.primitive import Primitive, like_first_input
+from shadergrad.core import engine
+from shadergrad.core.graph.primitive import Primitive, like_first_input
+from shadergrad.core.runtime import programs
+from shadergrad.core.runtime.pool import bucket
 from tests.support import counting, forget_programs, run_on, runtime, using
 
 MIB = 1 << 20

@@ -10,7 +10,7 @@ import pytest
 import shadergrad as sg
 from shadergrad.backends.webgpu import compiler
 from shadergrad.core.engine import apply
-from shadergrad.core.primitive import Primitive, like_first_input
+from shadergrad.core.graph.primitive import Primitive, like_first_input
 from shadergrad.ops.scalar_calls import call_scalar
 from shadergrad.primitives.scalars import SCALARS
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel

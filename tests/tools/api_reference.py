@@ -26,8 +26,8 @@ RETURNED = {
     "shadergrad.transforms.jit.Jitted": "jit",
     "shadergrad.transforms.compilation.Compilation": "precompile",
     "shadergrad.transforms.grad_custom.CustomVjp": "custom_vjp",
-    "shadergrad.core.counters.Stats": "stats",
-    "shadergrad.core.profiling.Profile": "profile",
+    "shadergrad.core.runtime.stats.Stats": "stats",
+    "shadergrad.core.runtime.profiling.Profile": "profile",
     "shadergrad.core.events.Event": "Profile.events",
 }
 HEADER = """\

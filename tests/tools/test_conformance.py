@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
-from shadergrad.core.kernels import registry
+from shadergrad.core.planning.kernels import registry
 from shadergrad.testing import CASES
 from shadergrad.testing.cases import relative_error
 from tests.support import runtime

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import shadergrad as sg
-from shadergrad.core.kernels import registry
 from shadergrad.core.options import Options
+from shadergrad.core.planning.kernels import registry
 from tests.support import ROOT, SETTINGS, using
 from tests.tools import api_reference
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
-from shadergrad.core.backend import INTERFACE_VERSION, Adapter
-from shadergrad.core.discovery import register_backend
+from shadergrad.core.runtime.backend import INTERFACE_VERSION, Adapter
+from shadergrad.core.runtime.discovery import register_backend
 
 
 def _lazily(package: str) -> Callable[[], Sequence[Adapter]]:

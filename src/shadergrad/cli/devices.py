@@ -6,8 +6,8 @@ from typing import Any
 
 import shadergrad as sg
 from shadergrad.cli.reporting import Progress, Report, one_line
-from shadergrad.core.discovery import survey
 from shadergrad.core.options import current_options
+from shadergrad.core.runtime.discovery import survey
 
 _SELF_TEST = ("arithmetic", "matmul", "reduce")
 

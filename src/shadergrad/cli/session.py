@@ -14,8 +14,8 @@ import numpy as np
 
 import shadergrad as sg
 from shadergrad.cli.reporting import Progress, UsageError
-from shadergrad.core.discovery import as_device
 from shadergrad.core.dtypes import HostArray
+from shadergrad.core.runtime.discovery import as_device
 
 if TYPE_CHECKING:
     from shadergrad.onnx import Model, ValueInfo

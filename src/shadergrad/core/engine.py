@@ -4,22 +4,22 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from shadergrad.core.backend import Launch
-from shadergrad.core.device import Device
-from shadergrad.core.discovery import as_device
-from shadergrad.core.graph import Graph, Node
-from shadergrad.core.kernels import registry
-from shadergrad.core.lowering import largest_size
-from shadergrad.core.nan_check import with_nan_check
+from shadergrad.core.graph.nodes import Graph, Node
+from shadergrad.core.graph.primitive import LAUNCH, PLANE, RESHAPE, Application, Primitive
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import Recorders, recorders
 from shadergrad.core.options import Options, current_options
-from shadergrad.core.plan import Plan, optimise
-from shadergrad.core.pool import CACHE_CLEARERS
-from shadergrad.core.primitive import LAUNCH, PLANE, RESHAPE, Application, Primitive
+from shadergrad.core.planning.kernels import registry
+from shadergrad.core.planning.lowering import largest_size
+from shadergrad.core.planning.nan_check import with_nan_check
+from shadergrad.core.planning.plan import Plan, optimise
+from shadergrad.core.planning.stages import HostStage
+from shadergrad.core.runtime.backend import Launch
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.discovery import as_device
+from shadergrad.core.runtime.pool import CACHE_CLEARERS
+from shadergrad.core.runtime.storage import Storage, StoredValue
 from shadergrad.core.spec import Spec
-from shadergrad.core.stages import HostStage
-from shadergrad.core.storage import Array, Storage
-from shadergrad.core.tensor import Tensor
-from shadergrad.core.tracing import Recorders, recorders
 
 MAX_CACHED_CALLS = 4096
 MAX_CACHED_BYTES = 64 << 20  # of the tables that kernels make while they plan a call
@@ -102,7 +102,7 @@ def _execute(primitive: Primitive, attrs: Hashable, tensors: Sequence[Tensor], d
         storages.append(storage)
     call = _resolve(primitive, attrs, device, current_options().planning, registry.replacements, *specs)
     if primitive is RESHAPE:
-        return Tensor(Array(call.spec, device, storages[0]))
+        return Tensor(StoredValue(call.spec, device, storages[0]))
     # CPU forwarding, the one rule for every primitive and backend: all inputs on the host, and all of it small.
     if on_host and call.forwardable:
         run = call.on_host
@@ -112,7 +112,7 @@ def _execute(primitive: Primitive, attrs: Hashable, tensors: Sequence[Tensor], d
         run = call.on_device
         if run is None:
             run = call.on_device = call.plan(forwarded=False)
-    return Tensor(Array(call.spec, device, run(storages)))
+    return Tensor(StoredValue(call.spec, device, run(storages)))
 
 
 def _record(

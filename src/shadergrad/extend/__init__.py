@@ -4,11 +4,11 @@ These names change only with `INTERFACE_VERSION`.
 """
 
 from shadergrad.backends.cpu.kernel import numpy_kernel
-from shadergrad.core.backend import INTERFACE_VERSION, Adapter, Backend, Launch, Limits, Memory, Target
-from shadergrad.core.discovery import register_backend
 from shadergrad.core.engine import launch
-from shadergrad.core.kernels import Call, register_kernel
 from shadergrad.core.options import Options
+from shadergrad.core.planning.kernels import Call, register_kernel
+from shadergrad.core.runtime.backend import INTERFACE_VERSION, Adapter, Backend, Launch, Limits, Memory, Target
+from shadergrad.core.runtime.discovery import register_backend
 from shadergrad.extend.operations import CustomOp, custom_op
 from shadergrad.primitives.elementwise import Formula, Term
 

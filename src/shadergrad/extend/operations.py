@@ -13,10 +13,10 @@ import numpy as np
 from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.engine import apply
-from shadergrad.core.kernels import Call
-from shadergrad.core.primitive import Application, Primitive
+from shadergrad.core.graph.primitive import Application, Primitive
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import Spec
-from shadergrad.core.tensor import Tensor
 from shadergrad.ops.transfer import as_tensor, as_tensors
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, numbered
 from shadergrad.shaders.glsl import verbatim

@@ -4,13 +4,13 @@ import math
 from typing import Any
 
 from shadergrad.core.engine import apply
-from shadergrad.core.primitive import Primitive, like_first_input
+from shadergrad.core.graph.primitive import Primitive, like_first_input
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import as_axis
-from shadergrad.core.tensor import Tensor
 from shadergrad.nn.arguments import as_common_floats, as_floats, as_number
 from shadergrad.ops.elementwise import erf, exp, expm1, log1p, tanh, where
 from shadergrad.ops.scalar_calls import call_scalar
-from shadergrad.primitives.composite import fused
+from shadergrad.primitives.composite import composite
 from shadergrad.primitives.normalization import LOG_SOFTMAX, SOFTMAX
 
 
@@ -38,7 +38,7 @@ def gelu(x: Any, *, approximate: str = "none") -> Tensor:
     return apply(GELU, approximate, as_floats("gelu", x))
 
 
-@fused
+@composite
 def _relu6(x: Tensor) -> Tensor:
     return where(x >= 6, 6, relu(x))
 
@@ -48,7 +48,7 @@ def relu6(x: Any) -> Tensor:
     return _relu6(as_floats("relu6", x))
 
 
-@fused
+@composite
 def _leaky_relu(x: Tensor, slope: Any) -> Tensor:
     return where(x > 0, x, x * slope)
 
@@ -65,7 +65,7 @@ def prelu(x: Any, weight: Any) -> Tensor:
     return _leaky_relu(x, weight.reshape((weight.size, *(1,) * (x.ndim - 2)) if weight.size != 1 else ()))
 
 
-@fused
+@composite
 def _elu(x: Tensor, alpha: float) -> Tensor:
     # The branch not taken must stay finite, or its gradient would be 0 * inf.
     return where(x > 0, x, alpha * expm1(where(x > 0, 0, x)))
@@ -76,7 +76,7 @@ def elu(x: Any, alpha: float = 1.0) -> Tensor:
     return _elu(as_floats("elu", x), as_number("elu", "alpha", alpha))
 
 
-@fused
+@composite
 def _silu(x: Tensor) -> Tensor:
     return x * sigmoid(x)
 
@@ -86,7 +86,7 @@ def silu(x: Any) -> Tensor:
     return _silu(as_floats("silu", x))
 
 
-@fused
+@composite
 def _hardsigmoid(x: Tensor) -> Tensor:
     return where(x <= -3, 0, where(x >= 3, 1, (x + 3) * (1 / 6)))
 
@@ -96,7 +96,7 @@ def hardsigmoid(x: Any) -> Tensor:
     return _hardsigmoid(as_floats("hardsigmoid", x))
 
 
-@fused
+@composite
 def _hardswish(x: Tensor) -> Tensor:
     return x * _hardsigmoid(x)
 
@@ -106,7 +106,7 @@ def hardswish(x: Any) -> Tensor:
     return _hardswish(as_floats("hardswish", x))
 
 
-@fused
+@composite
 def _log_sigmoid(x: Tensor) -> Tensor:
     # `where` in place of `abs` and `minimum`, whose gradients at 0 would spoil the second derivative.
     return where(x < 0, x, 0) - log1p(exp(where(x < 0, x, -x)))
@@ -117,7 +117,7 @@ def log_sigmoid(x: Any) -> Tensor:
     return _log_sigmoid(as_floats("log_sigmoid", x))
 
 
-@fused
+@composite
 def _softplus(x: Tensor, beta: float, threshold: float) -> Tensor:
     return where(x * beta > threshold, x, _log_sigmoid(x * -beta) / -beta)
 
@@ -128,7 +128,7 @@ def softplus(x: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     return _softplus(as_floats("softplus", x), beta, threshold)
 
 
-@fused
+@composite
 def _mish(x: Tensor) -> Tensor:
     return x * tanh(-_log_sigmoid(-x))
 

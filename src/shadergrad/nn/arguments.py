@@ -6,8 +6,8 @@ from numbers import Real
 from typing import Any
 
 from shadergrad.core import dtypes
-from shadergrad.core.late_float import LateFloat
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.graph.late_float import LateFloat
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.ops.data_types import promoted
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensor

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from shadergrad.core.engine import apply
-from shadergrad.core.late_float import LateFloat
+from shadergrad.core.graph.late_float import LateFloat
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Shape, broadcast
-from shadergrad.core.tensor import Tensor
 from shadergrad.nn.arguments import as_common_floats, as_number
 from shadergrad.nn.dense import dropout
 from shadergrad.ops.creation import arange, zeros

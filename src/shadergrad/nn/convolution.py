@@ -4,9 +4,9 @@ from typing import Any
 
 from shadergrad.core import dtypes
 from shadergrad.core.engine import apply
-from shadergrad.core.primitive import Primitive
+from shadergrad.core.graph.primitive import Primitive
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import as_shape
-from shadergrad.core.tensor import Tensor
 from shadergrad.nn.arguments import as_integer
 from shadergrad.nn.geometry import Ints, Padding, forward_window, image_shape, transposed, window_of
 from shadergrad.ops.creation import zeros

@@ -3,7 +3,7 @@
 from typing import Any
 
 from shadergrad.core.engine import apply
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.nn.convolution import check_filter, convolve
 from shadergrad.nn.geometry import Axis, Ints, Padding, sliding, spatial_size, transposed, window_of
 from shadergrad.ops.manipulation import expand_dims, pad, squeeze, stack

@@ -3,14 +3,14 @@
 from typing import Any
 
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.tensor import Tensor
 from shadergrad.nn.arguments import as_floats, as_integer, as_number
 from shadergrad.ops.elementwise import add, where
 from shadergrad.ops.gathering import require_in_range
 from shadergrad.ops.products import matmul
 from shadergrad.ops.transfer import as_tensor, as_tensors, asarray
-from shadergrad.primitives.composite import fused
+from shadergrad.primitives.composite import composite
 from shadergrad.primitives.movement import TAKE
 from shadergrad.transforms.grad_tape import alias, is_watched
 
@@ -47,7 +47,7 @@ def embedding(indices: Any, weight: Any, padding_idx: int | None = None) -> Tens
     return where(is_padding[..., None], alias(rows, ()), rows)
 
 
-@fused
+@composite
 def _dropout(x: Tensor, draws: Tensor, p: Any) -> Tensor:
     # With p = 1 nothing is kept, and the gradient mustn't be 0 / 0.
     return where(draws >= p, x / (1 - p + (p == 1)), 0)

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import broadcast
-from shadergrad.core.tensor import Tensor
 from shadergrad.nn.arguments import as_floats, as_integer, as_number
 from shadergrad.ops.transfer import as_tensors
 from shadergrad.primitives.elementwise import widened

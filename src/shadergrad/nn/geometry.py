@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Shape, as_ints, ceil_div
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.windows import Pair, Window, as_nchw
 
 Ints: TypeAlias = int | Sequence[int]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from shadergrad import random
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Shape, as_shape
-from shadergrad.core.tensor import Tensor
 from shadergrad.nn.arguments import as_integer, as_number
 from shadergrad.nn.convolution import conv2d, conv_transpose2d
 from shadergrad.nn.convolution_ranks import conv1d, conv3d

@@ -3,10 +3,10 @@
 from typing import Any
 
 from shadergrad.core.dtypes import HostArray
-from shadergrad.core.graph import Node
+from shadergrad.core.graph.nodes import Node
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import current_trace
 from shadergrad.core.spec import broadcast
-from shadergrad.core.tensor import Tensor
-from shadergrad.core.tracing import current_trace
 from shadergrad.nn.activations import log_sigmoid, log_softmax
 from shadergrad.nn.arguments import as_common_floats, as_floats, as_integer, as_number
 from shadergrad.ops import elementwise
@@ -124,7 +124,7 @@ def _require_classes(operation: str, labels: Tensor, classes: int, ignored: int)
             raise IndexError(f"{operation}: label {wrong[0]} is out of range for {classes} classes")
 
     value = source_of(labels)
-    array = value.array if isinstance(value, Node) else value
+    array = value.stored if isinstance(value, Node) else value
     if array is not None and array.storage.host is not None:
         check(array.storage.host)
     elif isinstance(value, Node) and value.primitive is None and (trace := current_trace()):

@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterator
 from functools import cache
 from typing import Any, ClassVar
 
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.tensor import Tensor
 from shadergrad.transforms import trees
 from shadergrad.transforms.grad import is_parameter
 

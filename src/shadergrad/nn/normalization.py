@@ -4,15 +4,15 @@ import math
 from typing import Any
 
 from shadergrad.core.engine import apply
-from shadergrad.core.late_float import LateFloat
+from shadergrad.core.graph.late_float import LateFloat
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Shape, as_shape
-from shadergrad.core.tensor import Tensor
 from shadergrad.nn.arguments import as_floats, as_integer, as_number
 from shadergrad.nn.geometry import Ints
 from shadergrad.ops.creation import full
 from shadergrad.ops.elementwise import sqrt
 from shadergrad.ops.scalar_calls import cast
-from shadergrad.primitives.composite import fused
+from shadergrad.primitives.composite import composite
 from shadergrad.primitives.elementwise import widened
 from shadergrad.primitives.normalization import STANDARDIZE
 from shadergrad.transforms.grad_tape import Gradients, Pullback, alias, with_pullback
@@ -34,7 +34,7 @@ def _channel_axis(operation: str, x: Tensor, layout: str) -> int:
     return 1 if layout == "NCHW" else x.ndim - 1
 
 
-@fused
+@composite
 def _affine(x: Tensor, mean: Tensor | None, scale: Tensor | None, bias: Tensor | None) -> Tensor:
     y = x if mean is None else x - mean
     y = y if scale is None else y * scale
@@ -46,12 +46,12 @@ def _scaled_and_shifted(x: Tensor, weight: Tensor | None, bias: Tensor | None) -
 
 
 # In these two every product has a full-sized operand. One of per-channel values alone would be a launch of its own.
-@fused
+@composite
 def _batch_norm_forward(centred: Tensor, inverse_deviation: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return centred * inverse_deviation * weight + bias
 
 
-@fused
+@composite
 def _batch_norm_backprop(
     g: Tensor, centred: Tensor, inverse_deviation: Tensor, weight: Tensor, d_weight: Tensor, d_bias: Tensor
 ) -> Tensor:
@@ -59,7 +59,7 @@ def _batch_norm_backprop(
     return (g - explained) * inverse_deviation * weight
 
 
-@fused
+@composite
 def _blend(running: Tensor, latest: Tensor, keep: float, take: float) -> Tensor:
     return cast(running * keep + latest * take, running.dtype)
 

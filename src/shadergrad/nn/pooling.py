@@ -7,8 +7,8 @@ import numpy as np
 from shadergrad.core import dtypes
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Shape
-from shadergrad.core.tensor import Tensor
 from shadergrad.nn.arguments import as_floats
 from shadergrad.nn.geometry import Axis, Ints, Padding, image_shape, per_axis, sliding, spatial_size, window_of
 from shadergrad.nn.resize import resample

@@ -9,7 +9,7 @@ import numpy as np
 from shadergrad.core import dtypes
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.engine import apply
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.nn.geometry import Ints, image_shape, per_axis
 from shadergrad.ops.gathering import take
 from shadergrad.ops.scalar_calls import cast

@@ -15,9 +15,9 @@ import numpy as np
 
 import shadergrad as sg
 from shadergrad.core.errors import BackendError, TracingError
-from shadergrad.core.graph import Node, in_order
-from shadergrad.core.tensor import Tensor
-from shadergrad.core.tracing import current_trace, recording
+from shadergrad.core.graph.nodes import Node, in_order
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import current_trace, recording
 from shadergrad.onnx.limits import check_size, tensor_budget
 from shadergrad.onnx.precision import stored_in_float16
 from shadergrad.onnx.registry import Operator

@@ -10,8 +10,8 @@ import numpy as np
 
 import shadergrad as sg
 from shadergrad.core.dtypes import DType, float32, float64
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Shape, Spec, as_shape
-from shadergrad.core.tensor import Tensor
 from shadergrad.onnx.files import read_model
 from shadergrad.onnx.graph import Graph, Settings
 from shadergrad.onnx.limits import MAX_TENSOR_BYTES

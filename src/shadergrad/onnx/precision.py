@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 from shadergrad.core.dtypes import float16, float32
 from shadergrad.core.engine import apply
-from shadergrad.core.graph import Graph, Node
+from shadergrad.core.graph.nodes import Graph, Node
+from shadergrad.core.graph.primitive import RESHAPE
+from shadergrad.core.graph.rewriting import rewrite
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import current_trace
 from shadergrad.core.options import current_options
-from shadergrad.core.primitive import RESHAPE
-from shadergrad.core.rewriting import rewrite
-from shadergrad.core.tensor import Tensor
-from shadergrad.core.tracing import current_trace
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.passes.fold_scales import fold_scales
 from shadergrad.passes.inline import inline

@@ -12,11 +12,11 @@ import numpy as np
 
 import shadergrad as sg
 from shadergrad.core import dtypes
-from shadergrad.core.device import Device
 from shadergrad.core.dtypes import DType, HostArray
 from shadergrad.core.errors import TracingError
-from shadergrad.core.tensor import Tensor
-from shadergrad.core.tracing import current_trace
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import current_trace
+from shadergrad.core.runtime.device import Device
 from shadergrad.onnx.native import messages
 from shadergrad.ops.transfer import default_device, from_host
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from shadergrad.core.dtypes import DType, bool_, encode, highest, lowest
 from shadergrad.core.engine import apply
-from shadergrad.core.late_float import LateFloat
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.graph.late_float import LateFloat
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.ops.scalar_calls import call_scalar
 from shadergrad.ops.transfer import as_tensor
 from shadergrad.primitives.elementwise import MAP, Formula, Term

@@ -22,10 +22,10 @@ from shadergrad.core.dtypes import (
     promote,
 )
 from shadergrad.core.engine import apply
-from shadergrad.core.late_float import LateFloat
+from shadergrad.core.graph.late_float import LateFloat
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import as_ints, as_shape, broadcast, ceil_div
-from shadergrad.core.tensor import Tensor
 from shadergrad.ops.data_types import promoted, result_type
 from shadergrad.ops.manipulation import broadcast_to
 from shadergrad.ops.scalar_calls import cast

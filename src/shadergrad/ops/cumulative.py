@@ -3,8 +3,8 @@
 from typing import Any
 
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import as_axis
-from shadergrad.core.tensor import Tensor
 from shadergrad.ops.reductions import accumulating
 from shadergrad.primitives.scanning import SCAN, Scan, shifted
 

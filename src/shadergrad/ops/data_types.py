@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shadergrad.core.dtypes import DType, real_part
-from shadergrad.core.late_float import LateFloat
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.graph.late_float import LateFloat
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.ops.scalar_calls import cast, common_dtype
 from shadergrad.ops.transfer import as_tensors, asarray, default_dtype, dtype_argument
 

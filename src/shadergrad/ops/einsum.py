@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.ops.data_types import promoted
 from shadergrad.ops.products import matmul
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from shadergrad.core.dtypes import bool_, highest, lowest
-from shadergrad.core.late_float import LateFloat
+from shadergrad.core.graph.late_float import LateFloat
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.tensor import Tensor
 from shadergrad.ops.comparisons import compare
 from shadergrad.ops.scalar_calls import call_binary, call_scalar, cast
 from shadergrad.ops.transfer import as_tensor, as_tensors

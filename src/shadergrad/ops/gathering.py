@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from shadergrad.core.engine import apply
-from shadergrad.core.graph import Node
+from shadergrad.core.graph.nodes import Node
+from shadergrad.core.graph.primitive import RESHAPE
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import current_trace
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import RESHAPE
+from shadergrad.core.runtime.storage import StoredValue, check_indices
 from shadergrad.core.spec import Shape, around_axis, as_axis, broadcast
-from shadergrad.core.storage import Array, check_indices
-from shadergrad.core.tensor import Tensor
-from shadergrad.core.tracing import current_trace
 from shadergrad.ops.transfer import as_tensor, asarray
 from shadergrad.primitives.elementwise import MAP
 from shadergrad.primitives.gathering import GATHER, scatter_along
@@ -26,7 +26,7 @@ def _keeps_values(node: Node) -> bool:
     return node.primitive in (RESHAPE, TRANSPOSE)
 
 
-def source_of(indices: Tensor) -> Array | Node:
+def source_of(indices: Tensor) -> StoredValue | Node:
     """The value that `indices` were rearranged or cast from, as far as a trace shows it."""
     value = indices._value
     while isinstance(value, Node) and _keeps_values(value):
@@ -41,7 +41,7 @@ def require_in_range(operation: str, indices: Tensor, length: int) -> None:
     if indices.size and not length:
         raise IndexError(f"{operation}: can't index an axis of length 0")
     value = source_of(indices)
-    array = value.array if isinstance(value, Node) else value
+    array = value.stored if isinstance(value, Node) else value
     if array is not None:
         check_indices(operation, array.storage, length)
     elif isinstance(value, Node) and value.primitive is None and (trace := current_trace()):

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import Shape, broadcast
-from shadergrad.core.tensor import Tensor
 from shadergrad.ops.gathering import as_indices, require_in_range
 from shadergrad.ops.sets import true_positions
 from shadergrad.primitives.gathering import RAVEL

@@ -3,10 +3,10 @@
 from typing import Any
 
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.primitive import RESHAPE
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import RESHAPE
 from shadergrad.core.spec import Shape
-from shadergrad.core.tensor import Tensor
 from shadergrad.ops.gathering import as_new_values, scatter_unchecked, spread
 from shadergrad.ops.index_arrays import Selection, as_item
 from shadergrad.primitives.movement import SET_SLICE, SLICE, TAKE, Slice

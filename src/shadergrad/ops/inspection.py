@@ -3,10 +3,10 @@
 from typing import Any
 
 from shadergrad.core import dtypes
-from shadergrad.core.device import Device
-from shadergrad.core.discovery import devices
 from shadergrad.core.dtypes import DType
 from shadergrad.core.options import current_options
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.discovery import devices
 from shadergrad.ops.data_types import isdtype
 from shadergrad.ops.transfer import default_device
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from shadergrad.core.discovery import as_device
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.errors import BackendError
-from shadergrad.core.tensor import DLPACK_HOST, Tensor
+from shadergrad.core.graph.tensor import DLPACK_HOST, Tensor
+from shadergrad.core.runtime.discovery import as_device
 from shadergrad.ops.transfer import asarray, from_foreign_dlpack
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from shadergrad.core.dtypes import encode_argument
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.primitive import RESHAPE
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import RESHAPE
 from shadergrad.core.spec import as_axes, as_axis, as_ints, as_shape, broadcast
-from shadergrad.core.tensor import Tensor
 from shadergrad.ops.data_types import promoted
 from shadergrad.ops.transfer import as_tensor, as_tensors
 from shadergrad.primitives.elementwise import MAP, identity

@@ -6,9 +6,9 @@ from typing import Any
 
 from shadergrad.core import dtypes
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import Shape, as_axes, as_axis, broadcast
-from shadergrad.core.tensor import Tensor
 from shadergrad.ops.creation import zeros
 from shadergrad.ops.data_types import promoted
 from shadergrad.ops.manipulation import broadcast_to, moveaxis

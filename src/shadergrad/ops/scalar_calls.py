@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from shadergrad.core import dtypes
 from shadergrad.core.dtypes import DType
 from shadergrad.core.engine import apply
-from shadergrad.core.late_float import LateFloat
+from shadergrad.core.graph.late_float import LateFloat
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.tensor import Tensor
 from shadergrad.ops.transfer import as_tensor, default_device
 from shadergrad.primitives.elementwise import MAP, Formula, Term
 from shadergrad.primitives.scalars import SCALARS

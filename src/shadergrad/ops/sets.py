@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from shadergrad.core.dtypes import bool_
 from shadergrad.core.engine import apply
 from shadergrad.core.errors import TracingError
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.tensor import Tensor
 from shadergrad.ops.cumulative import cumulative_sum
 from shadergrad.ops.gathering import scatter_unchecked
 from shadergrad.ops.scalar_calls import cast

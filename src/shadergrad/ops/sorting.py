@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from shadergrad.core.dtypes import highest, int32, int64, lowest
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import around_axis, as_axis
-from shadergrad.core.tensor import Tensor
 from shadergrad.ops.data_types import promoted
 from shadergrad.ops.gathering import as_indices, require_in_range
 from shadergrad.ops.transfer import as_tensor

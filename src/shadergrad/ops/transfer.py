@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from shadergrad.core.device import Device
-from shadergrad.core.discovery import as_device
 from shadergrad.core.dtypes import DType, HostArray, as_dtype, complex64, complex128, float32, float64, int32
 from shadergrad.core.errors import TracingError
-from shadergrad.core.graph import Graph
-from shadergrad.core.late_float import LateFloat
-from shadergrad.core.lowering import check_fits
+from shadergrad.core.graph.late_float import LateFloat
+from shadergrad.core.graph.nodes import Graph
+from shadergrad.core.graph.tensor import DLPACK_HOST, Tensor
+from shadergrad.core.graph.tracing import current_tapes, current_trace, recording
 from shadergrad.core.namespace import xp
 from shadergrad.core.options import current_options
-from shadergrad.core.plan import make_plan
+from shadergrad.core.planning.lowering import check_fits
+from shadergrad.core.planning.plan import make_plan
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.discovery import as_device
+from shadergrad.core.runtime.storage import Storage, StoredValue
 from shadergrad.core.spec import spec_of
-from shadergrad.core.storage import Array, Storage
-from shadergrad.core.tensor import DLPACK_HOST, Tensor
-from shadergrad.core.tracing import current_tapes, current_trace, recording
 
 _NARROWED = {float64: float32, complex128: complex64}
 
@@ -86,7 +86,7 @@ def _holds_python_ints(data: Any, array: HostArray) -> bool:
     return array.dtype.kind in "iu" and isinstance(data, int)
 
 
-def _new_tensor(value: Array) -> Tensor:
+def _new_tensor(value: StoredValue) -> Tensor:
     if trace := current_trace():
         trace.made.add(value)  # not captured state, so assigning to it doesn't carry over to the next call
     return Tensor(value)
@@ -94,7 +94,7 @@ def _new_tensor(value: Array) -> Tensor:
 
 def from_host(array: HostArray, device: Device) -> Tensor:
     """A tensor that takes over `array`, which nobody may write to afterwards."""
-    return _new_tensor(Array(spec_of(array.shape, array.dtype), device, Storage(array)))
+    return _new_tensor(StoredValue(spec_of(array.shape, array.dtype), device, Storage(array)))
 
 
 def default_device(device: Any = None) -> Device:
@@ -156,15 +156,15 @@ def as_tensors(*operands: Any) -> list[Tensor]:
     return [as_tensor(x, like) for x in operands]
 
 
-def concrete(x: Tensor) -> Array:
+def concrete(x: Tensor) -> StoredValue:
     """The value of `x`. Inside a trace, only one that doesn't depend on the arguments has a value."""
     if trace := current_trace():
         trace.note_read(x)
     value = x._value
-    if isinstance(value, Array):
+    if isinstance(value, StoredValue):
         return value
-    if value.array is not None:
-        return value.array
+    if value.stored is not None:
+        return value.stored
     if not value.is_constant:
         raise TracingError(
             f"can't read a traced tensor ({value.spec}): jit records a function once and replays it, so values that "
@@ -172,7 +172,7 @@ def concrete(x: Tensor) -> Array:
         )
     with recording(None):
         (storage,) = make_plan(Graph([], [value]), value.device, current_options()).run([])
-    return Array(value.spec, value.device, storage)
+    return StoredValue(value.spec, value.device, storage)
 
 
 def _move(x: Tensor, device: Device) -> Tensor:
@@ -194,4 +194,4 @@ def to_device(x: Tensor, device: Any) -> Tensor:
     if runtime is not None and x.dtype in target.limits.dtypes and not current_trace():
         check_fits("to_device", array.spec, target)
         runtime.call(storage.on_device, array.spec, device, runtime.backend.memory_kind(target.limits, x.dtype))
-    return _new_tensor(Array(array.spec, device, storage))
+    return _new_tensor(StoredValue(array.spec, device, storage))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from shadergrad.core import dtypes
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.nn.arguments import as_number
 from shadergrad.nn.module import Module, parameters_of
 from shadergrad.ops.creation import ones, zeros, zeros_like
@@ -13,7 +13,7 @@ from shadergrad.ops.elementwise import expm1, minimum, sqrt
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensor, asarray
 from shadergrad.optim.schedules import Schedule
-from shadergrad.primitives.composite import fused
+from shadergrad.primitives.composite import composite
 from shadergrad.primitives.elementwise import widened
 from shadergrad.transforms import trees
 from shadergrad.transforms.grad import gradients_like
@@ -108,17 +108,17 @@ class Optimizer(Module):
             self.rate._assign(self.rate)  # makes it state, which each replay reads afresh
 
 
-@fused
+@composite
 def _with_decay(g: Tensor, x: Tensor, weight_decay: float) -> Tensor:
     return g + weight_decay * x
 
 
-@fused
+@composite
 def _accumulated(velocity: Tensor, g: Tensor, momentum: float) -> Tensor:
     return momentum * velocity + g
 
 
-@fused
+@composite
 def _descended(x: Tensor, direction: Tensor, rate: Tensor) -> Tensor:
     return cast(x - rate * direction, x.dtype)
 
@@ -155,17 +155,17 @@ class SGD(Optimizer):
         return updated
 
 
-@fused
+@composite
 def _first_moment(moment: Tensor, g: Tensor, beta: float) -> Tensor:
     return beta * moment + (1 - beta) * g
 
 
-@fused
+@composite
 def _second_moment(moment: Tensor, g: Tensor, beta: float) -> Tensor:
     return beta * moment + (1 - beta) * g * g
 
 
-@fused
+@composite
 def _adam_step(
     x: Tensor, first: Tensor, second: Tensor, size: Tensor, correction: Tensor, eps: float, kept: Tensor | None
 ) -> Tensor:

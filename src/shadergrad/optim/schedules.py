@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.nn.arguments import as_integer, as_number
 from shadergrad.ops.elementwise import cos, exp, maximum, minimum
 from shadergrad.ops.transfer import as_tensor

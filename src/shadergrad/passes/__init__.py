@@ -1,6 +1,6 @@
 """Graph passes. `jit` runs them in this order, and so does an eager operation that has a decomposition."""
 
-from shadergrad.core.rewriting import PASSES
+from shadergrad.core.graph.rewriting import PASSES
 from shadergrad.passes.fold_scales import fold_scales
 from shadergrad.passes.fuse import fuse
 from shadergrad.passes.heads import merge_projections, read_heads_in_place

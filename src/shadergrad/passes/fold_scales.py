@@ -3,12 +3,12 @@
 import math
 from typing import Any, NamedTuple
 
-from shadergrad.core.backend import Target
 from shadergrad.core.engine import apply
-from shadergrad.core.graph import Graph, Node
+from shadergrad.core.graph.nodes import Graph, Node
+from shadergrad.core.graph.rewriting import rewrite
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.rewriting import rewrite
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.runtime.backend import Target
 from shadergrad.primitives.convolution import BACKPROP_INPUT, CONV
 from shadergrad.primitives.elementwise import MAP
 from shadergrad.primitives.windows import as_nchw, in_layout

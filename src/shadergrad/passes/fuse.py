@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from shadergrad.core.backend import Target
-from shadergrad.core.graph import Graph, Node
-from shadergrad.core.lowering import kernel_for
-from shadergrad.core.primitive import RESHAPE, Fused
-from shadergrad.core.rewriting import rewrite
+from shadergrad.core.graph.nodes import Graph, Node
+from shadergrad.core.graph.primitive import RESHAPE, Fused
+from shadergrad.core.graph.rewriting import rewrite
+from shadergrad.core.planning.lowering import kernel_for
+from shadergrad.core.runtime.backend import Target
 from shadergrad.primitives.elementwise import FUSED, MAP, Formula, Term
 
 MAX_TERMS = 64  # compile time grows with a shader's length

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from shadergrad.core.backend import Target
-from shadergrad.core.graph import Graph, Node, unreshaped
-from shadergrad.core.lowering import kernel_for
+from shadergrad.core.graph.nodes import Graph, Node, unreshaped
+from shadergrad.core.graph.primitive import RESHAPE
+from shadergrad.core.graph.rewriting import rewrite
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import RESHAPE
-from shadergrad.core.rewriting import rewrite
+from shadergrad.core.planning.lowering import kernel_for
+from shadergrad.core.runtime.backend import Target
 from shadergrad.core.spec import Shape, spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.attention import ATTENTION, STRIDED_ATTENTION, Strided, as_strided, by_heads
 from shadergrad.primitives.elementwise import MAP
 from shadergrad.primitives.matmul import MATMUL

@@ -1,10 +1,10 @@
 """Replace what the target has no kernel for by its decomposition, so that later passes see the parts."""
 
-from shadergrad.core.backend import Target
-from shadergrad.core.graph import Graph, Node
-from shadergrad.core.lowering import kernel_for
-from shadergrad.core.rewriting import operands, rewrite
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.graph.nodes import Graph, Node
+from shadergrad.core.graph.rewriting import operands, rewrite
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.lowering import kernel_for
+from shadergrad.core.runtime.backend import Target
 
 
 def inline(graph: Graph, target: Target) -> Graph:

@@ -7,11 +7,11 @@ a node that can work in either layout moves that transpose behind itself. Those 
 from collections.abc import Sequence
 from typing import TypeVar
 
-from shadergrad.core.backend import Target
 from shadergrad.core.engine import apply
-from shadergrad.core.graph import Graph, Node
-from shadergrad.core.rewriting import operands, rewrite
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.graph.nodes import Graph, Node
+from shadergrad.core.graph.rewriting import operands, rewrite
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.runtime.backend import Target
 from shadergrad.primitives.convolution import BACKPROP_FILTER, BACKPROP_INPUT, CONV
 from shadergrad.primitives.elementwise import MAP
 from shadergrad.primitives.movement import CONCAT, PAD, SLICE, TAKE, TRANSPOSE

@@ -9,14 +9,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from shadergrad.core.backend import Target
 from shadergrad.core.engine import apply
-from shadergrad.core.graph import Graph, Node, unreshaped
-from shadergrad.core.kernels import find_kernel
+from shadergrad.core.graph.nodes import Graph, Node, unreshaped
+from shadergrad.core.graph.rewriting import rewrite
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.rewriting import rewrite
+from shadergrad.core.planning.kernels import find_kernel
+from shadergrad.core.runtime.backend import Target
 from shadergrad.core.spec import spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.attention import ATTENTION
 from shadergrad.primitives.elementwise import MAP
 from shadergrad.primitives.matmul import MATMUL
@@ -34,7 +34,7 @@ def _operand(node: Node) -> Operand:
         source = unreshaped(node)
         if source.primitive is MAP and [term.op for term in source.attrs.terms] == ["constant"]:
             return float(source.attrs.constant(source.attrs.terms[0]))
-        if source.array is not None and (host := source.array.storage.host) is not None:
+        if source.stored is not None and (host := source.stored.storage.host) is not None:
             return float(host.item())
     return node
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable
 
-from shadergrad.core.backend import Target
-from shadergrad.core.graph import Graph, Node
-from shadergrad.core.primitive import RESHAPE
-from shadergrad.core.rewriting import rewrite
+from shadergrad.core.graph.nodes import Graph, Node
+from shadergrad.core.graph.primitive import RESHAPE
+from shadergrad.core.graph.rewriting import rewrite
+from shadergrad.core.runtime.backend import Target
 from shadergrad.primitives.movement import TRANSPOSE
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from shadergrad.core.dtypes import float32, promote
 from shadergrad.core.engine import apply
-from shadergrad.core.primitive import Primitive
+from shadergrad.core.graph.primitive import Primitive
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Shape, Spec, spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.normalization import SOFTMAX
 from shadergrad.primitives.views import View
 

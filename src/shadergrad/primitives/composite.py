@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from shadergrad.core.engine import apply
-from shadergrad.core.primitive import Primitive, like_first_input
-from shadergrad.core.tensor import Tensor
-from shadergrad.core.tracing import current_trace
+from shadergrad.core.graph.primitive import Primitive, like_first_input
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import current_trace
 
 
 class _Composite(NamedTuple):
@@ -24,7 +24,7 @@ def _decompose(composite: _Composite, *inputs: Tensor) -> Tensor:
 COMPOSITE = Primitive("composite", like_first_input, decompose=_decompose)
 
 
-def fused(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def composite(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """For a function of tensors and settings whose result has the shape and type of its first tensor."""
     name = function.__name__.strip("_")
 

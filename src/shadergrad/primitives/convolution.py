@@ -4,9 +4,9 @@ The attributes are a `Window`. Filters are (out channels, in channels / groups, 
 """
 
 from shadergrad.core.engine import apply
-from shadergrad.core.primitive import Application, Primitive
+from shadergrad.core.graph.primitive import Application, Primitive
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Spec, spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.windows import Window, as_nchw, in_layout
 
 

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 from shadergrad.core.dtypes import DType, decode, float32, promote
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.primitive import Application, Fused, Primitive
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import Application, Fused, Primitive
 from shadergrad.core.spec import Shape, Spec, broadcast, spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.scalars import SCALARS
 
 

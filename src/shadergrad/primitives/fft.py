@@ -4,10 +4,10 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from shadergrad.core.dtypes import complex64, promote, real_part
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.primitive import Application, Primitive
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import Application, Primitive
 from shadergrad.core.spec import Spec, spec_of
-from shadergrad.core.tensor import Tensor
 
 Direction: TypeAlias = Literal["fftn", "ifftn", "rfftn", "irfftn"]
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Any, Literal, NoReturn
 
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.primitive import Application, Primitive, like_first_input
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import Application, Primitive, like_first_input
 from shadergrad.core.spec import Shape, Spec, spec_of
-from shadergrad.core.tensor import Tensor
 
 _Layout = Callable[[Any, int, int], list[Shape]]  # from the attributes and one matrix's size to its results' shapes
 _LAYOUTS: dict[Primitive, _Layout] = {}

@@ -1,8 +1,8 @@
 """The matrix product of (batch, m, k) and (batch, k, n), with k > 0. A batch of 1 is shared."""
 
-from shadergrad.core.primitive import Application, Primitive
+from shadergrad.core.graph.primitive import Application, Primitive
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Spec, spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.elementwise import sum_to_shape
 
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from shadergrad.core.dtypes import int32
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.primitive import Application, Primitive, like_first_input
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import Application, Primitive, like_first_input
 from shadergrad.core.spec import Shape, Spec, spec_of
-from shadergrad.core.tensor import Tensor
 
 
 def inverse_order(order: tuple[int, ...]) -> tuple[int, ...]:

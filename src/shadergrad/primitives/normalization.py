@@ -1,9 +1,9 @@
 """Normalisations. A backend may run one as a single kernel; its decomposition serves everywhere else."""
 
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.primitive import Application, Primitive, like_first_input
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import Application, Primitive, like_first_input
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.elementwise import widened
 
 

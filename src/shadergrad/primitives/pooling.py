@@ -4,9 +4,9 @@ from typing import Literal, NamedTuple
 
 from shadergrad.core.dtypes import int32
 from shadergrad.core.engine import apply
-from shadergrad.core.primitive import Application, Primitive
+from shadergrad.core.graph.primitive import Application, Primitive
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Spec, spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.windows import Pair, Window, as_nchw, in_layout
 
 

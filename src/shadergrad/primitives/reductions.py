@@ -3,10 +3,10 @@
 from typing import Literal, NamedTuple
 
 from shadergrad.core.dtypes import int32
+from shadergrad.core.graph.primitive import Application, Primitive
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import Application, Primitive
 from shadergrad.core.spec import Shape, Spec, spec_of
-from shadergrad.core.tensor import Tensor
 
 
 class Reduce(NamedTuple):

@@ -1,9 +1,9 @@
 """Resampling along one axis. Every mode of resize is this, once an axis, with its own tables."""
 
+from shadergrad.core.graph.primitive import Primitive
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import Primitive
 from shadergrad.core.spec import Spec, spec_of
-from shadergrad.core.tensor import Tensor
 
 
 def _rule(axis: int, x: Spec, indices: Spec, weights: Spec) -> Spec:

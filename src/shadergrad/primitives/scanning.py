@@ -3,9 +3,9 @@
 from typing import Literal, NamedTuple
 
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.primitive import Application, Primitive, like_first_input
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import Application, Primitive, like_first_input
-from shadergrad.core.tensor import Tensor
 
 
 class Scan(NamedTuple):

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from shadergrad.core.dtypes import int32
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.primitive import Primitive
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import Primitive
 from shadergrad.core.spec import Spec, spec_of
-from shadergrad.core.tensor import Tensor
 
 
 class ArgSort(NamedTuple):

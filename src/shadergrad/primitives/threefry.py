@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from shadergrad.core.dtypes import uint32
-from shadergrad.core.primitive import Primitive
+from shadergrad.core.graph.primitive import Primitive
 from shadergrad.core.spec import Shape, Spec, spec_of
 
 KEY_PARITY = 0x1BD11BDA

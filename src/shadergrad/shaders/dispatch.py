@@ -5,13 +5,13 @@ from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from shadergrad.core.backend import Launch
 from shadergrad.core.engine import apply, launch_planes
-from shadergrad.core.kernels import Call, register_kernel
-from shadergrad.core.lowering import check_fits
-from shadergrad.core.primitive import Fused, Primitive
+from shadergrad.core.graph.primitive import Fused, Primitive
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call, register_kernel
+from shadergrad.core.planning.lowering import check_fits
+from shadergrad.core.runtime.backend import Launch
 from shadergrad.core.spec import Spec, ceil_div, round_up, spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.elementwise import FUSED, MAP
 from shadergrad.shaders import formulas
 from shadergrad.shaders.program import Arguments, Binding, Shader, Unit

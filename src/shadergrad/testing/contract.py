@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 import shadergrad as sg
-from shadergrad.core.discovery import as_device
 from shadergrad.core.dtypes import GPU_DTYPES, DType
+from shadergrad.core.runtime.discovery import as_device
 from shadergrad.testing.cases import Case, expect, expect_values, sample
 
 

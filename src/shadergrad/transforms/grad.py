@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from shadergrad.core.late_float import LateFloat
+from shadergrad.core.graph.late_float import LateFloat
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import Tape, current_tapes, current_trace, recording
 from shadergrad.core.spec import as_ints
-from shadergrad.core.tensor import Tensor
-from shadergrad.core.tracing import Tape, current_tapes, current_trace, recording
 from shadergrad.ops.creation import ones_like, zeros_like
 from shadergrad.ops.transfer import as_tensor, asarray
 from shadergrad.transforms import trees

@@ -5,8 +5,8 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import as_ints
-from shadergrad.core.tensor import Tensor
 from shadergrad.ops.creation import zeros_like
 from shadergrad.transforms import trees
 from shadergrad.transforms.grad import gradients_like

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from shadergrad.core.engine import apply
-from shadergrad.core.graph import Node
+from shadergrad.core.graph.nodes import Node
+from shadergrad.core.graph.primitive import RESHAPE, Application, Primitive
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import Tape, current_tapes, current_trace, recording
 from shadergrad.core.namespace import xp
-from shadergrad.core.primitive import RESHAPE, Application, Primitive
-from shadergrad.core.storage import Array
-from shadergrad.core.tensor import Tensor
-from shadergrad.core.tracing import Tape, current_tapes, current_trace, recording
+from shadergrad.core.runtime.storage import StoredValue
 
 Gradients: TypeAlias = Sequence[Tensor | None]  # `None` is zero
 Pullback: TypeAlias = Callable[[Gradients], Gradients]
@@ -18,7 +18,7 @@ Pullback: TypeAlias = Callable[[Gradients], Gradients]
 class _HandWritten(NamedTuple):
     """A tape entry's attributes, where one rule stands for many primitives and may have several outputs."""
 
-    outputs: list[Array | Node]
+    outputs: list[StoredValue | Node]
     pullback: Pullback
 
 

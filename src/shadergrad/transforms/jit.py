@@ -9,14 +9,14 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from shadergrad.core.device import Device
-from shadergrad.core.discovery import as_device
 from shadergrad.core.events import recorded
-from shadergrad.core.kernels import registry
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import recorders
 from shadergrad.core.options import current_options, options
+from shadergrad.core.planning.kernels import registry
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.discovery import as_device
 from shadergrad.core.spec import Spec
-from shadergrad.core.tensor import Tensor
-from shadergrad.core.tracing import recorders
 from shadergrad.ops.transfer import asarray, from_host, host_array
 from shadergrad.transforms import trees
 from shadergrad.transforms.compilation import Compilation

@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import Any
 
-from shadergrad.core.graph import Graph, Node
-from shadergrad.core.plan import Plan
-from shadergrad.core.primitive import Fused
+from shadergrad.core.graph.nodes import Graph, Node
+from shadergrad.core.graph.primitive import Fused
+from shadergrad.core.planning.plan import Plan
 from shadergrad.primitives.elementwise import Formula
 
 
@@ -40,7 +40,7 @@ def graph_text(graph: Graph) -> str:
     for node in dict.fromkeys([*graph.inputs, *graph.nodes()]):
         names[node] = f"%{len(names)}"
         if node.primitive is None:
-            text = "input" if node.array is None else "constant"
+            text = "input" if node.stored is None else "constant"
         else:
             text = _operation(node.primitive, node.attrs, [names[child] for child in node.inputs])
             text += "  # computed once" if node.is_constant else ""

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from shadergrad.core.device import Device
-from shadergrad.core.graph import Graph, Node
-from shadergrad.core.late_float import LateFloat, evaluate
+from shadergrad.core.graph.late_float import LateFloat, evaluate
+from shadergrad.core.graph.nodes import Graph, Node
+from shadergrad.core.graph.rewriting import rewrite
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import Trace, recording
 from shadergrad.core.options import current_options, options
-from shadergrad.core.plan import make_plan
-from shadergrad.core.rewriting import rewrite
+from shadergrad.core.planning.plan import make_plan
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.storage import Storage, StoredValue, check_indices
 from shadergrad.core.spec import Spec
-from shadergrad.core.storage import Array, Storage, check_indices
-from shadergrad.core.tensor import Tensor
-from shadergrad.core.tracing import Trace, recording
 from shadergrad.transforms import trees
 
 
@@ -60,10 +60,10 @@ class Replay:
         finally:
             # Tensors that the function assigned to. Each replay reads them and assigns to them again.
             assigned = [(x, node, x._value) for x, node in trace.captured.values() if isinstance(x._value, Node)]
-            state = [item for item in assigned if item[1].array not in trace.made]
+            state = [item for item in assigned if item[1].stored not in trace.made]
             for tensor, node, _ in state:
-                assert node.array is not None
-                tensor._value = node.array
+                assert node.stored is not None
+                tensor._value = node.stored
         self._results = [Tensor if isinstance(item, Tensor) else item for item in results]
         self._assigned = [index for index, tensor in enumerate(tensors) if tensor._value is not arguments[index]]
         self._state = [tensor for tensor, _, _ in state]
@@ -79,7 +79,7 @@ class Replay:
         self._host_checks = [(arguments.index(x), check) for x, check in trace.host_checks if x in arguments]
         # State that Python code read is no mere input: its next value needs a new trace.
         assigned_ids = {id(x) for x, node, _ in assigned if node not in trace.read or node not in state_inputs}
-        self._captured = [(x, node.array) for x, node in trace.captured.values() if id(x) not in assigned_ids]
+        self._captured = [(x, node.stored) for x, node in trace.captured.values() if id(x) not in assigned_ids]
         self._assignments_seen = -1
         trace.close()
         with recording(None):
@@ -121,8 +121,10 @@ class Replay:
         storages = self.plan.run(inputs)
         device = self.device
         if self._gives_one_tensor:
-            return Tensor(Array(self._output_specs[0], device, storages[0]))
-        outputs = (Tensor(Array(spec, device, data)) for spec, data in zip(self._output_specs, storages, strict=True))
+            return Tensor(StoredValue(self._output_specs[0], device, storages[0]))
+        outputs = (
+            Tensor(StoredValue(spec, device, data)) for spec, data in zip(self._output_specs, storages, strict=True)
+        )
         results = [
             next(outputs) if item is Tensor else numbers[item.place] if type(item) is LateFloat else item
             for item in self._results

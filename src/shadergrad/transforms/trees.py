@@ -4,8 +4,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Spec
-from shadergrad.core.tensor import Tensor
 
 # `None` for a leaf, else the container's type, what it needs besides its children, and their structures.
 Structure: TypeAlias = tuple[type, Hashable, tuple["Structure", ...]] | None

@@ -4,7 +4,7 @@ import pkgutil
 import platform
 from importlib import import_module
 
-from shadergrad.core.backend import Adapter
+from shadergrad.core.runtime.backend import Adapter
 
 # Importing a module registers its kernels.
 for _module in pkgutil.iter_modules(__path__, f"{__name__}."):

@@ -7,7 +7,7 @@ import numpy as np
 
 from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
 from shadergrad.core.dtypes import DType, HostArray
-from shadergrad.core.kernels import Call
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import broadcast
 from shadergrad.primitives.elementwise import MAP, Formula, Term
 from shadergrad.primitives.scalars import SCALARS

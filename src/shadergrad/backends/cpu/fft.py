@@ -3,7 +3,7 @@
 import numpy as np
 
 from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
-from shadergrad.core.kernels import Call
+from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives.fft import FFT
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
 from shadergrad.core.dtypes import HostArray, float64, uint64
-from shadergrad.core.kernels import Call
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import Shape
 from shadergrad.primitives.gathering import GATHER, SCATTER
 from shadergrad.primitives.movement import TAKE

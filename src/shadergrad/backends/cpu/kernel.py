@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from shadergrad.core.backend import Launch
-from shadergrad.core.discovery import HOST_BACKEND
 from shadergrad.core.engine import launch
-from shadergrad.core.kernels import Call, register_kernel
-from shadergrad.core.primitive import Primitive
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.graph.primitive import Primitive
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call, register_kernel
+from shadergrad.core.runtime.backend import Launch
+from shadergrad.core.runtime.discovery import HOST_BACKEND
 
 # Takes the input arrays, which it must not write to, and returns the output in exactly its shape and type.
 HostFunction: TypeAlias = Callable[..., Any]

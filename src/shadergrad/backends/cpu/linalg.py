@@ -9,8 +9,8 @@ import numpy as np
 from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
 from shadergrad.backends.cpu.reductions import working_dtype
 from shadergrad.core.dtypes import HostArray
-from shadergrad.core.kernels import Call
-from shadergrad.core.primitive import Primitive
+from shadergrad.core.graph.primitive import Primitive
+from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives import linalg
 
 

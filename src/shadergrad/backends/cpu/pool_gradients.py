@@ -5,7 +5,7 @@ import numpy as np
 from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
 from shadergrad.backends.cpu.windows import by_group, from_groups, live_taps
 from shadergrad.core.dtypes import HostArray
-from shadergrad.core.kernels import Call
+from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives.pooling import POOL_PICK, POOL_SPREAD, POOL_WINNERS
 from shadergrad.primitives.windows import Window
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
 from shadergrad.core.dtypes import DType, HostArray, float16, float32, float64
-from shadergrad.core.kernels import Call
+from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.reductions import ARG_REDUCE, REDUCE
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
 from shadergrad.core.dtypes import HostArray
-from shadergrad.core.kernels import Call
+from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives.suppression import SUPPRESS
 
 

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from shadergrad.core import process
-from shadergrad.core.backend import Adapter
 from shadergrad.core.errors import BackendError
+from shadergrad.core.runtime import process
+from shadergrad.core.runtime.backend import Adapter
 from shadergrad.shaders import kernels
 
 

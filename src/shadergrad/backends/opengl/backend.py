@@ -12,10 +12,10 @@ from shadergrad.backends.opengl import native
 from shadergrad.backends.opengl.compiler import Compiler, Program
 from shadergrad.backends.opengl.context import Context
 from shadergrad.backends.opengl.memory import Buffers, Staging, Texture, texture_format
-from shadergrad.core.backend import Backend, Launch, Limits, Memory
 from shadergrad.core.dtypes import DType, HostArray
 from shadergrad.core.errors import BackendError
 from shadergrad.core.options import Options, current_options
+from shadergrad.core.runtime.backend import Backend, Launch, Limits, Memory
 from shadergrad.core.spec import Spec, ceil_div
 from shadergrad.shaders.glsl import glsl_source
 from shadergrad.shaders.paging import MAX_PAGES, power_of_two_below

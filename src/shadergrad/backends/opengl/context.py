@@ -10,8 +10,8 @@ import moderngl
 
 from shadergrad.backends.opengl import native
 from shadergrad.backends.opengl.binding import EGL, State, WindowSystem, current_bindings, window_systems
-from shadergrad.core import process
 from shadergrad.core.errors import BackendError
+from shadergrad.core.runtime import process
 
 _SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render")
 _ADVICE = "Install your GPU's OpenGL driver (Debian and Ubuntu: `apt install libegl1 libgl1 libgl1-mesa-dri`)."

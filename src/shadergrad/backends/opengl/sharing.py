@@ -11,11 +11,11 @@ from shadergrad.backends.opengl.backend import OpenGLBackend
 from shadergrad.backends.opengl.binding import EGL, State, WindowSystem, current_bindings, window_systems
 from shadergrad.backends.opengl.context import Context
 from shadergrad.backends.opengl.memory import Buffers, ForeignBuffer, ForeignTexture
-from shadergrad.core.backend import Adapter, Memory
-from shadergrad.core.device import Device
-from shadergrad.core.discovery import unlisted_device
 from shadergrad.core.errors import BackendError
-from shadergrad.core.pool import Lease, Shared
+from shadergrad.core.runtime.backend import Adapter, Memory
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.discovery import unlisted_device
+from shadergrad.core.runtime.pool import Lease, Shared
 
 _TEXTURE_UNITS = 16
 

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from shadergrad.core import process
-from shadergrad.core.backend import Adapter
 from shadergrad.core.errors import BackendError
+from shadergrad.core.runtime import process
+from shadergrad.core.runtime.backend import Adapter
 from shadergrad.shaders import kernels
 
 _ADVICE = "Install your GPU's Vulkan driver (Debian and Ubuntu: `apt install libvulkan1 mesa-vulkan-drivers`)."

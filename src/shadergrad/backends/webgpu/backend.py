@@ -10,12 +10,12 @@ import wgpu
 
 from shadergrad.backends.webgpu import native
 from shadergrad.backends.webgpu.compiler import Compiler, Pipeline
-from shadergrad.core import process
-from shadergrad.core.backend import Backend, Launch, Limits, Memory
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.errors import BackendError
 from shadergrad.core.options import Options, current_options
-from shadergrad.core.pool import Shared
+from shadergrad.core.runtime import process
+from shadergrad.core.runtime.backend import Backend, Launch, Limits, Memory
+from shadergrad.core.runtime.pool import Shared
 from shadergrad.core.spec import Spec, round_up
 from shadergrad.shaders.paging import MAX_PAGES, page_sizes, page_slices, power_of_two_below
 from shadergrad.shaders.wgsl import wgsl_source

@@ -7,10 +7,10 @@ import wgpu
 
 from shadergrad.backends.webgpu import native
 from shadergrad.backends.webgpu.backend import Pages, WebGPUBackend
-from shadergrad.core.backend import Adapter, Memory
-from shadergrad.core.device import Device
-from shadergrad.core.discovery import unlisted_device
-from shadergrad.core.pool import Lease, Shared
+from shadergrad.core.runtime.backend import Adapter, Memory
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.discovery import unlisted_device
+from shadergrad.core.runtime.pool import Lease, Shared
 
 _NEEDED_USAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC
 

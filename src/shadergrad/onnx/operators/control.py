@@ -6,7 +6,7 @@ import numpy as np
 
 import shadergrad as sg
 from shadergrad import Tensor
-from shadergrad.core.tracing import Trace, current_trace, recording
+from shadergrad.core.graph.tracing import Trace, current_trace, recording
 from shadergrad.onnx.graph import Body
 from shadergrad.onnx.limits import check_iterations, check_size
 from shadergrad.onnx.registry import operator

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from shadergrad.core.dtypes import encode, lowest
-from shadergrad.core.kernels import Call
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import Shape, around_axis, ceil_div, spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.convolution import BACKPROP_FILTER, BACKPROP_INPUT, CONV
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.pooling import POOL

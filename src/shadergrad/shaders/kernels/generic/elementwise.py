@@ -1,7 +1,7 @@
 """The map is an epilogue without a kernel before it."""
 
-from shadergrad.core.kernels import Call
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives.elementwise import MAP
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel
 from shadergrad.shaders.formulas import is_supported

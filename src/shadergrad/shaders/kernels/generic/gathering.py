@@ -4,9 +4,9 @@ from pathlib import Path
 
 from shadergrad.core.dtypes import int32
 from shadergrad.core.engine import apply
-from shadergrad.core.kernels import Call
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.gathering import GATHER, SCATTER
 from shadergrad.primitives.scalars import shader_kind
 from shadergrad.primitives.sorting import ARGSORT, ArgSort

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from shadergrad.core.engine import apply
-from shadergrad.core.kernels import Call
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import around_axis, strides_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.movement import CONCAT, IOTA, PAD, SLICE, TAKE, TRANSPOSE, Slice
 from shadergrad.primitives.scalars import shader_kind
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, numbered

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from shadergrad.core.kernels import Call
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import ceil_div
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.pooling import POOL_PICK, POOL_SPREAD, POOL_WINNERS
 from shadergrad.primitives.windows import Window, as_nchw
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel

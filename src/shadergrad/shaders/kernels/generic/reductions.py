@@ -5,9 +5,9 @@ from pathlib import Path
 
 from shadergrad.core.dtypes import int32
 from shadergrad.core.engine import apply
-from shadergrad.core.kernels import Call
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import around_axis, ceil_div, spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.reductions import ARG_REDUCE, REDUCE, Reduce
 from shadergrad.shaders.dispatch import dispatch, finish_with, gpu_kernel
 from shadergrad.shaders.types import in_registers

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from shadergrad.core.engine import apply
-from shadergrad.core.kernels import Call
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import around_axis, spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.scanning import SCAN, Scan
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel
 from shadergrad.shaders.types import in_registers

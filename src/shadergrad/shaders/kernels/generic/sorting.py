@@ -6,9 +6,9 @@ The sort works on items of two words, held as int64: a key whose unsigned order 
 from pathlib import Path
 
 from shadergrad.core.dtypes import int64
-from shadergrad.core.kernels import Call
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import ceil_div, spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.sorting import ARGSORT, SEARCH
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, is_compute
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from shadergrad.core.dtypes import uint32
-from shadergrad.core.kernels import Call
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.suppression import SUPPRESS
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from shadergrad.core.kernels import Call
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives.threefry import KEY_PARITY, ROTATIONS, THREEFRY
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel
 

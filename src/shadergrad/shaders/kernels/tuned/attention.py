@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from shadergrad.core.dtypes import encode, float32
-from shadergrad.core.kernels import Call
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import ceil_div
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.attention import ATTENTION, STRIDED_ATTENTION, Strided, as_strided
 from shadergrad.primitives.views import View
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, is_compute

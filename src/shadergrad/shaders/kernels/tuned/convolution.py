@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 
 from shadergrad.core.engine import apply
-from shadergrad.core.kernels import Call, register_kernel
-from shadergrad.core.primitive import Primitive
+from shadergrad.core.graph.primitive import Primitive
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call, register_kernel
 from shadergrad.core.spec import ceil_div
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.convolution import BACKPROP_FILTER, BACKPROP_INPUT, CONV
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.movement import TRANSPOSE

@@ -2,9 +2,9 @@
 
 from shadergrad.core.dtypes import float32
 from shadergrad.core.engine import apply
-from shadergrad.core.kernels import Call
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import ceil_div, round_up, spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.convolution import CONV
 from shadergrad.primitives.movement import SLICE, Slice
 from shadergrad.primitives.windows import Window

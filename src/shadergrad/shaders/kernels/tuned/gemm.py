@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from shadergrad.core import dtypes
-from shadergrad.core.kernels import Call
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import ceil_div, round_up, spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.shaders.dispatch import dispatch, dispatch_planes, is_compute
 from shadergrad.shaders.types import in_registers, quad_type
 

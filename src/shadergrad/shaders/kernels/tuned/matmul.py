@@ -1,8 +1,8 @@
 """Matrix products: tiled, or for a single row streamed."""
 
-from shadergrad.core.kernels import Call
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import ceil_div
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, gpu_kernel, is_compute
 from shadergrad.shaders.kernels.tuned import gemm

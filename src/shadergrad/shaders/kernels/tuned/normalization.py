@@ -4,9 +4,9 @@ import math
 from pathlib import Path
 
 from shadergrad.core.dtypes import encode, float32
-from shadergrad.core.kernels import Call
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import ceil_div
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.normalization import SOFTMAX, STANDARDIZE
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, writes_words
 from shadergrad.shaders.kernels.tuned.reductions import THREADS, power_of_two_above

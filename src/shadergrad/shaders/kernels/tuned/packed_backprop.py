@@ -3,9 +3,9 @@
 from typing import Any
 
 from shadergrad.core.dtypes import float32
-from shadergrad.core.kernels import Call, register_kernel
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call, register_kernel
 from shadergrad.core.spec import ceil_div, spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.convolution import BACKPROP_INPUT
 from shadergrad.primitives.movement import TRANSPOSE
 from shadergrad.primitives.windows import TO_NCHW, TO_NHWC, Window

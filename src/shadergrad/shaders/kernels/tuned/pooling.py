@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from shadergrad.core.kernels import Call
-from shadergrad.core.tensor import Tensor
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives.pooling import POOL
 from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, gpu_kernel
 from shadergrad.shaders.kernels.generic.contractions import pool_sizes

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from shadergrad.core import dtypes
-from shadergrad.core.kernels import Call
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import ceil_div, round_up, spec_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.reductions import REDUCE
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, writes_words
 from shadergrad.shaders.kernels.generic.reductions import as_one_axis

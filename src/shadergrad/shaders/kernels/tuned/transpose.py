@@ -3,9 +3,9 @@
 import math
 from pathlib import Path
 
-from shadergrad.core.kernels import Call
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import ceil_div, strides_of
-from shadergrad.core.tensor import Tensor
 from shadergrad.primitives.movement import TRANSPOSE
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, numbered, writes_words
 from shadergrad.shaders.kernels.generic.movement import view_of

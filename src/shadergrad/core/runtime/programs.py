@@ -8,8 +8,8 @@ from concurrent.futures import Future
 from contextvars import copy_context
 from typing import Any
 
-from shadergrad.core.backend import Backend
 from shadergrad.core.events import record
+from shadergrad.core.runtime.backend import Backend
 
 MAX_PROGRAMS = 2048
 

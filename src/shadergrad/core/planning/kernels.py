@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from shadergrad.core.backend import Target
-from shadergrad.core.primitive import PRIMITIVES, Fused, Primitive
+from shadergrad.core.graph.primitive import PRIMITIVES, Fused, Primitive
+from shadergrad.core.runtime.backend import Target
 from shadergrad.core.spec import Spec
 
 if TYPE_CHECKING:
-    from shadergrad.core.tensor import Tensor
+    from shadergrad.core.graph.tensor import Tensor
 
 _Lower = TypeVar("_Lower", bound="Callable[..., Tensor]")
 
@@ -66,7 +66,8 @@ def register_kernel(
     def register(lower: _Lower) -> _Lower:
         kernels = [Kernel(lower, condition, priority, tuned, fuses), *registry.kernels.get((name, backend), ())]
         registry.kernels[name, backend] = sorted(kernels, key=lambda kernel: -kernel.priority)
-        registry.replacements += (name, backend) in registry.in_use
+        if (name, backend) in registry.in_use:
+            registry.replacements += 1
         return lower
 
     return register

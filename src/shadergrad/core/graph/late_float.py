@@ -12,9 +12,9 @@ from typing import Any, NoReturn
 
 from shadergrad.core.dtypes import DType, bool_
 from shadergrad.core.errors import TracingError
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import Trace, current_trace
 from shadergrad.core.spec import spec_of
-from shadergrad.core.tensor import Tensor
-from shadergrad.core.tracing import Trace, current_trace
 
 _ESCAPED = "a float argument of a jit function was used outside that call"
 

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from shadergrad.core.backend import INTERFACE_VERSION, Adapter
-from shadergrad.core.device import Device
 from shadergrad.core.errors import BackendError
 from shadergrad.core.options import current_options
+from shadergrad.core.runtime.backend import INTERFACE_VERSION, Adapter
+from shadergrad.core.runtime.device import Device
 
 HOST_BACKEND = "cpu"
 _NO_GPU = "shadergrad found no hardware GPU and runs on the CPU. See `shadergrad devices`."

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
-from shadergrad.core.discovery import as_device
+from shadergrad.core.runtime.discovery import as_device
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from shadergrad.core import process
-from shadergrad.core.backend import Adapter, Backend, Limits, Target
 from shadergrad.core.dtypes import ALL_DTYPES
 from shadergrad.core.options import Options
-from shadergrad.core.pool import Pool
-from shadergrad.core.programs import ProgramCache
+from shadergrad.core.runtime import process
+from shadergrad.core.runtime.backend import Adapter, Backend, Limits, Target
+from shadergrad.core.runtime.pool import Pool
+from shadergrad.core.runtime.programs import ProgramCache
 
 _Result = TypeVar("_Result")
 _UNLIMITED = 1 << 62
@@ -69,6 +69,6 @@ class Device:
         return f"Device({str(self)!r}, name={self.name!r})"
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[str]]:
-        from shadergrad.core.discovery import as_device
+        from shadergrad.core.runtime.discovery import as_device
 
         return as_device, (str(self),)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
-from shadergrad.core.backend import Backend, Memory
 from shadergrad.core.options import current_options
+from shadergrad.core.runtime.backend import Backend, Memory
 
 _SMALLEST_BLOCK = 256
 _ALWAYS_ALLOWED = 16 << 20

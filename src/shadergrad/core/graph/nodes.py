@@ -6,17 +6,17 @@ from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from shadergrad.core.device import Device
 from shadergrad.core.errors import TracingError
-from shadergrad.core.primitive import RESHAPE, Primitive
+from shadergrad.core.graph.primitive import RESHAPE, Primitive
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.storage import StoredValue
 from shadergrad.core.spec import Spec
-from shadergrad.core.storage import Array
 
 
 class Node:
-    """A value that doesn't exist yet. A leaf has no primitive: it is a captured `array`, or else an input."""
+    """A value that doesn't exist yet. A leaf has no primitive: it is a captured `stored` value, or else an input."""
 
-    __slots__ = ("array", "attrs", "device", "inputs", "is_constant", "owner", "primitive", "spec")
+    __slots__ = ("attrs", "device", "inputs", "is_constant", "owner", "primitive", "spec", "stored")
 
     def __init__(
         self,
@@ -25,7 +25,7 @@ class Node:
         primitive: Primitive | None = None,
         attrs: Any = None,
         inputs: tuple[Node, ...] = (),
-        array: Array | None = None,
+        stored: StoredValue | None = None,
         owner: object = None,
     ) -> None:
         self.spec = spec
@@ -33,9 +33,9 @@ class Node:
         self.primitive = primitive
         self.attrs = attrs
         self.inputs = inputs
-        self.array = array
+        self.stored = stored
         self.owner = owner
-        self.is_constant: bool = all(node.is_constant for node in inputs) if primitive else array is not None
+        self.is_constant: bool = all(node.is_constant for node in inputs) if primitive else stored is not None
 
     @property
     def storage(self) -> NoReturn:
@@ -47,8 +47,8 @@ class Node:
         return Node(self.spec, self.device, self.primitive, self.attrs, tuple(inputs))
 
 
-def constant_node(array: Array, owner: object = None) -> Node:
-    return Node(array.spec, array.device, array=array, owner=owner)
+def constant_node(stored: StoredValue, owner: object = None) -> Node:
+    return Node(stored.spec, stored.device, stored=stored, owner=owner)
 
 
 def unreshaped(node: Node) -> Node:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from shadergrad.core.dtypes import HostArray
-from shadergrad.core.graph import Node
-from shadergrad.core.storage import Storage
+from shadergrad.core.graph.nodes import Node
+from shadergrad.core.runtime.storage import Storage
 
 
 def _values(node: Node, storage: Storage) -> HostArray:

@@ -4,18 +4,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from shadergrad.core.backend import Launch, Target
-from shadergrad.core.device import Device
-from shadergrad.core.discovery import HOST_BACKEND, as_device
 from shadergrad.core.errors import BackendError
-from shadergrad.core.graph import Graph, Node, constant_node, in_order, unreshaped
-from shadergrad.core.kernels import Call, Kernel, find_kernel
+from shadergrad.core.graph.nodes import Graph, Node, constant_node, in_order, unreshaped
+from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH, PLANE, RESHAPE
+from shadergrad.core.graph.rewriting import operands
+from shadergrad.core.graph.tracing import Trace, recording
 from shadergrad.core.options import Options
-from shadergrad.core.primitive import HOST_LAUNCH, LAUNCH, PLANE, RESHAPE
-from shadergrad.core.rewriting import operands
+from shadergrad.core.planning.kernels import Call, Kernel, find_kernel
+from shadergrad.core.runtime.backend import Launch, Target
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.discovery import HOST_BACKEND, as_device
+from shadergrad.core.runtime.storage import Storage, StoredValue
 from shadergrad.core.spec import Spec
-from shadergrad.core.storage import Array, Storage
-from shadergrad.core.tracing import Trace, recording
 
 Reason = Literal["launches", "forwarded", "fallbacks"]
 
@@ -48,8 +48,8 @@ def check_fits(operation: object, spec: Spec, target: Target) -> None:
 
 def _stays_on_host(node: Node) -> bool:
     node = unreshaped(node)
-    if node.array is not None:
-        return node.array.storage.host is not None and not node.array.storage.pinned
+    if node.stored is not None:
+        return node.stored.storage.host is not None and not node.stored.storage.pinned
     return node.primitive is HOST_LAUNCH
 
 
@@ -77,7 +77,7 @@ class _Lowering:
         if primitive in (RESHAPE, PLANE):
             return node
         if node.spec.size == 0:
-            return constant_node(Array(node.spec, self.device, Storage(np.empty(*node.spec))))
+            return constant_node(StoredValue(node.spec, self.device, Storage(np.empty(*node.spec))))
         if primitive is LAUNCH:
             if reason is None:
                 return node

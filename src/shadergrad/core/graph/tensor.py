@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from shadergrad.core.device import Device
 from shadergrad.core.dtypes import DType, HostArray
 from shadergrad.core.errors import TracingError
-from shadergrad.core.graph import Node
+from shadergrad.core.graph.nodes import Node
+from shadergrad.core.graph.tracing import current_tapes, current_trace
 from shadergrad.core.namespace import xp
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.storage import StoredValue
 from shadergrad.core.spec import Shape, as_axis
-from shadergrad.core.storage import Array
-from shadergrad.core.tracing import current_tapes, current_trace
 
 _Axes = int | Sequence[int] | None
 _NEVER_OPERANDS = (str, bytes, type(None), dict, set)
@@ -59,7 +59,7 @@ class Tensor:
     __hash__: ClassVar[None]  # type: ignore[assignment]
     _assignments: ClassVar[int] = 0  # lets a replay skip looking at what it captured
 
-    def __init__(self, value: Array | Node) -> None:
+    def __init__(self, value: StoredValue | Node) -> None:
         self._value = value
 
     def _assign(self, other: Tensor) -> None:

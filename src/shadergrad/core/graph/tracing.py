@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from shadergrad.core.device import Device
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.errors import TracingError
-from shadergrad.core.graph import Node, constant_node, in_order
-from shadergrad.core.primitive import Application, Primitive
+from shadergrad.core.graph.nodes import Node, constant_node, in_order
+from shadergrad.core.graph.primitive import Application, Primitive
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.storage import StoredValue
 from shadergrad.core.spec import Spec
-from shadergrad.core.storage import Array
 
 if TYPE_CHECKING:
-    from shadergrad.core.tensor import Tensor
+    from shadergrad.core.graph.tensor import Tensor
 
 
 class Trace:
@@ -26,7 +26,7 @@ class Trace:
         self.device = device
         self.is_rewrite = is_rewrite  # the engine's own traces build on nodes of earlier ones
         self.captured: dict[int, tuple[Tensor, Node]] = {}
-        self.made: set[Array] = set()  # by the function itself, so each call starts from them afresh
+        self.made: set[StoredValue] = set()  # by the function itself, so each call starts from them afresh
         self.read: set[Node] = set()  # constants whose values Python code saw
         self.float_steps: dict[Any, int] = {}  # the arithmetic on Python floats, each step with its place
         self.host_inputs: dict[Hashable, Node] = {}  # computed from Python floats before each replay
@@ -49,14 +49,14 @@ class Trace:
 
     def node_of(self, tensor: Tensor) -> Node:
         value = tensor._value
-        if isinstance(value, Array):
+        if isinstance(value, StoredValue):
             if id(tensor) not in self.captured:
                 self.captured[id(tensor)] = (tensor, constant_node(value, self))
             return self.captured[id(tensor)][1]
         if value.owner is not self and not self.is_rewrite:
-            if value.array is None:
+            if value.stored is None:
                 raise TracingError(f"a traced tensor ({value.spec}) from another jit call was used; return it instead")
-            return constant_node(value.array, self)
+            return constant_node(value.stored, self)
         return value
 
 
@@ -64,7 +64,7 @@ class Tape:
     """The uses of primitives that depend on watched values, in order."""
 
     def __init__(self) -> None:
-        self.watched: set[Array | Node] = set()
+        self.watched: set[StoredValue | Node] = set()
         self.entries: list[tuple[Primitive, Application]] = []
 
 

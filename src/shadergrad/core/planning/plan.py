@@ -9,43 +9,43 @@ from concurrent.futures import Future
 from typing import Any
 from weakref import WeakValueDictionary
 
-from shadergrad.core.backend import Launch, Limits
-from shadergrad.core.device import Device
-from shadergrad.core.graph import Graph, Node, in_order
-from shadergrad.core.lowering import lower
+from shadergrad.core.graph.nodes import Graph, Node, in_order
+from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH
+from shadergrad.core.graph.rewriting import PASSES
 from shadergrad.core.options import Options, current_options
-from shadergrad.core.primitive import HOST_LAUNCH, LAUNCH
-from shadergrad.core.rewriting import PASSES
-from shadergrad.core.stages import DeviceStage, HostStage, Place, place_of
-from shadergrad.core.storage import Storage
+from shadergrad.core.planning.lowering import lower
+from shadergrad.core.planning.stages import DeviceStage, HostStage, Origin, origin_of
+from shadergrad.core.runtime.backend import Launch, Limits
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.storage import Storage
 
 
 class _Schedule:
     """Stages that compute `outputs` from `sources`."""
 
-    def __init__(self, sources: Sequence[Place], outputs: Sequence[Place], limits: Limits) -> None:
-        slots = {place: index for index, place in enumerate(sources)}
+    def __init__(self, sources: Sequence[Origin], outputs: Sequence[Origin], limits: Limits) -> None:
+        slots = {origin: index for index, origin in enumerate(sources)}
         nodes = in_order([node for node, _ in outputs], {node for node, _ in sources})
         groups: list[list[Node]] = []
         launches = (node for node in nodes if node.primitive in (LAUNCH, HOST_LAUNCH))
         for _, run in itertools.groupby(launches, key=lambda node: node.primitive is LAUNCH or node):
             groups.append(list(run))
         stage_of = {node: index for index, group in enumerate(groups) for node in group}
-        last_read = {place_of(child): index for node, index in stage_of.items() for child in node.inputs}
+        last_read = {origin_of(child): index for node, index in stage_of.items() for child in node.inputs}
         last_read.update(dict.fromkeys(outputs, len(groups)))
-        for place, index in last_read.items():
-            if place not in slots and index > stage_of[place[0]]:
-                slots[place] = len(slots)
+        for origin, index in last_read.items():
+            if origin not in slots and index > stage_of[origin[0]]:
+                slots[origin] = len(slots)
         self.stages: list[DeviceStage | HostStage] = [
             DeviceStage(group, slots, slots, limits) if group[0].primitive is LAUNCH else HostStage(group[0], slots)
             for group in groups
         ]
         self.dead: list[list[int]] = [[] for _ in groups]
-        for place, slot in slots.items():
-            if slot >= len(sources) and last_read[place] < len(groups):
-                self.dead[last_read[place]].append(slot)
+        for origin, slot in slots.items():
+            if slot >= len(sources) and last_read[origin] < len(groups):
+                self.dead[last_read[origin]].append(slot)
         self.blank = [None] * (len(slots) - len(sources))
-        self.outputs = [slots[place] for place in outputs]
+        self.outputs = [slots[origin] for origin in outputs]
         self.device_stages = [stage for stage in self.stages if isinstance(stage, DeviceStage)]
 
     def launches(self) -> list[Launch]:
@@ -74,13 +74,13 @@ class _Recipe:
 _known_recipes: WeakValueDictionary[Hashable, _Recipe] = WeakValueDictionary()
 
 
-def _recipes(nodes: Sequence[Node]) -> dict[Place, Any]:
-    found: dict[Place, Any] = {}
+def _recipes(nodes: Sequence[Node]) -> dict[Origin, Any]:
+    found: dict[Origin, Any] = {}
     for node in nodes:
-        if node.array is not None:
-            found[node, 0] = node.array.storage
+        if node.stored is not None:
+            found[node, 0] = node.stored.storage
         elif node.is_constant and node.primitive in (LAUNCH, HOST_LAUNCH):
-            ingredients = tuple(found[place_of(child)] for child in node.inputs)
+            ingredients = tuple(found[origin_of(child)] for child in node.inputs)
             for plane in range(getattr(node.attrs, "planes", 1)):
                 key = (node.device, node.attrs, plane, ingredients)
                 found[node, plane] = _known_recipes.setdefault(key, _Recipe())
@@ -101,21 +101,21 @@ class Plan:
         limits = device._target(options).limits
         lowered = lower(graph, device, options, forwarded)
         nodes = lowered.nodes()
-        outputs = [place_of(node) for node in lowered.outputs]
+        outputs = [origin_of(node) for node in lowered.outputs]
         if folds:
             varying = (node for node in nodes if not node.is_constant and node.primitive in (LAUNCH, HOST_LAUNCH))
-            read = [place_of(child) for node in varying for child in node.inputs] + outputs
-            constants = list(dict.fromkeys(place for place in read if place[0].is_constant))
+            read = [origin_of(child) for node in varying for child in node.inputs] + outputs
+            constants = list(dict.fromkeys(origin for origin in read if origin[0].is_constant))
         else:
-            constants = [(node, 0) for node in nodes if node.array is not None]
+            constants = [(node, 0) for node in nodes if node.stored is not None]
         self.constant_bytes = sum(node.spec.nbytes for node, _ in constants)
         recipes = _recipes(nodes if folds else [node for node, _ in constants])
-        self._ingredients = [recipes[place] for place in constants]
+        self._ingredients = [recipes[origin] for origin in constants]
         self._folds: list[tuple[_Recipe, list[Storage], _Schedule]] = []
-        for place, recipe in zip(constants, self._ingredients, strict=True):
+        for origin, recipe in zip(constants, self._ingredients, strict=True):
             if isinstance(recipe, _Recipe) and recipe.result is None:
-                leaves = [(node, 0) for node in in_order([place[0]]) if node.array is not None]
-                self._folds.append((recipe, [recipes[leaf] for leaf in leaves], _Schedule(leaves, [place], limits)))
+                leaves = [(node, 0) for node in in_order([origin[0]]) if node.stored is not None]
+                self._folds.append((recipe, [recipes[leaf] for leaf in leaves], _Schedule(leaves, [origin], limits)))
         self._schedule = _Schedule([(node, 0) for node in graph.inputs] + constants, outputs, limits)
         self._constants: list[Storage] | None = None
         self._compiled: dict[Hashable, Future[Any]] = {}

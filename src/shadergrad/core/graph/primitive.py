@@ -6,11 +6,11 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from shadergrad.core.backend import Launch
+from shadergrad.core.runtime.backend import Launch
 from shadergrad.core.spec import Shape, Spec, spec_of
 
 if TYPE_CHECKING:
-    from shadergrad.core.tensor import Tensor
+    from shadergrad.core.graph.tensor import Tensor
 
 PRIMITIVES: dict[str, Primitive] = {}
 

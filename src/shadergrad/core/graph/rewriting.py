@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from shadergrad.core.backend import Target
-from shadergrad.core.graph import Graph, Node
-from shadergrad.core.tensor import Tensor
-from shadergrad.core.tracing import Trace, recording
+from shadergrad.core.graph.nodes import Graph, Node
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import Trace, recording
+from shadergrad.core.runtime.backend import Target
 
 Pass: TypeAlias = Callable[[Graph, Target], Graph]
 

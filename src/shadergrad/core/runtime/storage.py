@@ -5,11 +5,11 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from shadergrad.core.backend import Backend, Memory
-from shadergrad.core.device import Device
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.events import listeners, record
-from shadergrad.core.pool import Lease, Shared, bucket
+from shadergrad.core.runtime.backend import Backend, Memory
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.pool import Lease, Shared, bucket
 from shadergrad.core.spec import Spec
 
 _KEEP_HOST_COPY_BYTES = 1 << 18
@@ -86,7 +86,7 @@ class Storage:
         return lease
 
 
-class Array:
+class StoredValue:
     """A value that exists: what a tensor holds outside a trace. A reshape shares the storage."""
 
     __slots__ = ("device", "spec", "storage")

@@ -8,18 +8,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shadergrad.core.backend import Launch, Limits
-from shadergrad.core.device import Device
-from shadergrad.core.discovery import HOST_BACKEND
 from shadergrad.core.events import Kind, listeners, record
-from shadergrad.core.graph import Node, unreshaped
-from shadergrad.core.pool import bucket
-from shadergrad.core.primitive import PLANE
-from shadergrad.core.scratch import Need, pack
-from shadergrad.core.storage import Storage
+from shadergrad.core.graph.nodes import Node, unreshaped
+from shadergrad.core.graph.primitive import PLANE
+from shadergrad.core.planning.scratch import Need, pack
+from shadergrad.core.runtime.backend import Launch, Limits
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.discovery import HOST_BACKEND
+from shadergrad.core.runtime.pool import bucket
+from shadergrad.core.runtime.storage import Storage
 
 # Where a value's elements are: the node that wrote them, and which of its planes.
-Place: TypeAlias = tuple[Node, int]
+Origin: TypeAlias = tuple[Node, int]
 
 # A GPU doesn't warn of overflow, so NumPy mustn't. Entering this context costs a fraction of `np.errstate`.
 _QUIET = contextvars.Context()
@@ -27,18 +27,18 @@ _QUIET.run(np.seterr, all="ignore")
 _KINDS: dict[str, Kind] = {"launches": "launch", "forwarded": "forwarded", "fallbacks": "fallback"}
 
 
-def place_of(node: Node) -> Place:
+def origin_of(node: Node) -> Origin:
     node = unreshaped(node)
     return (node.inputs[0], node.attrs) if node.primitive is PLANE else (node, 0)
 
 
 class HostStage:
-    def __init__(self, node: Node, slots: Mapping[Place, int]) -> None:
+    def __init__(self, node: Node, slots: Mapping[Origin, int]) -> None:
         self.launch, self.reason = node.attrs
         self.device = node.device
         self.counts = vars(node.device._counters)
         self.function = self.launch.program(self.launch.arguments)
-        self.inputs = [(slots[place_of(child)], child.spec) for child in node.inputs]
+        self.inputs = [(slots[origin_of(child)], child.spec) for child in node.inputs]
         self.output = slots[node, 0]
 
     def run(self, values: list[Any]) -> None:
@@ -64,7 +64,7 @@ class HostStage:
 class DeviceStage:
     """Scratch blocks are borrowed from the pool for each run, so an idle plan holds no memory but its constants."""
 
-    def __init__(self, nodes: Sequence[Node], slots: Mapping[Place, int], kept: Container[Place], limits: Limits):
+    def __init__(self, nodes: Sequence[Node], slots: Mapping[Origin, int], kept: Container[Origin], limits: Limits):
         self.device: Device = nodes[0].device
         assert self.device._runtime is not None
         self.runtime = self.device._runtime
@@ -74,24 +74,24 @@ class DeviceStage:
         def kind(node: Node) -> Hashable:
             return self.runtime.backend.memory_kind(limits, node.spec.dtype)
 
-        reads = [[place_of(child) for child in node.inputs] for node in nodes]
+        reads = [[origin_of(child) for child in node.inputs] for node in nodes]
         writes = [[(node, plane) for plane in range(node.attrs.planes)] for node in nodes]
         own = set(nodes)
-        inputs = list(dict.fromkeys(place for places in reads for place in places if place[0] not in own))
-        outputs = [place for places in writes for place in places if place in kept]
-        position = {place: index for index, place in enumerate(inputs + outputs)}
-        last_use = {place: index for index in range(len(nodes)) for place in writes[index] + reads[index]}
+        inputs = list(dict.fromkeys(origin for origins in reads for origin in origins if origin[0] not in own))
+        outputs = [origin for origins in writes for origin in origins if origin in kept]
+        position = {origin: index for index, origin in enumerate(inputs + outputs)}
+        last_use = {origin: index for index in range(len(nodes)) for origin in writes[index] + reads[index]}
         scratch = {
-            place: Need(kind(node), bucket(node.spec.nbytes), index, last_use[place], node.attrs.planes > 1)
+            origin: Need(kind(node), bucket(node.spec.nbytes), index, last_use[origin], node.attrs.planes > 1)
             for index, node in enumerate(nodes)
-            for place in writes[index]
-            if place not in position
+            for origin in writes[index]
+            if origin not in position
         }
         scratch_blocks, chosen = pack(list(scratch.values()))
-        position |= {place: len(position) + block for place, block in zip(scratch, chosen, strict=True)}
-        self.bindings = [[position[place] for place in reads[index] + writes[index]] for index in range(len(nodes))]
-        self.inputs = [(slots[place], place[0].spec, kind(place[0])) for place in inputs]
-        self.outputs = [(slots[place], position[place]) for place in outputs]
+        position |= {origin: len(position) + block for origin, block in zip(scratch, chosen, strict=True)}
+        self.bindings = [[position[origin] for origin in reads[index] + writes[index]] for index in range(len(nodes))]
+        self.inputs = [(slots[origin], origin[0].spec, kind(origin[0])) for origin in inputs]
+        self.outputs = [(slots[origin], position[origin]) for origin in outputs]
         self.blocks = [(kind(node), bucket(node.spec.nbytes)) for node, _ in outputs] + scratch_blocks
 
     def prepare(self, compiled: Mapping[Hashable, Future[Any]]) -> None:

@@ -1,0 +1,1 @@
+"""What exists at run time: backends, devices, their memory and programs, and stored values."""
