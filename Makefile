@@ -17,9 +17,10 @@ test: $(VENV)/.installed-test drivers
 test-slow: $(VENV)/.installed-test drivers
 	$(PYTEST) -n $(WORKERS) -m slow $(ARGS)
 
-# For a real GPU, where most of the time goes to compiling shaders on the host's cores.
+# For a real GPU. Others may share it, so there are few workers, and one that crashes is not replaced.
 test-gpu: $(VENV)/.installed-test drivers
-	$(PYTEST) -n auto --maxprocesses 14 --dist worksteal -m gpu -k "not cpu" $(ARGS)
+	$(PYTEST) -n auto --dist worksteal -m "gpu and not hazardous" -k "not cpu" $(ARGS) \
+		--maxprocesses 4 --max-worker-restart 0
 
 # The least that WebGPU and OpenGL promise, then textures small enough for ordinary tensors to fill many rows.
 test-limits: $(VENV)/.installed-test drivers

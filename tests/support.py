@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
+from tests.hazards import has_hardware_gpu
 
 ROOT = Path(__file__).parent.parent
 SETTINGS = {
@@ -81,6 +82,8 @@ def kernels_run(function, *args, **kwargs):
 
 def run_python(code, timeout=300, **environment):
     """Run code in a new interpreter, which can import `tests`."""
+    if has_hardware_gpu():
+        timeout = None  # it would kill the child, perhaps with work in flight
     return subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code)],
         env={**os.environ, **environment}, cwd=ROOT, capture_output=True, text=True, timeout=timeout, check=False,

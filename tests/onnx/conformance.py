@@ -46,6 +46,8 @@ def run_all(backend, cases, jobs, resume):
     ):
         for record in tqdm(pool.imap_unordered(partial(_run, backend), names, 16), backend, len(names), disable=None):
             print(json.dumps(record), file=file, flush=True)
+        pool.close()
+        pool.join()  # leaving the block would end the workers by a signal
 
 
 def _table(header, rows):

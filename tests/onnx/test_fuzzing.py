@@ -18,15 +18,18 @@ def fuzz(*arguments):
     assert min(ran, refused) > 0.15 * (ran + refused)
 
 
+@pytest.mark.hazardous
 def test_mutations_give_a_result_or_a_clear_error():
     fuzz("--count", "1000")
 
 
+@pytest.mark.hazardous
 @pytest.mark.slow
 def test_mutations_of_onnxs_own_cases():
     fuzz("--count", "3000", "--cases")
 
 
+@pytest.mark.hazardous
 @pytest.mark.slow
 def test_mutations_on_a_gpu(gpu_backend):
     fuzz("--count", "100", "--backend", gpu_backend)

@@ -70,6 +70,7 @@ def test_no_piece_outlives_a_failed_copy(error):
     assert finished and all(done.is_set() for done in finished)
 
 
+@pytest.mark.hazardous
 @pytest.mark.skipif(sys.platform == "win32", reason="sends itself SIGINT")
 def test_ctrl_c_in_the_wait_for_a_helper_waits_on():
     code = f"""

@@ -72,6 +72,7 @@ def test_a_wgpu_that_fails_to_import_leaves_the_other_backends():
     assert run_on("cpu", code) == "True\n"
 
 
+@pytest.mark.hazardous
 def test_a_lost_device_raises_from_then_on_and_others_go_on(gpu_backend):
     code = """
         import logging, wgpu
@@ -95,6 +96,7 @@ def test_a_lost_device_raises_from_then_on_and_others_go_on(gpu_backend):
     assert run_on(gpu_backend, code).split() == ["True"] * 5 + ["2.0"]
 
 
+@pytest.mark.hazardous
 def test_a_batch_that_wgpu_refuses_is_an_error_and_no_abort():
     code = """
         x = sg.arange(4.0)

@@ -15,6 +15,7 @@ import pytest
 import shadergrad as sg
 from tests.support import forget_programs, run_on, runtime
 
+pytestmark = pytest.mark.hazardous
 PACKAGE = str(Path(sg.__file__).parent)
 
 
@@ -98,7 +99,6 @@ def test_in_a_compile(gpu_backend, monkeypatch):
     assert function(np.float32([3])).item() == 9
 
 
-@pytest.mark.gpu
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs setitimer")
 def test_real_signals_are_never_swallowed(gpu_backend):
     code = """

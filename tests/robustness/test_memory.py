@@ -80,6 +80,7 @@ def test_on_exhaustion_the_pool_and_dead_cycles_are_freed_before_giving_up(in_us
     assert (kept.numpy() == 5).all()
 
 
+@pytest.mark.hazardous
 @pytest.mark.parametrize("name", ["webgpu", "opengl-fragment"])
 def test_a_block_that_the_driver_refuses_is_a_memory_error(name, monkeypatch):
     with using(name):

@@ -5,12 +5,12 @@ import pytest
 
 from tests.support import run_on
 
+pytestmark = pytest.mark.hazardous
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 QUIET = {"PYTHONWARNINGS": "ignore:This process:DeprecationWarning"}  # Python's own warning against fork with threads
 
 
 @forks
-@pytest.mark.gpu
 def test_after_fork_the_gpu_raises_the_cpu_works_and_children_exit_normally(gpu_backend):
     code = """
         import os, signal, sys, threading
@@ -79,7 +79,6 @@ def test_a_child_forked_before_any_driver_started_has_the_gpu():
     assert run_on("webgpu", code, **QUIET) == "2.0\n"
 
 
-@pytest.mark.gpu
 def test_exit_is_silent_with_work_in_flight(gpu_backend):
     code = """
         import atexit, threading

@@ -134,6 +134,7 @@ def display():
         server.terminate()
 
 
+@pytest.mark.hazardous
 @linux_only
 @pytest.mark.slow
 @pytest.mark.parametrize("egl", [True, False], ids=["ours on EGL", "ours on GLX"])

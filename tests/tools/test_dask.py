@@ -9,6 +9,7 @@ from tests.support import ROOT, assert_close, using
 from tests.tools.models import save_dense
 
 
+@pytest.mark.hazardous
 @pytest.mark.slow
 def test_batch_inference_on_a_local_cluster_with_a_device_for_each_worker(tmp_path):
     for backend in ("webgpu", "opengl-fragment"):

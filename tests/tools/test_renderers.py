@@ -75,7 +75,7 @@ def test_wgpu_buffers_go_both_ways_without_a_transfer():
     check("webgpu", WGPU, code)
 
 
-@pytest.mark.gpu
+@pytest.mark.hazardous
 def test_a_misused_wgpu_buffer_is_an_error_and_the_device_goes_on():
     code = """
         def new(size=64, usage=USAGE, **settings):
@@ -193,6 +193,7 @@ def test_moderngl_buffers_go_both_ways_without_a_transfer():
     check("opengl-compute", MODERNGL.format(EGL), code)
 
 
+@pytest.mark.hazardous
 @pytest.mark.slow
 def test_a_glx_renderer():
     if not shutil.which("Xvfb") and not os.environ.get("CI"):
