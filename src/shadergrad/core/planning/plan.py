@@ -7,12 +7,12 @@ import threading
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
-from weakref import WeakValueDictionary
 
 from shadergrad.core.graph.nodes import Graph, Node, in_order
 from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH
 from shadergrad.core.graph.rewriting import PASSES
 from shadergrad.core.options import Options, current_options
+from shadergrad.core.planning.folding import Recipe, borrowed, missing, recipes_of, steps_for
 from shadergrad.core.planning.lowering import lower
 from shadergrad.core.planning.stages import DeviceStage, HostStage, Origin, origin_of
 from shadergrad.core.runtime.backend import Launch, Limits
@@ -64,35 +64,6 @@ class _Schedule:
         return [values[slot] for slot in self.outputs]
 
 
-class _Recipe:
-    """Identifies a folded constant, so that all traces of a model share one copy of its repacked weights."""
-
-    def __init__(self) -> None:
-        self.result: Storage | None = None
-
-
-_known_recipes: WeakValueDictionary[Hashable, _Recipe] = WeakValueDictionary()
-
-
-def _recipes(nodes: Sequence[Node]) -> dict[Origin, Any]:
-    found: dict[Origin, Any] = {}
-    for node in nodes:
-        if node.stored is not None:
-            found[node, 0] = node.stored.storage
-        elif node.is_constant and node.primitive in (LAUNCH, HOST_LAUNCH):
-            ingredients = tuple(found[origin_of(child)] for child in node.inputs)
-            for plane in range(getattr(node.attrs, "planes", 1)):
-                key = (node.device, node.attrs, plane, ingredients)
-                found[node, plane] = _known_recipes.setdefault(key, _Recipe())
-    return found
-
-
-def _borrowed(storage: Storage) -> Storage:
-    """A stand-in whose upload ends with it: raw weights don't stay on the device beside their repacked form."""
-    host = storage.host
-    return storage if host is None or storage.lease is not None else Storage(host)
-
-
 class Plan:
     def __init__(self, graph: Graph, device: Device, options: Options, *, forwarded: bool, folds: bool) -> None:
         """`forwarded` puts all of it on the host. `folds` computes constants once instead of in each run."""
@@ -109,13 +80,10 @@ class Plan:
         else:
             constants = [(node, 0) for node in nodes if node.stored is not None]
         self.constant_bytes = sum(node.spec.nbytes for node, _ in constants)
-        recipes = _recipes(nodes if folds else [node for node, _ in constants])
+        recipes = recipes_of(nodes if folds else [node for node, _ in constants])
         self._ingredients = [recipes[origin] for origin in constants]
-        self._folds: list[tuple[_Recipe, list[Storage], _Schedule]] = []
-        for origin, recipe in zip(constants, self._ingredients, strict=True):
-            if isinstance(recipe, _Recipe) and recipe.result is None:
-                leaves = [(node, 0) for node in in_order([origin[0]]) if node.stored is not None]
-                self._folds.append((recipe, [recipes[leaf] for leaf in leaves], _Schedule(leaves, [origin], limits)))
+        self._folds = {origin: recipes[origin] for origin in constants if isinstance(recipes[origin], Recipe)}
+        self._limits = limits
         self._schedule = _Schedule([(node, 0) for node in graph.inputs] + constants, outputs, limits)
         self._constants: list[Storage] | None = None
         self._compiled: dict[Hashable, Future[Any]] = {}
@@ -137,7 +105,8 @@ class Plan:
         if runtime is None or self._constants is not None:
             return []
         parallel = current_options().parallel_compile
-        folding = [launch for _, _, schedule in self._folds for launch in schedule.launches()]
+        unfolded = in_order(node for node, _ in missing(self._folds))
+        folding = [node.attrs for node in unfolded if node.primitive is LAUNCH]
         # Folding needs few programs. As a batch of their own they let weights upload while the rest compile.
         batches = [folding, self.launches] if parallel else [folding + self.launches]
         compiled: dict[Hashable, Future[Any]] = {}
@@ -149,11 +118,19 @@ class Plan:
     def _fold_constants(self) -> None:
         runtime = self.device._runtime
         pooled = runtime.pool.bytes_pooled if runtime else 0
-        for recipe, leaves, schedule in self._folds:
-            if recipe.result is None:
-                schedule.prepare(self._compiled)
-                (recipe.result,) = schedule.run([_borrowed(leaf) for leaf in leaves])
-        if runtime and self._folds:  # nothing will ask for the raw weights' blocks again
+        steps = steps_for(missing(self._folds))
+        values: dict[Origin, Storage] = {}
+        for sources, outputs, spent in steps:
+            schedule = _Schedule(sources, outputs, self._limits)
+            schedule.prepare(self._compiled)
+            values |= {origin: borrowed(origin) for origin in sources if origin not in values}
+            values |= zip(outputs, schedule.run([values[origin] for origin in sources]), strict=True)
+            for origin in outputs:
+                if (recipe := self._folds.get(origin)) and recipe.result is None:
+                    recipe.result = values[origin]
+            for origin in spent:
+                del values[origin]
+        if runtime and steps:  # nothing will ask for the raw weights' blocks again
             runtime.call(runtime.pool.trim, pooled)
 
     def make_ready(self) -> list[Storage]:
@@ -164,8 +141,8 @@ class Plan:
                 self.start_compiling()
                 self._fold_constants()
                 self._schedule.prepare(self._compiled)
-                self._constants = [item.result if isinstance(item, _Recipe) else item for item in self._ingredients]  # type: ignore[misc]
-                self._folds, self._compiled = [], {}
+                self._constants = [item.result if isinstance(item, Recipe) else item for item in self._ingredients]  # type: ignore[misc]
+                self._folds, self._compiled = {}, {}
             return self._constants
 
     def run(self, inputs: list[Storage]) -> list[Storage]:

@@ -1,6 +1,10 @@
 """Packing the values that live and die within a stage into few blocks."""
 
 import bisect
+import heapq
+import itertools
+import math
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -13,30 +17,66 @@ class Need(NamedTuple):
     is_exact: bool  # the planes of one launch need blocks of equal size
 
 
-class _Block:
-    def __init__(self, need: Need) -> None:
-        self.kind, self.capacity = need.kind, need.capacity
-        self.busy: list[tuple[int, int]] = []  # sorted, and without overlaps
+class _Gap(NamedTuple):
+    """The launches during which a block is free."""
 
-    def claim(self, need: Need) -> bool:
-        if self.kind != need.kind or (need.is_exact and self.capacity != need.capacity):
-            return False
-        after = bisect.bisect(self.busy, (need.last + 1,))
-        if after and self.busy[after - 1][1] >= need.first:
-            return False
-        self.busy.insert(after, (need.first, need.last))
-        return True
+    first: float
+    last: float
+    block: int
+
+
+class _Gaps:
+    """The free times of some blocks, for needs that come in the order of their first launch."""
+
+    def __init__(self, gaps: Sequence[_Gap] = ()) -> None:
+        self._coming = sorted(gaps)  # a heap
+        self._begun: list[tuple[float, int, float]] = []  # last launch, block and first launch, sorted
+        self._passed: list[_Gap] = []
+
+    def claim(self, need: Need) -> int | None:
+        """The block of the gap that ends soonest among those that hold `need`."""
+        while self._coming and self._coming[0].first <= need.first:
+            gap = heapq.heappop(self._coming)
+            bisect.insort(self._begun, (gap.last, gap.block, gap.first))
+        place = bisect.bisect_left(self._begun, (need.last,))
+        if place == len(self._begun):
+            return None
+        last, block, first = self._begun.pop(place)
+        self.add_around(need, _Gap(first, last, block))
+        return block
+
+    def add_around(self, need: Need, gap: _Gap) -> None:
+        if gap.first < need.first:
+            self._passed.append(_Gap(gap.first, need.first - 1, gap.block))
+        if need.last < gap.last:
+            heapq.heappush(self._coming, _Gap(need.last + 1, gap.last, gap.block))
+
+    def left(self) -> list[_Gap]:
+        return [*self._passed, *(_Gap(first, last, block) for last, block, first in self._begun), *self._coming]
 
 
 def pack(needs: Sequence[Need]) -> tuple[list[tuple[Hashable, int]], list[int]]:
-    """The blocks' kinds and sizes, and each need's block. The largest choose first, and the others fill their gaps."""
-    blocks: list[_Block] = []
+    """The blocks' kinds and sizes, and each need's block. The largest choose first, and the others fill their gaps.
+
+    It sweeps the launches once for each capacity, and the pool has only eight capacities an octave.
+    """
+    by_kind = defaultdict[Hashable, list[int]](list)
+    for index in sorted(range(len(needs)), key=lambda index: (-needs[index].capacity, needs[index].first)):
+        by_kind[needs[index].kind].append(index)
+    blocks: list[tuple[Hashable, int]] = []
     chosen = [0] * len(needs)
-    for index in sorted(range(len(needs)), key=lambda index: -needs[index].capacity):
-        found = next((place for place, block in enumerate(blocks) if block.claim(needs[index])), None)
-        if found is None:
-            found = len(blocks)
-            blocks.append(_Block(needs[index]))
-            blocks[-1].claim(needs[index])
-        chosen[index] = found
-    return [(block.kind, block.capacity) for block in blocks], chosen
+    for kind, indices in by_kind.items():
+        larger = _Gaps()
+        for capacity, of_one_size in itertools.groupby(indices, key=lambda index: needs[index].capacity):
+            equal = _Gaps()
+            for index in of_one_size:
+                need = needs[index]
+                block = None if need.is_exact else larger.claim(need)
+                block = equal.claim(need) if block is None else block
+                if block is None:
+                    block = len(blocks)
+                    blocks.append((kind, capacity))
+                    equal.add_around(need, _Gap(0, math.inf, block))
+                chosen[index] = block
+            larger = _Gaps(larger.left() + equal.left())
+    return blocks, chosen
