@@ -79,3 +79,14 @@ RESHAPE = Primitive("reshape", _reshape_rule, lambda g, use, _: g.reshape(use.in
 LAUNCH = Primitive("launch", _launch_rule)
 HOST_LAUNCH = Primitive("host_launch", lambda attrs, *inputs: attrs.launch.output)
 PLANE = Primitive("plane", like_first_input)
+
+
+class Table(NamedTuple):
+    """An array that `function(*arguments)` works out from sizes, such as the positions that a resize reads."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    spec: Spec
+
+
+TABLE = Primitive("table", lambda table: table.spec)

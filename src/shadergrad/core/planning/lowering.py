@@ -1,12 +1,14 @@
 """Turning primitives into launches: by a kernel, else by a decomposition, else on the CPU."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from shadergrad.core.dtypes import HostArray
 from shadergrad.core.errors import BackendError
 from shadergrad.core.graph.nodes import Graph, Node, constant_node, in_order, unreshaped
-from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH, PLANE, RESHAPE
+from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH, PLANE, RESHAPE, TABLE, Table
 from shadergrad.core.graph.rewriting import operands
 from shadergrad.core.graph.tracing import Trace, recording
 from shadergrad.core.options import Options
@@ -15,9 +17,10 @@ from shadergrad.core.runtime.backend import Launch, Target
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.discovery import HOST_BACKEND, as_device
 from shadergrad.core.runtime.storage import Storage, StoredValue
+from shadergrad.core.sizes import example, greatest
 from shadergrad.core.spec import Spec
 
-Reason = Literal["launches", "forwarded", "fallbacks"]
+Reason = Literal["launches", "forwarded", "fallbacks", "tables"]
 
 
 class HostLaunch(NamedTuple):
@@ -34,7 +37,7 @@ def kernel_for(node: Node, target: Target) -> tuple[Kernel, Call] | None:
 
 def largest_size(*specs: Spec) -> int:
     """What CPU forwarding compares with its limit: an operation is small if its inputs and output all are."""
-    return max(spec.size for spec in specs)
+    return greatest(*(spec.size for spec in specs))
 
 
 def check_fits(operation: object, spec: Spec, target: Target) -> None:
@@ -51,6 +54,10 @@ def _stays_on_host(node: Node) -> bool:
     if node.stored is not None:
         return node.stored.storage.host is not None and not node.stored.storage.pinned
     return node.primitive is HOST_LAUNCH
+
+
+def _table_maker(table: Table) -> Callable[[], HostArray]:
+    return lambda: np.ascontiguousarray(table.function(*table.arguments), table.spec.dtype).reshape(table.spec.shape)
 
 
 class _Lowering:
@@ -77,7 +84,12 @@ class _Lowering:
         if primitive in (RESHAPE, PLANE):
             return node
         if node.spec.size == 0:
-            return constant_node(StoredValue(node.spec, self.device, Storage(np.empty(*node.spec))))
+            spec = example(node.spec)
+            empty = constant_node(StoredValue(spec, self.device, Storage(np.empty(*spec))))
+            return Node(node.spec, self.device, RESHAPE, node.spec.shape, (empty,))
+        if primitive is TABLE:
+            launch = Launch("table", _table_maker, node.attrs, node.spec)
+            return Node(node.spec, self.device, HOST_LAUNCH, HostLaunch(launch, "tables"))
         if primitive is LAUNCH:
             if reason is None:
                 return node

@@ -2,66 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable
 from concurrent.futures import Future
 from typing import Any
 
-from shadergrad.core.graph.nodes import Graph, Node, in_order
+from shadergrad.core.graph.nodes import Graph, in_order
 from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH
 from shadergrad.core.graph.rewriting import PASSES
 from shadergrad.core.options import Options, current_options
 from shadergrad.core.planning.folding import Recipe, borrowed, missing, recipes_of, steps_for
 from shadergrad.core.planning.lowering import lower
+from shadergrad.core.planning.schedule import Schedule
 from shadergrad.core.planning.stages import DeviceStage, HostStage, Origin, origin_of
-from shadergrad.core.runtime.backend import Launch, Limits
+from shadergrad.core.runtime.backend import Launch
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.storage import Storage
-
-
-class _Schedule:
-    """Stages that compute `outputs` from `sources`."""
-
-    def __init__(self, sources: Sequence[Origin], outputs: Sequence[Origin], limits: Limits) -> None:
-        slots = {origin: index for index, origin in enumerate(sources)}
-        nodes = in_order([node for node, _ in outputs], {node for node, _ in sources})
-        groups: list[list[Node]] = []
-        launches = (node for node in nodes if node.primitive in (LAUNCH, HOST_LAUNCH))
-        for _, run in itertools.groupby(launches, key=lambda node: node.primitive is LAUNCH or node):
-            groups.append(list(run))
-        stage_of = {node: index for index, group in enumerate(groups) for node in group}
-        last_read = {origin_of(child): index for node, index in stage_of.items() for child in node.inputs}
-        last_read.update(dict.fromkeys(outputs, len(groups)))
-        for origin, index in last_read.items():
-            if origin not in slots and index > stage_of[origin[0]]:
-                slots[origin] = len(slots)
-        self.stages: list[DeviceStage | HostStage] = [
-            DeviceStage(group, slots, slots, limits) if group[0].primitive is LAUNCH else HostStage(group[0], slots)
-            for group in groups
-        ]
-        self.dead: list[list[int]] = [[] for _ in groups]
-        for origin, slot in slots.items():
-            if slot >= len(sources) and last_read[origin] < len(groups):
-                self.dead[last_read[origin]].append(slot)
-        self.blank = [None] * (len(slots) - len(sources))
-        self.outputs = [slots[origin] for origin in outputs]
-        self.device_stages = [stage for stage in self.stages if isinstance(stage, DeviceStage)]
-
-    def launches(self) -> list[Launch]:
-        return [launch for stage in self.device_stages for launch in stage.launches]
-
-    def prepare(self, compiled: Mapping[Hashable, Future[Any]]) -> None:
-        for stage in self.device_stages:
-            stage.prepare(compiled)
-
-    def run(self, sources: list[Storage]) -> list[Storage]:
-        values: list[Any] = sources + self.blank
-        for stage, dead in zip(self.stages, self.dead, strict=False):
-            stage.run(values)
-            for slot in dead:
-                values[slot] = None
-        return [values[slot] for slot in self.outputs]
 
 
 class Plan:
@@ -69,8 +25,8 @@ class Plan:
         """`forwarded` puts all of it on the host. `folds` computes constants once instead of in each run."""
         self.device = device
         self.graph = graph
-        limits = device._target(options).limits
-        lowered = lower(graph, device, options, forwarded)
+        self._limits = device._target(options).limits
+        lowered = self._lower(options, forwarded)
         nodes = lowered.nodes()
         outputs = [origin_of(node) for node in lowered.outputs]
         if folds:
@@ -83,11 +39,19 @@ class Plan:
         recipes = recipes_of(nodes if folds else [node for node, _ in constants])
         self._ingredients = [recipes[origin] for origin in constants]
         self._folds = {origin: recipes[origin] for origin in constants if isinstance(recipes[origin], Recipe)}
-        self._limits = limits
-        self._schedule = _Schedule([(node, 0) for node in graph.inputs] + constants, outputs, limits)
+        self._schedule = self._arrange(constants, outputs)
         self._constants: list[Storage] | None = None
         self._compiled: dict[Hashable, Future[Any]] = {}
         self._lock = threading.RLock()
+
+    def _lower(self, options: Options, forwarded: bool) -> Graph:
+        return lower(self.graph, self.device, options, forwarded)
+
+    def _arrange(self, constants: list[Origin], outputs: list[Origin]) -> Schedule:
+        return Schedule([(node, 0) for node in self.graph.inputs] + constants, outputs, self._limits)
+
+    def _prepare(self) -> None:
+        self._schedule.prepare(self._compiled)
 
     @property
     def launches(self) -> list[Launch]:
@@ -121,7 +85,7 @@ class Plan:
         steps = steps_for(missing(self._folds))
         values: dict[Origin, Storage] = {}
         for sources, outputs, spent in steps:
-            schedule = _Schedule(sources, outputs, self._limits)
+            schedule = Schedule(sources, outputs, self._limits)
             schedule.prepare(self._compiled)
             values |= {origin: borrowed(origin) for origin in sources if origin not in values}
             values |= zip(outputs, schedule.run([values[origin] for origin in sources]), strict=True)
@@ -140,7 +104,7 @@ class Plan:
             if self._constants is None:
                 self.start_compiling()
                 self._fold_constants()
-                self._schedule.prepare(self._compiled)
+                self._prepare()
                 self._constants = [item.result if isinstance(item, Recipe) else item for item in self._ingredients]  # type: ignore[misc]
                 self._folds, self._compiled = {}, {}
             return self._constants

@@ -8,6 +8,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from shadergrad.core.sizes import Symbolic, example, greatest, is_symbolic
+
 
 class Need(NamedTuple):
     kind: Hashable
@@ -56,7 +58,25 @@ class _Gaps:
 
 
 def pack(needs: Sequence[Need]) -> tuple[list[tuple[Hashable, int]], list[int]]:
-    """The blocks' kinds and sizes, and each need's block. The largest choose first, and the others fill their gaps.
+    """The blocks' kinds and sizes, and each need's block. Symbolic sizes share blocks as their present values would."""
+    if not is_symbolic(*(need.capacity for need in needs)):
+        return _pack_numbers(needs)
+    _, chosen = _pack_numbers([_for_every_size(need) for need in needs])
+    sharing = defaultdict[int, list[Need]](list)
+    for need, block in zip(needs, chosen, strict=True):
+        sharing[block].append(need)
+    groups = [sharing[block] for block in range(len(sharing))]
+    return [(group[0].kind, greatest(*(need.capacity for need in group))) for group in groups], chosen
+
+
+def _for_every_size(need: Need) -> Need:
+    """A need that is exact may share a block only with those that are equal to it at every size."""
+    formula = ("place", need.capacity.place) if isinstance(need.capacity, Symbolic) else need.capacity
+    return need._replace(kind=(need.kind, formula if need.is_exact else None), capacity=example(need.capacity))
+
+
+def _pack_numbers(needs: Sequence[Need]) -> tuple[list[tuple[Hashable, int]], list[int]]:
+    """The largest choose first, and the others fill their gaps.
 
     It sweeps the launches once for each capacity, and the pool has only eight capacities an octave.
     """

@@ -1,6 +1,9 @@
 """The two kinds of step in a replay: one host function, or a run of device launches over planned buffers."""
 
+from __future__ import annotations
+
 import contextvars
+import copy
 import time
 from collections.abc import Container, Hashable, Mapping, Sequence
 from concurrent.futures import Future
@@ -17,6 +20,8 @@ from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.discovery import HOST_BACKEND
 from shadergrad.core.runtime.pool import bucket
 from shadergrad.core.runtime.storage import Storage
+from shadergrad.core.sizes import derived, is_symbolic
+from shadergrad.core.spec import Spec
 
 # Where a value's elements are: the node that wrote them, and which of its planes.
 Origin: TypeAlias = tuple[Node, int]
@@ -36,10 +41,19 @@ class HostStage:
     def __init__(self, node: Node, slots: Mapping[Origin, int]) -> None:
         self.launch, self.reason = node.attrs
         self.device = node.device
-        self.counts = vars(node.device._counters)
-        self.function = self.launch.program(self.launch.arguments)
-        self.inputs = [(slots[origin_of(child)], child.spec) for child in node.inputs]
+        self.counts = vars(node.device._counters) if self.reason in _KINDS else {self.reason: 0}
+        self.function: Any = None if is_symbolic(self.launch) else self.launch.program(self.launch.arguments)
+        self.inputs = tuple((slots[origin_of(child)], child.spec) for child in node.inputs)
         self.output = slots[node, 0]
+
+    @property
+    def sized_parts(self) -> tuple[Any, ...]:
+        return self.launch, self.inputs
+
+    def resized(self, launch: Any, inputs: tuple[tuple[int, Spec], ...]) -> HostStage:
+        result = copy.copy(self)
+        result.launch, result.inputs, result.function = launch, inputs, launch.program(launch.arguments)
+        return result
 
     def run(self, values: list[Any]) -> None:
         values[self.output] = self.compute(values)
@@ -52,7 +66,7 @@ class HostStage:
                 host if host is not None and host.shape == spec[0] else values[slot].on_host(spec, self.device)
             )
         self.counts[self.reason] += 1
-        if not listeners.get():
+        if not listeners.get() or self.reason not in _KINDS:
             return Storage(np.asarray(_QUIET.copy().run(self.function, *arrays)))
         start = time.perf_counter()
         result = np.asarray(_QUIET.copy().run(self.function, *arrays))
@@ -68,11 +82,14 @@ class DeviceStage:
         self.device: Device = nodes[0].device
         assert self.device._runtime is not None
         self.runtime = self.device._runtime
-        self.launches: list[Launch] = [node.attrs for node in nodes]
+        self.launches: Sequence[Launch] = tuple(node.attrs for node in nodes)
         self.steps: list[Any] = []
 
         def kind(node: Node) -> Hashable:
             return self.runtime.backend.memory_kind(limits, node.spec.dtype)
+
+        def block(node: Node) -> tuple[Hashable, int]:
+            return kind(node), derived(bucket, node.spec.nbytes)
 
         reads = [[origin_of(child) for child in node.inputs] for node in nodes]
         writes = [[(node, plane) for plane in range(node.attrs.planes)] for node in nodes]
@@ -82,7 +99,7 @@ class DeviceStage:
         position = {origin: index for index, origin in enumerate(inputs + outputs)}
         last_use = {origin: index for index in range(len(nodes)) for origin in writes[index] + reads[index]}
         scratch = {
-            origin: Need(kind(node), bucket(node.spec.nbytes), index, last_use[origin], node.attrs.planes > 1)
+            origin: Need(*block(node), index, last_use[origin], node.attrs.planes > 1)
             for index, node in enumerate(nodes)
             for origin in writes[index]
             if origin not in position
@@ -90,9 +107,18 @@ class DeviceStage:
         scratch_blocks, chosen = pack(list(scratch.values()))
         position |= {origin: len(position) + block for origin, block in zip(scratch, chosen, strict=True)}
         self.bindings = [[position[origin] for origin in reads[index] + writes[index]] for index in range(len(nodes))]
-        self.inputs = [(slots[origin], origin[0].spec, kind(origin[0])) for origin in inputs]
+        self.inputs = tuple((slots[origin], origin[0].spec, kind(origin[0])) for origin in inputs)
         self.outputs = [(slots[origin], position[origin]) for origin in outputs]
-        self.blocks = [(kind(node), bucket(node.spec.nbytes)) for node, _ in outputs] + scratch_blocks
+        self.blocks = (*(block(node) for node, _ in outputs), *scratch_blocks)
+
+    @property
+    def sized_parts(self) -> tuple[Any, ...]:
+        return self.launches, self.inputs, self.blocks
+
+    def resized(self, *parts: Any) -> DeviceStage:
+        result = copy.copy(self)
+        result.launches, result.inputs, result.blocks = parts
+        return result
 
     def prepare(self, compiled: Mapping[Hashable, Future[Any]]) -> None:
         programs = [compiled[launch.program].result() for launch in self.launches]

@@ -1,0 +1,119 @@
+"""Plans for a graph with symbolic sizes: one for each range in which the passes and kernels choose alike."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from shadergrad.core.graph.nodes import Graph, Node
+from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH
+from shadergrad.core.graph.rewriting import with_sizes
+from shadergrad.core.options import Options
+from shadergrad.core.planning.plan import Plan, optimise
+from shadergrad.core.planning.schedule import Schedule
+from shadergrad.core.planning.stages import Origin, origin_of
+from shadergrad.core.runtime.backend import Launch
+from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.storage import Storage
+from shadergrad.core.sizes import Scope, example, fixed, is_symbolic
+
+MAX_RANGES = 64
+
+
+class _RangePlan(Plan):
+    """Its schedules hold symbolic sizes, so only their resized copies run. It folds the constants that all share."""
+
+    def __init__(self, graph: Graph, traced: Scope, numbers: Sequence[Any], device: Device, options: Options) -> None:
+        self.scope = Scope(numbers)
+        try:
+            # Axes of 0 or 1 elements vanish from kernels, so each gets a plan of its own.
+            symbols = [x if type(x.value) is float or x > 1 else fixed(x) for x in self.scope.symbols]
+            graph = with_sizes(graph, traced.translate(symbols))
+            super().__init__(optimise(graph, device, options), device, options, forwarded=False, folds=True)
+            self._place = self.scope.place_of((self._once_a_size.sized_parts, self._schedule.sized_parts))
+        finally:
+            self.scope.close()
+        self.programs: dict[Hashable, Future[Any]] = {}
+
+    def _lower(self, options: Options, forwarded: bool) -> Graph:
+        """A constant that depends on a size is none to the plan, but it is computed only once for each size."""
+        lowered = super()._lower(options, forwarded)
+        self._nodes = [node for node in lowered.nodes() if node.primitive in (LAUNCH, HOST_LAUNCH)]
+        self._sized_constants: set[Node] = set()
+        for node in self._nodes:
+            if node.is_constant and (
+                any(origin_of(child)[0] in self._sized_constants for child in node.inputs)
+                or is_symbolic(node.attrs, *(child.spec for child in node.inputs))
+            ):
+                self._sized_constants.add(node)
+                node.is_constant = False
+        return lowered
+
+    def _arrange(self, constants: list[Origin], outputs: list[Origin]) -> Schedule:
+        varying = (node for node in self._nodes if not node.is_constant and node not in self._sized_constants)
+        read = [origin_of(child) for node in varying for child in node.inputs] + outputs
+        sized = list(dict.fromkeys(origin for origin in read if origin[0] in self._sized_constants))
+        self._once_a_size = Schedule(constants, sized, self._limits)
+        del self._nodes, self._sized_constants
+        return super()._arrange(constants + sized, outputs)
+
+    def _prepare(self) -> None:
+        self.programs = self._compiled
+
+    @property
+    def launches(self) -> list[Launch]:
+        return self._once_a_size.launches() + super().launches
+
+    def resized(self, values: list[Any]) -> SizedPlan:
+        once, each_run = values[self._place]
+        return SizedPlan(self, self._once_a_size.resized(once), self._schedule.resized(each_run))
+
+
+class SizedPlan:
+    """A range's plan at one size. It answers as a `Plan` does."""
+
+    def __init__(self, whole_range: _RangePlan, once: Schedule, schedule: Schedule) -> None:
+        self.device = whole_range.device
+        self.start_compiling = whole_range.start_compiling
+        self._range, self._once, self._schedule = whole_range, once, schedule
+        self._constants: list[Storage] | None = None
+
+    @property
+    def graph(self) -> Graph:
+        """With the sizes that the range was planned at."""
+        return with_sizes(self._range.graph, example)
+
+    @property
+    def launches(self) -> list[Launch]:
+        return self._schedule.launches()
+
+    def make_ready(self) -> list[Storage]:
+        shared = self._range.make_ready()
+        self._once.prepare(self._range.programs)
+        self._schedule.prepare(self._range.programs)
+        self._constants = shared + self._once.run(shared)
+        return self._constants
+
+    def run(self, inputs: list[Storage]) -> list[Storage]:
+        constants = self._constants
+        return self._schedule.run(inputs + (self.make_ready() if constants is None else constants))
+
+
+class Ranges:
+    """The most recently used plans of one traced graph."""
+
+    def __init__(self, graph: Graph, traced: Scope, device: Device, options: Options) -> None:
+        self._graph, self._traced, self._device, self._options = graph, traced, device, options
+        self._plans: list[_RangePlan] = []
+
+    def plan_for(self, numbers: Sequence[Any]) -> SizedPlan:
+        """`numbers` are values for the traced scope's symbols that pass its guards."""
+        for plan in self._plans:
+            if (values := plan.scope.evaluate(numbers)) is not None:
+                break
+        else:
+            plan = _RangePlan(self._graph, self._traced, numbers, self._device, self._options)
+            values = plan.scope.values
+        self._plans = [plan, *(other for other in self._plans if other is not plan)][:MAX_RANGES]
+        return plan.resized(values)

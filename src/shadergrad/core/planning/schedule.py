@@ -1,0 +1,70 @@
+"""Launches in order, grouped into stages, with a slot for each value that passes between stages."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Hashable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from shadergrad.core.graph.nodes import Node, in_order
+from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH
+from shadergrad.core.planning.stages import DeviceStage, HostStage, Origin, origin_of
+from shadergrad.core.runtime.backend import Launch, Limits
+from shadergrad.core.runtime.storage import Storage
+
+
+class Schedule:
+    """Stages that compute `outputs` from `sources`."""
+
+    def __init__(self, sources: Sequence[Origin], outputs: Sequence[Origin], limits: Limits) -> None:
+        slots = {origin: index for index, origin in enumerate(sources)}
+        nodes = in_order([node for node, _ in outputs], {node for node, _ in sources})
+        groups: list[list[Node]] = []
+        launches = (node for node in nodes if node.primitive in (LAUNCH, HOST_LAUNCH))
+        for _, run in itertools.groupby(launches, key=lambda node: node.primitive is LAUNCH or node):
+            groups.append(list(run))
+        stage_of = {node: index for index, group in enumerate(groups) for node in group}
+        last_read = {origin_of(child): index for node, index in stage_of.items() for child in node.inputs}
+        last_read.update(dict.fromkeys(outputs, len(groups)))
+        for origin, index in last_read.items():
+            if origin not in slots and index > stage_of[origin[0]]:
+                slots[origin] = len(slots)
+        self.stages: list[DeviceStage | HostStage] = [
+            DeviceStage(group, slots, slots, limits) if group[0].primitive is LAUNCH else HostStage(group[0], slots)
+            for group in groups
+        ]
+        self.dead: list[list[int]] = [[] for _ in groups]
+        for origin, slot in slots.items():
+            if slot >= len(sources) and last_read[origin] < len(groups):
+                self.dead[last_read[origin]].append(slot)
+        self.blank = [None] * (len(slots) - len(sources))
+        self.outputs = [slots[origin] for origin in outputs]
+        self.device_stages = [stage for stage in self.stages if isinstance(stage, DeviceStage)]
+
+    @property
+    def sized_parts(self) -> tuple[Any, ...]:
+        return tuple(stage.sized_parts for stage in self.stages)
+
+    def resized(self, parts: Sequence[Any]) -> Schedule:
+        """A copy for other sizes, from `sized_parts` as they are there."""
+        result = copy.copy(self)
+        result.stages = [stage.resized(*own) for stage, own in zip(self.stages, parts, strict=True)]
+        result.device_stages = [stage for stage in result.stages if isinstance(stage, DeviceStage)]
+        return result
+
+    def launches(self) -> list[Launch]:
+        return [launch for stage in self.device_stages for launch in stage.launches]
+
+    def prepare(self, compiled: Mapping[Hashable, Future[Any]]) -> None:
+        for stage in self.device_stages:
+            stage.prepare(compiled)
+
+    def run(self, sources: list[Storage]) -> list[Storage]:
+        values: list[Any] = sources + self.blank
+        for stage, dead in zip(self.stages, self.dead, strict=False):
+            stage.run(values)
+            for slot in dead:
+                values[slot] = None
+        return [values[slot] for slot in self.outputs]
