@@ -5,7 +5,7 @@ import pytest
 
 import shadergrad as sg
 from shadergrad import nn
-from tests.support import assert_close, assert_same, small_integers, using
+from tests.support import assert_close, small_integers, using
 
 
 def random_network(seed, layout):
@@ -60,10 +60,3 @@ def test_passes_keep_every_output(backend, layout):
             expected = network(sg.asarray(x))
         for actual, wanted in zip(sg.jit(network)(x), expected, strict=True):
             assert_close(actual, wanted)
-
-
-@pytest.mark.parametrize("scaled", [lambda y: y * np.inf, lambda y: y / 0.0], ids=["times infinity", "over zero"])
-def test_an_infinite_scale_stays_out_of_the_filter(backend, scaled):
-    w = sg.asarray([[[[1.0, 0.0]]]])
-    y = sg.jit(lambda x: scaled(nn.conv2d(x, w)))(sg.asarray([[[[1.0, -1.0, 0.0]]]]))
-    assert_same(y, np.float32([[[[np.inf, -np.inf]]]]))

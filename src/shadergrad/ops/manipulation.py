@@ -10,12 +10,15 @@ from shadergrad.core.dtypes import encode_argument
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import RESHAPE
 from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import current_tapes
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import as_axes, as_axis, as_ints, as_shape, broadcast
 from shadergrad.ops.data_types import promoted
 from shadergrad.ops.transfer import as_tensor, as_tensors
 from shadergrad.primitives.elementwise import MAP, identity
 from shadergrad.primitives.movement import CONCAT, PAD, TRANSPOSE, Pad
+
+_MOST_PARTS = 49  # a GPU joins seven at a time, so groups of this size cost it no more launches
 
 
 def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Tensor:
@@ -89,6 +92,9 @@ def concat(arrays: Sequence[Any], /, *, axis: int | None = 0) -> Tensor:
     if axis is None:
         parts, axis = [part.flatten() for part in parts], 0
     axis = as_axis("concat", axis, parts[0].ndim)
+    if len(parts) > _MOST_PARTS and current_tapes():  # each part's gradient adds up the sizes of those before it
+        groups = [concat(parts[first : first + _MOST_PARTS], axis=axis) for first in range(0, len(parts), _MOST_PARTS)]
+        return concat(groups, axis=axis)
     return parts[0].copy() if len(parts) == 1 else apply(CONCAT, axis, *parts)
 
 

@@ -9,13 +9,12 @@ import numpy as np
 from shadergrad.core.dtypes import DType, HostArray, as_dtype, complex64, complex128, float32, float64, int32
 from shadergrad.core.errors import TracingError
 from shadergrad.core.graph.late_float import LateFloat
-from shadergrad.core.graph.nodes import Graph
 from shadergrad.core.graph.tensor import DLPACK_HOST, Tensor
 from shadergrad.core.graph.tracing import current_tapes, current_trace, recording
 from shadergrad.core.namespace import xp
 from shadergrad.core.options import current_options
 from shadergrad.core.planning.lowering import check_fits
-from shadergrad.core.planning.plan import make_plan
+from shadergrad.core.planning.plan import compute_constant
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.discovery import as_device
 from shadergrad.core.runtime.storage import Storage, StoredValue
@@ -171,8 +170,7 @@ def concrete(x: Tensor) -> StoredValue:
             "depend on its arguments don't exist yet. Use `where` in place of `if`, or read the result outside jit."
         )
     with recording(None):
-        (storage,) = make_plan(Graph([], [value]), value.device, current_options()).run([])
-    return StoredValue(value.spec, value.device, storage)
+        return compute_constant(value, *(trace.computed if trace else (set(), {})), current_options())
 
 
 def _move(x: Tensor, device: Device) -> Tensor:

@@ -128,7 +128,8 @@ def _merged(x: Node, group: dict[Node, _Projection]) -> dict[Node, Tensor]:
     weights = [Tensor(product.inputs[1]) for product, _ in group.values()]
     result = Tensor(x) @ xp.concat(weights, axis=2)
     if any(bias for _, bias in group.values()):
-        rows = (Tensor(b) if b else xp.zeros(p.spec.shape[2], dtype=p.spec.dtype) for p, b in group.values())
+        # Adding -0.0 changes no value, not even a zero's sign.
+        rows = (Tensor(b) if b else xp.full(p.spec.shape[2], -0.0, dtype=p.spec.dtype) for p, b in group.values())
         result = result + xp.concat([row.flatten() for row in rows])
     slices, first = {}, 0
     for node, part in zip(group, weights, strict=True):

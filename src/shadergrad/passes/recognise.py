@@ -1,14 +1,17 @@
 """Find GELU, hard-swish, layer norm, softmax and attention where they are written out in simpler operations.
 
-A match needs the usual constants to the precision of their type, so that results change by rounding alone.
+A match needs the usual constants to the precision of their type, so that results change by rounding alone. What
+replaces it keeps its intermediate values in at least single precision.
 """
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np
 
+from shadergrad.core.dtypes import DType, float32, promote
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.nodes import Graph, Node, unreshaped
 from shadergrad.core.graph.rewriting import rewrite
@@ -26,6 +29,7 @@ from shadergrad.primitives.reductions import REDUCE, kept_shape
 Operand: TypeAlias = Node | float
 
 _MAX_FACTORS = 6  # how far a product is followed, so that a long chain isn't walked once for each link
+_MOST_GAIN = 2.0**10  # of constant factors: past it, the order in which they apply may decide what overflows
 
 
 def _operand(node: Node) -> Operand:
@@ -51,23 +55,30 @@ def _arguments(node: Operand, name: str) -> list[Operand]:
 
 
 def _product(node: Operand) -> tuple[float, list[Node]]:
-    """`node` as a number times some factors."""
-    coefficient, factors, pending = 1.0, [], [node]
-    for turn in range(4 * _MAX_FACTORS):
-        if not pending:
-            break
+    """`node` as a number times some factors. Several numbers are merged only if all are moderate."""
+    numbers, factors, pending, splits = [], [], [node], 0
+    while pending:
         item = pending.pop()
         if isinstance(item, float):
-            coefficient *= item
-        elif turn >= 2 * _MAX_FACTORS:
-            factors.append(item)
-        elif both := _arguments(item, "multiply"):
+            numbers.append(item)
+        elif splits < _MAX_FACTORS and (both := _two_factors(item)):
             pending += both
-        elif (both := _arguments(item, "divide")) and isinstance(both[1], float) and both[1]:
-            pending += [both[0], 1 / both[1]]
+            splits += 1
         else:
             factors.append(item)
-    return coefficient, factors
+    if len(numbers) > 1 and isinstance(node, Node) and not _are_moderate(numbers):
+        return 1.0, [node]
+    return math.prod(numbers, start=1.0), factors
+
+
+def _two_factors(node: Node) -> list[Operand]:
+    if (both := _arguments(node, "divide")) and isinstance(both[1], float) and both[1]:
+        return [both[0], 1 / both[1]]
+    return _arguments(node, "multiply")
+
+
+def _are_moderate(numbers: Iterable[float]) -> bool:
+    return math.prod(max(abs(x), 1 / abs(x)) if x else math.inf for x in numbers) <= _MOST_GAIN
 
 
 def _shifted(node: Operand) -> tuple[Operand, float]:
@@ -79,7 +90,8 @@ def _shifted(node: Operand) -> tuple[Operand, float]:
 
 
 def _near(node: Node, *pairs: tuple[Operand, float]) -> bool:
-    tolerance = 4 * float(np.finfo(node.spec.dtype).eps)
+    """Exporters print single-precision constants to seven digits. Half precision has no digit to spare."""
+    tolerance = float(np.finfo(node.spec.dtype).eps) * (4 if node.spec.dtype.itemsize > 2 else 1)
     return all(isinstance(found, float) and math.isclose(found, wanted, rel_tol=tolerance) for found, wanted in pairs)
 
 
@@ -90,18 +102,24 @@ def _gated(node: Node) -> Tensor | None:
         inner, one = _shifted(gate)
         if argument := _arguments(inner, "erf"):
             slope, rest = _product(argument[0])
-            if rest == [x] and _near(node, (coefficient, 0.5), (one, 1), (slope, math.sqrt(0.5))):
+            # Far below zero the gate is `one - 1`, so any error in `one` would grow with `x`.
+            if rest == [x] and one == 1 and _near(node, (coefficient, 0.5), (slope, math.sqrt(0.5))):
                 return xp.nn.gelu(Tensor(x))
         if clipped := _arguments(gate, "clip"):
             inner, shift = _shifted(clipped[0])
             (slope, rest), top = _product(inner), 1 / coefficient if coefficient > 0 else math.nan
-            if rest == [x] and _near(node, (clipped[1], 0), (clipped[2], top), (slope, top / 6), (shift, top / 2)):
+            pairs = (clipped[1], 0), (clipped[2], top), (slope, top / 6), (shift, top / 2)
+            if rest == [x] and _are_moderate([top]) and _near(node, *pairs):
                 return Tensor(x) * xp.clip(Tensor(x) * (1 / 6) + 0.5, 0, 1)
     return None
 
 
-def _uncast(node: Operand) -> Operand:
-    return inner[0] if (inner := _arguments(node, "cast")) else node
+def _uncast(node: Operand, dtype: DType) -> Operand:
+    """Only past casts between the result's `dtype` and float32, which is what the replacement computes in."""
+    inner = _arguments(node, "cast")
+    if isinstance(node, Node) and inner and isinstance(inner[0], Node):
+        return inner[0] if {node.spec.dtype, inner[0].spec.dtype} == {dtype, promote(dtype, float32)} else node
+    return node
 
 
 def _reduced(node: Operand, scalar: str) -> tuple[Node | None, int]:
@@ -113,20 +131,20 @@ def _reduced(node: Operand, scalar: str) -> tuple[Node | None, int]:
     return None, -1
 
 
-def _averaged(node: Operand) -> Operand | None:
+def _averaged(node: Operand, dtype: DType) -> Operand | None:
     """What `node` is the mean of along the last axis."""
-    coefficient, factors = _product(_uncast(node))
+    coefficient, factors = _product(_uncast(node, dtype))
     x, axis = _reduced(factors[0], "add") if len(factors) == 1 else (None, -1)
     if x is None or axis != len(x.spec.shape) - 1 or not _near(x, (coefficient * x.spec.shape[axis], 1)):
         return None
-    return _uncast(x)
+    return _uncast(x, dtype)
 
 
-def _centred(node: Operand) -> Node | None:
+def _centred(node: Operand, dtype: DType) -> Node | None:
     """`x` if `node` is `x` minus its mean."""
-    both = _arguments(_uncast(node), "subtract")
-    x = _uncast(both[0]) if both else None
-    return x if isinstance(x, Node) and _averaged(both[1]) is x else None
+    both = _arguments(_uncast(node, dtype), "subtract")
+    x = _uncast(both[0], dtype) if both else None
+    return x if isinstance(x, Node) and _averaged(both[1], dtype) is x else None
 
 
 def _squared(node: Operand | None) -> list[Operand]:
@@ -145,10 +163,12 @@ def _quotients(node: Node) -> list[list[Operand]]:
 
 
 def _normalised(node: Node) -> Tensor | None:
+    dtype = node.spec.dtype
     for numerator, denominator in _quotients(node):
-        if (root := _arguments(denominator, "sqrt")) and (x := _centred(numerator)):
+        if (root := _arguments(denominator, "sqrt")) and (x := _centred(numerator, dtype)):
             variance, epsilon = _shifted(root[0])
-            if [_centred(factor) for factor in _squared(_averaged(variance))] == [x, x]:
+            factors = _squared(_averaged(variance, dtype))
+            if 0 <= epsilon < math.inf and [_centred(factor, dtype) for factor in factors] == [x, x]:
                 return apply(STANDARDIZE, epsilon, Tensor(x))
         summed, axis = _reduced(denominator, "add")
         # Without the maximum taken off it would overflow where softmax doesn't, and that is not rounding.
@@ -162,7 +182,7 @@ def _normalised(node: Node) -> Tensor | None:
 def _unscaled(node: Node) -> tuple[float, Node]:
     """`node` as a number times a tensor of its size, which is in the shape it had before any reshape."""
     coefficient, factors = _product(unreshaped(node))
-    if len(factors) == 1 and factors[0].spec.size == node.spec.size and math.isfinite(coefficient):
+    if len(factors) == 1 and factors[0].spec.size == node.spec.size and _are_moderate([coefficient]):
         return coefficient, unreshaped(factors[0])
     return 1.0, unreshaped(node)
 

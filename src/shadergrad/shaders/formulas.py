@@ -61,9 +61,10 @@ def _operand(term: Term, place: int, terms: Sequence[Term]) -> str:
     return f"bitcast<f32>(bitcast<u32>(t{arg}) {'^' if place else '|'} u32(u.scalar_zero))"
 
 
-def _expression(term: Term, terms: Sequence[Term]) -> str:
+def _expression(term: Term, terms: Sequence[Term], has_head: bool) -> str:
     if term.op == "input":
-        return f"x{term.args[0]}"
+        # The head comes in 32 bits, and must be what the formula would have read had it been stored.
+        return types.narrowed("x0", term.dtype) if has_head and term.args[0] == 0 else f"x{term.args[0]}"
     if term.op == "constant":
         return types.constant_value(str(term.args[0]), term.dtype)
     operand_dtype = terms[term.args[-1]].dtype
@@ -82,5 +83,5 @@ def template_parameters(finish: Finish) -> dict[str, object]:
         "HEAD": inputs[0] if finish.has_head else None,
         "FORMULA_INPUTS": inputs,
         "OPERANDS": list(zip(inputs[finish.has_head :], finish.operands, strict=True)),
-        "STEPS": [(types.scalar_type(term.dtype), _expression(term, terms)) for term in terms],
+        "STEPS": [(types.scalar_type(term.dtype), _expression(term, terms, finish.has_head)) for term in terms],
     }

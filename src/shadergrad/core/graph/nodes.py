@@ -28,11 +28,13 @@ class Node:
         stored: StoredValue | None = None,
         owner: object = None,
     ) -> None:
+        if primitive is RESHAPE and inputs[0].primitive is RESHAPE:
+            inputs = inputs[0].inputs  # so that nothing has a chain of reshapes to walk
         self.spec = spec
         self.device = device
-        self.primitive = primitive
+        self.primitive: Primitive | None = primitive
         self.attrs = attrs
-        self.inputs = inputs
+        self.inputs: tuple[Node, ...] = inputs
         self.stored = stored
         self.owner = owner
         self.is_constant: bool = all(node.is_constant for node in inputs) if primitive else stored is not None
@@ -52,9 +54,7 @@ def constant_node(stored: StoredValue, owner: object = None) -> Node:
 
 
 def unreshaped(node: Node) -> Node:
-    while node.primitive is RESHAPE:
-        node = node.inputs[0]
-    return node
+    return node.inputs[0] if node.primitive is RESHAPE else node
 
 
 def in_order(outputs: Iterable[Node], known: Container[Node] = ()) -> list[Node]:

@@ -28,6 +28,7 @@ class Trace:
         self.captured: dict[int, tuple[Tensor, Node]] = {}
         self.made: set[StoredValue] = set()  # by the function itself, so each call starts from them afresh
         self.read: set[Node] = set()  # constants whose values Python code saw
+        self.computed: tuple[set[Node], dict[Node, Node]] = (set(), {})  # for those reads: see `compute_constant`
         self.float_steps: dict[Any, int] = {}  # the arithmetic on Python floats, each step with its place
         self.host_inputs: dict[Hashable, Node] = {}  # computed from Python floats before each replay
         self.index_checks: list[tuple[Node, str, int]] = []  # a leaf, the operation it indexes, the axis length
@@ -37,12 +38,13 @@ class Trace:
         """Nodes point to their trace. With no pointers back, reference counting frees what it captured."""
         for notes in (self.captured, self.made, self.read, self.host_inputs, self.index_checks, self.host_checks):
             notes.clear()
+        self.computed = (set(), {})
 
     def note_read(self, tensor: Tensor) -> None:
         """The trace now depends on this tensor's value, even if no operation uses it."""
         node = tensor._value if isinstance(tensor._value, Node) else self.node_of(tensor)
         if node.is_constant:
-            self.read.update(in_order([node]))
+            self.read.update(in_order([node], self.read))
 
     def new_input(self, spec: Spec) -> Node:
         return Node(spec, self.device, owner=self)

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from concurrent.futures import Future
 from typing import Any
 
-from shadergrad.core.graph.nodes import Graph, in_order
+from shadergrad.core.graph.nodes import Graph, Node, constant_node, in_order
 from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH
 from shadergrad.core.graph.rewriting import PASSES
 from shadergrad.core.options import Options, current_options
@@ -17,7 +17,7 @@ from shadergrad.core.planning.schedule import Schedule
 from shadergrad.core.planning.stages import DeviceStage, HostStage, Origin, origin_of
 from shadergrad.core.runtime.backend import Launch
 from shadergrad.core.runtime.device import Device
-from shadergrad.core.runtime.storage import Storage
+from shadergrad.core.runtime.storage import Storage, StoredValue
 
 
 class Plan:
@@ -117,6 +117,26 @@ class Plan:
 def make_plan(graph: Graph, device: Device, options: Options) -> Plan:
     """Optimise a traced graph and plan its replay."""
     return Plan(optimise(graph, device, options), device, options, forwarded=False, folds=True)
+
+
+def compute_constant(constant: Node, seen: set[Node], kept: dict[Node, Node], options: Options) -> StoredValue:
+    """The value of a traced constant. Earlier calls went through the nodes in `seen`, and left the values in `kept`.
+
+    A value is kept the second time it is needed, so a loop that reads a growing chain computes each link twice.
+    """
+    if nodes := in_order([constant], kept):
+        rebuilt: dict[Node, Node] = {}
+        for node in nodes:
+            inputs = (kept.get(child) or rebuilt[child] for child in node.inputs)
+            rebuilt[node] = node.with_inputs(inputs) if node.primitive else node
+        wanted = [node for node in nodes if node.primitive and (node in seen or node is constant)]
+        storages = make_plan(Graph([], [rebuilt[node] for node in wanted]), constant.device, options).run([])
+        for node, storage in zip(wanted, storages, strict=True):
+            kept[node] = constant_node(StoredValue(node.spec, node.device, storage))
+        seen.update(nodes)
+    value = kept[constant].stored
+    assert value is not None
+    return value
 
 
 def optimise(graph: Graph, device: Device, options: Options) -> Graph:
