@@ -6,8 +6,10 @@ from math import e, inf, nan, pi
 
 from shadergrad import backends as backends
 from shadergrad import fft, linalg, nn, optim, random
+from shadergrad import old_paths as old_paths
 from shadergrad import ops as ops
 from shadergrad import passes as passes
+from shadergrad import types as types
 from shadergrad.checkpoints import load, save
 from shadergrad.core.dtypes import bool_ as bool
 from shadergrad.core.dtypes import (
@@ -28,6 +30,8 @@ from shadergrad.core.dtypes import (
 from shadergrad.core.errors import BackendError, TracingError
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.options import configure, options
+from shadergrad.core.pickling import _restore as _restore
+from shadergrad.core.pickling import publish as _publish
 from shadergrad.core.planning.kernels import register_kernel
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.discovery import devices, register_backend
@@ -372,3 +376,5 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+
+_publish(__name__, [*__all__, "_restore"])

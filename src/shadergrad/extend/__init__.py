@@ -6,6 +6,7 @@ These names change only with `INTERFACE_VERSION`.
 from shadergrad.backends.cpu.kernel import numpy_kernel
 from shadergrad.core.engine import launch
 from shadergrad.core.options import Options
+from shadergrad.core.pickling import publish as _publish
 from shadergrad.core.planning.kernels import Call, register_kernel
 from shadergrad.core.runtime.backend import INTERFACE_VERSION, Adapter, Backend, Launch, Limits, Memory, Target
 from shadergrad.core.runtime.discovery import register_backend
@@ -31,3 +32,4 @@ __all__ = [
     "register_backend",
     "register_kernel",
 ]
+_publish(__name__, __all__)

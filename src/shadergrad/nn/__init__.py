@@ -1,5 +1,6 @@
 """Neural network functions and layers. Arguments mean what they mean in `torch.nn.functional`."""
 
+from shadergrad.core.pickling import publish as _publish
 from shadergrad.nn.activations import (
     elu,
     gelu,
@@ -121,3 +122,4 @@ __all__ = [
     "softmax",
     "softplus",
 ]
+_publish(__name__, __all__)

@@ -3,10 +3,14 @@
 import importlib
 from typing import Any
 
+from shadergrad.core.pickling import publish as _publish
 from shadergrad.onnx import operators as _operators  # noqa: F401
+from shadergrad.onnx import pickling as _pickling  # noqa: F401
 from shadergrad.onnx.model import Model, ValueInfo, load
+from shadergrad.onnx.values import UnsupportedError as UnsupportedError
 
 __all__ = ["Model", "ValueInfo", "load"]
+_publish(__name__, [*__all__, "UnsupportedError"])
 
 
 def __getattr__(name: str) -> Any:

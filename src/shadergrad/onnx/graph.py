@@ -157,9 +157,6 @@ class Graph:
         self.has_split = False  # in any trace so far
         self._first = self._jit(self._segment, 0)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Graph, (self.steps, self.inputs, self.outputs, self.captures, self.constants, self.settings)
-
     def run(self, values: dict[str, Value]) -> list[Value]:
         """The outputs. Host values come and go boxed, so a NumPy array among `values` is data."""
         position, *rest = self._first(values)

@@ -2,7 +2,7 @@
 
 import contextvars
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -40,9 +40,8 @@ def _value_info(proto: messages.ValueInfoProto) -> ValueInfo:
 class _Port:
     """Checks what is fed to one input."""
 
-    def __init__(self, proto: messages.ValueInfoProto) -> None:
-        self.info = _value_info(proto)
-        self.is_tensor = proto.type.WhichOneof("value") in ("tensor_type", None)
+    def __init__(self, info: ValueInfo, is_tensor: bool) -> None:
+        self.info, self.is_tensor = info, is_tensor
         self.accepted: tuple[Shape, DType] | None = None  # the last one, which is not looked at again
 
     def check(self, operation: str, shape: Shape, dtype: DType) -> None:
@@ -101,13 +100,18 @@ def _with_tensors(value: Any) -> Value:
 class Model:
     """What `load` returns. It runs on the current device, may be shared between threads, and pickles."""
 
-    def __init__(self, proto: messages.GraphProto, graph: Graph) -> None:
+    def __init__(self, ports: Iterable[_Port], outputs: Iterable[ValueInfo], graph: Graph) -> None:
         self._graph = graph
-        self._ports = {item.name: _Port(item) for item in proto.input}
+        self._ports = {port.info.name: port for port in ports}
         # A weight that is also listed as an input may be fed, and needn't be.
         self._required = {name: port for name, port in self._ports.items() if name not in graph.constants}
         self.inputs: tuple[ValueInfo, ...] = tuple(port.info for port in self._required.values())
-        self.outputs: tuple[ValueInfo, ...] = tuple(map(_value_info, proto.output))
+        self.outputs: tuple[ValueInfo, ...] = tuple(outputs)
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        """For pickles of release 0.1.0, which hold that release's attributes."""
+        ports = [_Port(port.info, port.is_tensor) for port in state["_ports"].values()]
+        Model.__init__(self, ports, state["outputs"], state["_graph"])
 
     def __repr__(self) -> str:
         def listed(values: Sequence[ValueInfo]) -> str:
@@ -167,4 +171,5 @@ def load(source: Any, /, *, precision: str = "float32", max_tensor_bytes: int = 
     except (ValueError, TypeError, MemoryError) as error:
         kind = next(kind for kind in (UnsupportedError, MemoryError, TypeError, ValueError) if isinstance(error, kind))
         raise kind(f"load: {error}") from None
-    return Model(proto.graph, graph)
+    ports = [_Port(_value_info(x), x.type.WhichOneof("value") in ("tensor_type", None)) for x in proto.graph.input]
+    return Model(ports, map(_value_info, proto.graph.output), graph)

@@ -39,9 +39,6 @@ class Operator:
         self.parameters = frozenset(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
         self.takes_any_attribute = bool(code.co_flags & inspect.CO_VARKEYWORDS)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _named, (self.name,)
-
 
 def _named(name: str) -> Operator:
     return OPERATORS[name]

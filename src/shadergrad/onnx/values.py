@@ -67,9 +67,6 @@ class Weight:
         self.array = array
         self._tensors: dict[Device, Tensor] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Weight, (self.array,)
-
     def tensor(self) -> Tensor:
         device = default_device()
         with self._lock:

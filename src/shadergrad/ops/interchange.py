@@ -7,6 +7,7 @@ import numpy as np
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.errors import BackendError
 from shadergrad.core.graph.tensor import DLPACK_HOST, Tensor
+from shadergrad.core.pickling import restores
 from shadergrad.core.runtime.discovery import as_device
 from shadergrad.ops.transfer import asarray, from_foreign_dlpack
 
@@ -34,8 +35,9 @@ def to_dlpack(x: Tensor, stream: Any, max_version: Any, dl_device: Any, copy: bo
     return x.numpy().__dlpack__(max_version=max_version)
 
 
+@restores("Tensor", 1)
 def unpickle(values: HostArray, device_name: str, was_software: bool) -> Tensor:
-    """Pickles name this function, so it must keep its place and its arguments."""
+    """Pickles of release 0.1.0 name this function itself."""
     try:
         device = as_device(device_name)
     except (BackendError, ValueError):

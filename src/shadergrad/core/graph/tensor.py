@@ -14,6 +14,7 @@ from shadergrad.core.errors import TracingError
 from shadergrad.core.graph.nodes import Node
 from shadergrad.core.graph.tracing import current_tapes, current_trace
 from shadergrad.core.namespace import xp
+from shadergrad.core.pickling import Reduction, reduction
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.storage import StoredValue
 from shadergrad.core.spec import Shape, as_axis
@@ -151,8 +152,8 @@ class Tensor:
     def __dlpack_device__(self) -> tuple[int, int]:
         return DLPACK_HOST
 
-    def __reduce__(self) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
-        return xp.ops.interchange.unpickle, (self.numpy(), str(self.device), self.device.is_software)
+    def __reduce__(self) -> Reduction:
+        return reduction("Tensor", 1, self.numpy(), str(self.device), self.device.is_software)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         if api_version not in (None, "2021.12", "2022.12", "2023.12", "2024.12"):

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from shadergrad.core.dtypes import ALL_DTYPES
 from shadergrad.core.options import Options
+from shadergrad.core.pickling import Reduction, reduction
 from shadergrad.core.runtime import process
 from shadergrad.core.runtime.backend import Adapter, Backend, Limits, Target
 from shadergrad.core.runtime.pool import Pool
@@ -68,7 +69,5 @@ class Device:
     def __repr__(self) -> str:
         return f"Device({str(self)!r}, name={self.name!r})"
 
-    def __reduce__(self) -> tuple[Callable[..., Any], tuple[str]]:
-        from shadergrad.core.runtime.discovery import as_device
-
-        return as_device, (str(self),)
+    def __reduce__(self) -> Reduction:
+        return reduction("Device", 1, str(self))

@@ -10,6 +10,7 @@ from typing import Any
 
 from shadergrad.core.errors import BackendError
 from shadergrad.core.options import current_options
+from shadergrad.core.pickling import restores
 from shadergrad.core.runtime.backend import INTERFACE_VERSION, Adapter
 from shadergrad.core.runtime.device import Device
 
@@ -166,6 +167,7 @@ def _resolve(name: str | None) -> Device:
     return _entries[backend].start(int(index or 0))
 
 
+@restores("Device", 1)
 def as_device(device: Any = None) -> Device:
     """The device that a name stands for. `None` is the current one."""
     if device is None:
