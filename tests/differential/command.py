@@ -10,17 +10,19 @@ from functools import partial
 from pathlib import Path
 
 import shadergrad as sg
-from tests.differential.generator import BATCH, generate
-from tests.differential.runner import check, report
+from tests.differential.generator import BATCH
+from tests.differential.kinds import KINDS, kind_of, report
 from tests.support import BACKENDS, SETTINGS
 
 
-def run_one(seed, backends):
-    start, program = time.process_time(), generate(seed)
-    verdict = check(program, backends)
+def run_one(seed, kinds, backends):
+    start, kind = time.process_time(), kind_of(seed, kinds)
+    program = KINDS[kind].generate(seed)
+    verdict = KINDS[kind].check(program, backends)
     return {
         "seed": seed,
-        "report": report(program, verdict) if verdict.mismatches else None,
+        "kind": kind,
+        "report": report(kind, seed, program, verdict) if verdict.mismatches else None,
         "compared": verdict.compared,
         "undecided": verdict.undecided,
         "cpu_seconds": round(time.process_time() - start, 3),
@@ -38,11 +40,12 @@ def summary(records, total):
     )
 
 
-def read_journal(path, seeds):
+def read_journal(path, seeds, kinds):
     """The finished programs. A line that an interruption cut short doesn't count."""
     lines = path.read_text().splitlines() if path and path.exists() else []
     records = (json.loads(line) for line in lines if line.endswith("}"))
-    return {record["seed"]: record for record in records if record["seed"] in seeds}
+    wanted = {(seed, kind_of(seed, kinds)) for seed in seeds}
+    return {record["seed"]: record for record in records if (record["seed"], record.get("kind")) in wanted}
 
 
 def main(arguments=None):
@@ -50,6 +53,7 @@ def main(arguments=None):
     parser.add_argument("--programs", type=int, default=1000)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1, help="processes")
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS), help="they take turns")
     parser.add_argument("--backends", nargs="+", choices=BACKENDS, default=BACKENDS)
     parser.add_argument("--journal", type=Path, help="records each program; a later run skips those that passed")
     options = parser.parse_args(arguments)
@@ -57,8 +61,10 @@ def main(arguments=None):
         with sg.options(**SETTINGS[backend]):
             print(f"{backend}: {sg.asarray(0).device.name}", flush=True)
     seeds = range(options.first_seed, options.first_seed + options.programs)
-    done = {seed: record for seed, record in read_journal(options.journal, seeds).items() if not record["report"]}
-    remaining, run = [seed for seed in seeds if seed not in done], partial(run_one, backends=options.backends)
+    finished = read_journal(options.journal, seeds, options.kinds)
+    done = {seed: record for seed, record in finished.items() if not record["report"]}
+    remaining = [seed for seed in seeds if seed not in done]
+    run = partial(run_one, kinds=options.kinds, backends=options.backends)
     pool = ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) if options.jobs > 1 else None
     try:
         with options.journal.open("a", buffering=1) if options.journal else nullcontext() as journal:
@@ -73,5 +79,8 @@ def main(arguments=None):
     finally:
         if pool:
             pool.shutdown(cancel_futures=True)
+        for kind in options.kinds:
+            records = [record for record in done.values() if record["kind"] == kind]
+            print(f"{kind}: {summary(records, sum(kind_of(seed, options.kinds) == kind for seed in seeds))}")
         print(summary(done.values(), len(seeds)), flush=True)
     return int(any(record["report"] for record in done.values()))

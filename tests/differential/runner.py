@@ -1,16 +1,18 @@
-"""Running a program on a backend, and judging what comes out."""
+"""The kind "operations": running a chain of functions on a backend, and judging what comes out."""
 
 import operator
 import traceback
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
 
 import numpy as np
 
 import shadergrad as sg
-from tests.differential.generator import Value
+from tests.differential.generator import Value, generate
 from tests.differential.oracle import exactly, expected
+from tests.differential.verdict import Verdict
 from tests.support import SETTINGS
+
+__all__ = ["check", "generate"]
 
 
 def _assign(x, values, key):
@@ -63,13 +65,6 @@ def execute(program):
         return [[x.numpy() for x in run([tensors[value] for value in passed])] for run in runs]
 
 
-@dataclass
-class Verdict:
-    mismatches: list[str] = field(default_factory=list)
-    compared: int = 0  # elements
-    undecided: int = 0  # of those, the ones where the order of rounding allows any result
-
-
 def judge(program, results, verdict):
     """The first shown value that is wrong, described, or `None`."""
     shown = dict(zip(program.shown, results, strict=True))
@@ -110,10 +105,3 @@ def check(program, backends):
                 break
             accepted.add(fingerprint)
     return verdict
-
-
-def report(program, verdict):
-    command = f"python -m tests.differential --programs 1 --first-seed {program.seed}"
-    return "\n".join(
-        [f"MISMATCH in seed {program.seed}. To see it again: {command}", str(program), *verdict.mismatches]
-    )

@@ -6,13 +6,15 @@ import pytest
 import shadergrad as sg
 from tests.differential import command
 from tests.differential.generator import BATCH, MAX_RANK, generate
+from tests.differential.kinds import report
 from tests.differential.reference import FUNCTIONS
-from tests.differential.runner import Verdict, buffers_filled_with_nan, check, execute, judge, report
+from tests.differential.runner import buffers_filled_with_nan, check, execute, judge
+from tests.differential.verdict import Verdict
 
 
 def assert_all_agree(seeds, backend):
     verdicts = [(program, check(program, [backend])) for program in map(generate, seeds)]
-    reports = [report(program, verdict) for program, verdict in verdicts if verdict.mismatches]
+    reports = [report("operations", x.seed, x, verdict) for x, verdict in verdicts if verdict.mismatches]
     assert not reports, "\n\n".join(reports)
     assert sum(verdict.undecided for _, verdict in verdicts) < 0.01 * sum(verdict.compared for _, verdict in verdicts)
 
@@ -84,5 +86,5 @@ def test_the_command_resumes_from_its_journal(tmp_path, capsys):
 
 def test_the_command_prints_a_reproducer(monkeypatch, capsys):
     monkeypatch.setattr(sg, "add", sg.maximum)
-    assert command.main(["--backends", "cpu", "--programs", "200"]) == 1
-    assert "python -m tests.differential --programs 1 --first-seed" in capsys.readouterr().out
+    assert command.main(["--kinds", "operations", "--backends", "cpu", "--programs", "200"]) == 1
+    assert "python -m tests.differential --kinds operations --programs 1 --first-seed" in capsys.readouterr().out
