@@ -6,7 +6,8 @@ import torch.nn.functional as F
 
 import shadergrad as sg
 from benchmarks.measuring import normal, on_device, sized
-from shadergrad.core.planning.kernels import registry
+from shadergrad.core.planning.kernels import Family, registry
+from shadergrad.shaders.family import FAMILY
 from tests.support import kernels_run, using
 
 # dy's batch and size, its channels, the result's channels, the filter's size, and the stride.
@@ -23,7 +24,7 @@ def kernel(request, monkeypatch):
     """Takes away just this kernel. `fast_kernels=False` would slow everything around it too."""
     with using("opengl-fragment"):
         if request.param == "one-value":
-            key = ("conv2d_backprop_input", "opengl")
+            key = ("conv2d_backprop_input", Family(FAMILY))
             monkeypatch.setitem(registry.kernels, key, [entry for entry in registry.kernels[key] if not entry.tuned])
     return request.param
 

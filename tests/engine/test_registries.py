@@ -5,7 +5,11 @@ import shadergrad as sg
 from shadergrad.core.engine import apply, launch
 from shadergrad.core.graph.primitive import Primitive, like_first_input
 from shadergrad.core.runtime.backend import Launch
-from tests.support import counting, run_python
+from shadergrad.extend import custom_op
+from shadergrad.primitives.matmul import MATMUL
+from shadergrad.shaders.dispatch import gpu_kernel
+from shadergrad.shaders.family import GLSL
+from tests.support import counting, run_on, run_python
 
 pytestmark = pytest.mark.usefixtures("scratch_registry")
 
@@ -49,7 +53,48 @@ def test_a_primitive_with_only_a_cpu_kernel_is_a_counted_fallback(gpu_backend):
     assert (result.item(), result.device, change.fallbacks) == (1, x.device, 1)
 
 
+def test_a_backend_that_declares_the_shader_family_gets_every_kernel():
+    run_on(
+        "webgpu",
+        """
+        from shadergrad.backends import webgpu
+        from shadergrad.extend import custom_op
+        from tests.support import kernels_run
+
+        twice = custom_op("twice", ["x"], wgsl="fn value(i: i32) -> f32 { return 2.0 * x_at(i); }")
+        sg.register_backend("newcomer", webgpu.discover, interface_version=1)
+        sg.register_kernel("matmul", "webgpu")(lambda call, a, b: a * 0)
+        x = sg.asarray(np.ones((64, 64)), device="newcomer")
+        y, names = kernels_run(lambda: twice(x @ x))
+        assert names == ["matmul_tiled", "twice"] and (y.numpy() == 128).all(), names
+        """,
+    )
+
+
+def test_a_kernel_of_the_family_runs_only_where_its_features_are(gpu_backend):
+    gpu_kernel(MATMUL, priority=50, features=[GLSL])(lambda call, a, b: a * 7)
+    x = sg.ones((2, 2))
+    assert (x @ x).max().item() == (2 if gpu_backend == "webgpu" else 7)
+
+
+def test_priorities_order_a_backends_own_kernels_among_its_familys(gpu_backend):
+    name, x = gpu_backend.partition("-")[0], sg.ones((2, 2))
+    with sg.options(fast_kernels=False):
+        sg.register_kernel("matmul", name, priority=-1)(lambda call, a, b: a * 5)
+        assert (x @ x).max().item() == 2
+        sg.register_kernel("matmul", name, priority=0)(lambda call, a, b: a * 7)
+        assert (x @ x).max().item() == 7
+
+
+def test_custom_operations_may_share_a_name(backend):
+    source = "fn value(i: i32) -> f32 {{ return x_at(i) + {}.0; }}"
+    a, b = (custom_op("add", ["x"], wgsl=source.format(n), numpy=lambda x, n=n: x + n) for n in (1, 2))
+    assert [y.item() for y in sg.jit(lambda x: (a(x), b(x)))(sg.zeros(1))] == [1, 2]
+
+
 def test_bad_registrations():
+    with pytest.raises(ValueError, match="already a primitive named 'scan'"):
+        Primitive("scan", like_first_input)
     with pytest.raises(ValueError, match=r"no primitive is named 'gemm'.*matmul"):
         sg.register_kernel("gemm", "cpu")
     with pytest.raises(ValueError, match="already"):

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
-from shadergrad.core.planning.kernels import registry
+from shadergrad.core.planning.kernels import Family, registry
+from shadergrad.shaders.family import FAMILY
 from shadergrad.testing import CASES
 from shadergrad.testing.cases import relative_error
 from tests.support import runtime
@@ -17,8 +18,9 @@ def test_the_built_in_backends_conform(backend, case):
 
 @pytest.mark.parametrize("gpu_backend", ["webgpu"], indirect=True)
 def test_the_cases_reach_every_primitive_that_a_gpu_has_a_generic_kernel_for(gpu_backend, monkeypatch):
-    name = gpu_backend.partition("-")[0]
-    wanted = {p for (p, b), kernels in registry.kernels.items() if b == name and any(not k.tuned for k in kernels)}
+    shared = {p: kernels for (p, owner), kernels in registry.kernels.items() if owner == Family(FAMILY)}
+    wanted = {primitive for primitive, kernels in shared.items() if any(not kernel.tuned for kernel in kernels)}
+    assert "matmul" in wanted
     monkeypatch.setattr(registry, "in_use", set())
     monkeypatch.setattr(registry, "replacements", -1)  # no plan is cached under this
     for case in CASES:

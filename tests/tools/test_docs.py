@@ -7,7 +7,8 @@ import pytest
 
 import shadergrad as sg
 from shadergrad.core.options import Options
-from shadergrad.core.planning.kernels import registry
+from shadergrad.core.planning.kernels import Family, registry
+from shadergrad.shaders.family import FAMILY
 from tests.support import ROOT, SETTINGS, using
 from tests.tools import api_reference
 
@@ -62,7 +63,7 @@ def test_the_guide_has_every_option():
 
 def test_the_extending_page_has_every_primitive_that_a_gpu_runs():
     with using("webgpu"):
-        names = {primitive for primitive, backend in registry.kernels if backend == "webgpu"}
+        names = {primitive for primitive, owner in registry.kernels if owner == Family(FAMILY)}
     assert not [name for name in names if f"`{name}`" not in PAGES["docs/extending.md"]]
 
 

@@ -19,6 +19,7 @@ from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import Spec
 from shadergrad.ops.transfer import as_tensor, as_tensors
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, numbered
+from shadergrad.shaders.family import GLSL
 from shadergrad.shaders.glsl import verbatim
 
 _TEMPLATE = Path(__file__).with_name("custom.wgsl")
@@ -75,7 +76,7 @@ CUSTOM = Primitive("custom", _rule, _gradient)
 
 def _source(call: Call) -> str | None:
     op: CustomOp = call.attrs
-    return verbatim(op.glsl) if op.glsl and call.target.backend == "opengl" else op.wgsl
+    return verbatim(op.glsl) if op.glsl and GLSL in call.target.limits.features else op.wgsl
 
 
 @gpu_kernel(CUSTOM, lambda call: _source(call) is not None)

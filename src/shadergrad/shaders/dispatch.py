@@ -1,19 +1,20 @@
 """What a GPU kernel calls to run a shader template."""
 
 import struct
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from shadergrad.core.engine import apply, launch_planes
 from shadergrad.core.graph.primitive import Fused, Primitive
 from shadergrad.core.graph.tensor import Tensor
-from shadergrad.core.planning.kernels import Call, register_kernel
+from shadergrad.core.planning.kernels import Call, Family, Kernel, add_kernel
 from shadergrad.core.planning.lowering import check_fits
 from shadergrad.core.runtime.backend import Launch
 from shadergrad.core.spec import Spec, ceil_div, round_up, spec_of
 from shadergrad.primitives.elementwise import FUSED, MAP
 from shadergrad.shaders import formulas
+from shadergrad.shaders.family import FAMILY
 from shadergrad.shaders.program import Arguments, Binding, Shader, Unit
 
 # Mesa ends all of an invocation's loops, silently, after 65,535 iterations between them. An invocation may compute
@@ -24,14 +25,18 @@ _Lower = TypeVar("_Lower", bound=Callable[..., Tensor])
 
 
 def gpu_kernel(
-    primitive: Primitive, condition: Callable[[Call], bool] | None = None, *, priority: int = 0, fuses: bool = True
+    primitive: Primitive,
+    condition: Callable[[Call], bool] | None = None,
+    *,
+    priority: int = 0,
+    fuses: bool = True,
+    features: Iterable[str] = (),
 ) -> Callable[[_Lower], _Lower]:
-    """Register a kernel with both GPU backends. Priority 0 marks the generic kernel, and higher ones are tuned."""
+    """Register a kernel for every shader backend with these features. Priority 0 is generic, and higher is tuned."""
 
     def register(lower: _Lower) -> _Lower:
-        for backend in ("webgpu", "opengl"):
-            settings: dict[str, Any] = {"condition": condition, "priority": priority, "fuses": fuses}
-            register_kernel(primitive, backend, tuned=priority > 0, **settings)(lower)
+        kernel = Kernel(lower, condition, priority, tuned=priority > 0, fuses=fuses, features=frozenset(features))
+        add_kernel(primitive.name, Family(FAMILY), kernel)
         return lower
 
     return register

@@ -5,7 +5,6 @@ from functools import partial
 from shadergrad.core.errors import BackendError
 from shadergrad.core.runtime import process
 from shadergrad.core.runtime.backend import Adapter
-from shadergrad.shaders import kernels
 
 
 def discover() -> list[Adapter]:
@@ -16,5 +15,4 @@ def discover() -> list[Adapter]:
     except ImportError as error:
         raise BackendError(f"opengl: moderngl doesn't load ({error}). Run `pip install moderngl`.") from error
     contexts = sorted(open_contexts(), key=lambda context: context.is_software)
-    kernels.register_all()
     return [Adapter(context.renderer, context.is_software, partial(OpenGLBackend, context)) for context in contexts]

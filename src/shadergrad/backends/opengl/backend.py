@@ -17,11 +17,13 @@ from shadergrad.core.errors import BackendError
 from shadergrad.core.options import Options, current_options
 from shadergrad.core.runtime.backend import Backend, Launch, Limits, Memory
 from shadergrad.core.spec import Spec, ceil_div
+from shadergrad.shaders.family import GLSL, PACKED_BACKPROP, shader_limits
 from shadergrad.shaders.glsl import glsl_source
 from shadergrad.shaders.paging import MAX_PAGES, power_of_two_below
 
 _MAX_PLANES = 8  # every OpenGL 3.3 driver has this many colour attachments
 _ATTACHMENTS = (ctypes.c_uint * _MAX_PLANES)(*range(native.COLOR_ATTACHMENT0, native.COLOR_ATTACHMENT0 + _MAX_PLANES))
+_FEATURES = (GLSL, PACKED_BACKPROP)
 _BATCH_LENGTH = 32  # binding the context costs several launches, so they wait to share that
 _LONG_REPLAY = 8  # is worth a binding of its own, and then runs while the host does other work
 
@@ -74,9 +76,10 @@ class OpenGLBackend(Backend):
     def _fragment_limits(self) -> Limits:
         texels = self._texture_size**2
         units = min(self.context.moderngl.info["GL_MAX_TEXTURE_IMAGE_UNITS"], 16)
-        return Limits(
-            "fragment", max_elements=4 * texels, max_bytes=16 * texels, page_bytes=16 * texels, bindings=units
-        )
+        return shader_limits(
+            stage="fragment", features=_FEATURES, max_elements=4 * texels, max_bytes=16 * texels,
+            page_bytes=16 * texels, bindings=units,
+        )  # fmt: skip
 
     def _compute_limits(self, options: Options) -> Limits:
         if options.portable_limits:
@@ -86,9 +89,9 @@ class OpenGLBackend(Backend):
             bindings = min(self._gl.integer(native.MAX_COMPUTE_STORAGE_BLOCKS), 24)
             threads = self._gl.integer(native.MAX_COMPUTE_INVOCATIONS)
             shared_bytes = self._gl.integer(native.MAX_COMPUTE_SHARED_SIZE)
-        return Limits(
-            page_bytes=page_bytes, max_bytes=MAX_PAGES * page_bytes, bindings=bindings, threads=threads,
-            shared_bytes=shared_bytes,
+        return shader_limits(
+            features=_FEATURES, page_bytes=page_bytes, max_bytes=MAX_PAGES * page_bytes, bindings=bindings,
+            threads=threads, shared_bytes=shared_bytes,
         )  # fmt: skip
 
     def limits(self, options: Options) -> Limits:

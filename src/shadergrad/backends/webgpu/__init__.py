@@ -5,7 +5,6 @@ from functools import partial
 from shadergrad.core.errors import BackendError
 from shadergrad.core.runtime import process
 from shadergrad.core.runtime.backend import Adapter
-from shadergrad.shaders import kernels
 
 _ADVICE = "Install your GPU's Vulkan driver (Debian and Ubuntu: `apt install libvulkan1 mesa-vulkan-drivers`)."
 _TYPE_ORDER = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
@@ -32,7 +31,6 @@ def discover() -> list[Adapter]:
         raise BackendError(f"webgpu: the search for adapters failed ({error}). {_ADVICE}") from error
     if not found:
         raise BackendError(f"webgpu: no adapter was found. {_ADVICE}")
-    kernels.register_all()
     return [
         Adapter(adapter.info["device"], adapter.info["adapter_type"] == "CPU", partial(WebGPUBackend, adapter))
         for adapter in found

@@ -17,6 +17,7 @@ from shadergrad.core.runtime import process
 from shadergrad.core.runtime.backend import Backend, Launch, Limits, Memory
 from shadergrad.core.runtime.pool import Shared
 from shadergrad.core.spec import Spec, round_up
+from shadergrad.shaders.family import shader_limits
 from shadergrad.shaders.paging import MAX_PAGES, page_sizes, page_slices, power_of_two_below
 from shadergrad.shaders.wgsl import wgsl_source
 
@@ -89,7 +90,7 @@ class WebGPUBackend(Backend):
         page_bytes = power_of_two_below(
             min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 1 << 30)
         )
-        self._limits = Limits(
+        self._limits = shader_limits(
             features=_FEATURES.intersection(self.device.features),
             page_bytes=page_bytes,
             max_bytes=MAX_PAGES * page_bytes,

@@ -40,6 +40,8 @@ class Primitive:
     decompose: Callable[..., Tensor] | None = None
 
     def __post_init__(self) -> None:
+        if self.name in PRIMITIVES:  # kernels are registered by name, so this one would get the other's
+            raise ValueError(f"there is already a primitive named {self.name!r}")
         PRIMITIVES[self.name] = self
 
     def __repr__(self) -> str:

@@ -1,8 +1,11 @@
-"""The kernel registry: for a primitive on a backend, the best kernel whose condition holds."""
+"""The kernel registry: for a primitive on a backend, the best kernel whose condition holds.
+
+A kernel is registered for one backend by its name, or for all that declare a family and some features in their limits.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from shadergrad.core.graph.primitive import PRIMITIVES, Fused, Primitive
@@ -33,13 +36,20 @@ class Kernel(NamedTuple):
     priority: int
     tuned: bool
     fuses: bool
+    features: frozenset[str] = frozenset()  # that the device must have
+
+
+class Family(NamedTuple):
+    """Backends that run the same kind of program, and so share kernels."""
+
+    name: str
 
 
 class _Registry:
     def __init__(self) -> None:
-        self.kernels: dict[tuple[str, str], list[Kernel]] = {}
+        self.kernels: dict[tuple[str, str | Family], list[Kernel]] = {}
         self.replacements = 0  # plans made before a kernel was added to a pair in use are stale
-        self.in_use: set[tuple[str, str]] = set()
+        self.in_use: set[tuple[str, str | Family]] = set()
 
 
 registry = _Registry()
@@ -59,31 +69,55 @@ def register_kernel(
     The highest priority whose `condition(call)` holds wins; the built-in kernels stay below the default.
     `fast_kernels=False` passes over `tuned` kernels.
     """
-    name = primitive if isinstance(primitive, str) else primitive.name
-    if name not in PRIMITIVES:
-        raise ValueError(f"register_kernel: no primitive is named {name!r}; there are {', '.join(sorted(PRIMITIVES))}")
+    name = _known_name(primitive)
 
     def register(lower: _Lower) -> _Lower:
-        kernels = [Kernel(lower, condition, priority, tuned, fuses), *registry.kernels.get((name, backend), ())]
-        registry.kernels[name, backend] = sorted(kernels, key=lambda kernel: -kernel.priority)
-        if (name, backend) in registry.in_use:
-            registry.replacements += 1
+        add_kernel(name, backend, Kernel(lower, condition, priority, tuned, fuses))
         return lower
 
     return register
 
 
+def _known_name(primitive: str | Primitive) -> str:
+    name = primitive if isinstance(primitive, str) else primitive.name
+    if name not in PRIMITIVES:
+        raise ValueError(f"register_kernel: no primitive is named {name!r}; there are {', '.join(sorted(PRIMITIVES))}")
+    return name
+
+
+def _best_first(kernels: Iterable[Kernel]) -> list[Kernel]:
+    return sorted(kernels, key=lambda kernel: -kernel.priority)
+
+
+def add_kernel(name: str, owner: str | Family, kernel: Kernel) -> None:
+    registry.kernels[name, owner] = _best_first([kernel, *registry.kernels.get((name, owner), ())])
+    if (name, owner) in registry.in_use:
+        registry.replacements += 1
+
+
+def _candidates(name: str, target: Target) -> Sequence[Kernel]:
+    """Among equal priorities, a backend's own kernels come before its family's."""
+    registry.in_use.add(key := (name, target.backend))
+    own = registry.kernels.get(key, ())
+    if target.limits.family is None:
+        return own
+    registry.in_use.add(family_key := (name, Family(target.limits.family)))
+    shared = registry.kernels.get(family_key, ())
+    return _best_first([*own, *shared]) if own else shared
+
+
 def find_kernel(
     primitive: Primitive, attrs: Any, inputs: tuple[Spec, ...], output: Spec, target: Target
 ) -> tuple[Kernel, Call] | None:
-    registry.in_use.add(((attrs.primitive if isinstance(attrs, Fused) else primitive).name, target.backend))
+    candidates = _candidates((attrs.primitive if isinstance(attrs, Fused) else primitive).name, target)
     if not all(spec.dtype in target.limits.dtypes for spec in (*inputs, output)):
         return None
     call = Call(attrs, inputs, output, target)
     if isinstance(attrs, Fused):
         primitive, inputs = attrs.primitive, inputs[: attrs.arity]
         call = Call(attrs.attrs, inputs, primitive.rule(attrs.attrs, *inputs), target, attrs.formula)
-    for kernel in registry.kernels.get((primitive.name, target.backend), ()):
-        if (target.fast_kernels or not kernel.tuned) and (kernel.condition is None or kernel.condition(call)):
+    for kernel in candidates:
+        is_allowed = (target.fast_kernels or not kernel.tuned) and kernel.features <= target.limits.features
+        if is_allowed and (kernel.condition is None or kernel.condition(call)):
             return (kernel, call) if kernel.fuses or call.epilogue is None else None
     return None

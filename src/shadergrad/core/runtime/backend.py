@@ -29,6 +29,7 @@ class Limits:
     bindings: int = 8
     threads: int = 256
     shared_bytes: int = 16384
+    family: str | None = None  # the kernels registered for it run here too
 
     def holds(self, spec: Spec) -> bool:
         return spec.size <= self.max_elements and spec.nbytes <= self.max_bytes

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Primitive
 from shadergrad.core.graph.tensor import Tensor
-from shadergrad.core.planning.kernels import Call, register_kernel
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import ceil_div
 from shadergrad.primitives.convolution import BACKPROP_FILTER, BACKPROP_INPUT, CONV
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.movement import TRANSPOSE
 from shadergrad.primitives.windows import TO_NCHW, TO_NHWC, Window
 from shadergrad.shaders.dispatch import finish_with, gpu_kernel
+from shadergrad.shaders.family import PACKED_BACKPROP
 from shadergrad.shaders.kernels.generic.contractions import filter_sizes
 from shadergrad.shaders.kernels.tuned import gemm
 
@@ -92,10 +93,11 @@ def _backprop_input_product(call: Call) -> gemm.Product:
 _backprop_input_suits = _condition(_backprop_input_product, 1)
 
 
-@register_kernel(
-    BACKPROP_INPUT, "webgpu", condition=lambda call: has_small_stride(call) and _backprop_input_suits(call),
-    priority=10, tuned=True, fuses=True,
-)  # fmt: skip
+def _is_tiled(call: Call) -> bool:
+    return PACKED_BACKPROP not in call.target.limits.features and has_small_stride(call) and _backprop_input_suits(call)
+
+
+@gpu_kernel(BACKPROP_INPUT, _is_tiled, priority=10)
 def backprop_input(call: Call, dy: Tensor, w: Tensor) -> Tensor:
     window: Window = call.attrs
     if _is_pointwise(window):

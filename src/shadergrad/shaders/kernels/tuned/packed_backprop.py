@@ -1,15 +1,16 @@
-"""The packed backprop-input kernel: all of it on OpenGL, and the depthwise case on WebGPU."""
+"""The packed backprop-input kernel: the depthwise case everywhere, and all of it where a backend asks for that."""
 
 from typing import Any
 
 from shadergrad.core.dtypes import float32
 from shadergrad.core.graph.tensor import Tensor
-from shadergrad.core.planning.kernels import Call, register_kernel
+from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import ceil_div, spec_of
 from shadergrad.primitives.convolution import BACKPROP_INPUT
 from shadergrad.primitives.movement import TRANSPOSE
 from shadergrad.primitives.windows import TO_NCHW, TO_NHWC, Window
-from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, dispatch_planes, finish_with, is_compute
+from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, dispatch_planes, finish_with, gpu_kernel, is_compute
+from shadergrad.shaders.family import PACKED_BACKPROP
 from shadergrad.shaders.kernels.generic.contractions import filter_sizes
 from shadergrad.shaders.kernels.tuned import gemm
 from shadergrad.shaders.kernels.tuned.convolution import has_small_stride, live_tap_sizes
@@ -54,6 +55,8 @@ def _suits(call: Call) -> bool:
     return gemm.suits(call) and has_small_stride(call) and fits
 
 
+@gpu_kernel(BACKPROP_INPUT, _suits, priority=20, features=[PACKED_BACKPROP])
+@gpu_kernel(BACKPROP_INPUT, lambda call: _is_depthwise(call) and _suits(call), priority=20)
 def backprop_input(call: Call, dy: Tensor, w: Tensor) -> Tensor:
     window: Window = call.attrs
     sizes, depthwise = _sizes(call), _is_depthwise(call)
@@ -68,7 +71,7 @@ def backprop_input(call: Call, dy: Tensor, w: Tensor) -> Tensor:
     plane_count = 1 if is_compute(call) else pixels
     planes = dispatch_planes(
         call, gemm.HERE / "conv2d_backprop_input_packed.wgsl", inputs, sizes,
-        name=None if call.target.backend == "opengl" else "depthwise_backprop_input",
+        name=None if PACKED_BACKPROP in call.target.limits.features else "depthwise_backprop_input",
         output=spec_of((4 * sizes["blocks"] * pixels // plane_count,), in_registers(dy.dtype)),
         unit="block", count=sizes["blocks"], threads=128, planes=plane_count, trusted=True,
         PIXELS=pixels, ALL_LIVE=sizes["taps_x"] % (taps * sizes["period_x"]) == 0,
@@ -79,7 +82,3 @@ def backprop_input(call: Call, dy: Tensor, w: Tensor) -> Tensor:
         return dispatch(call, *unpack, unit="quad", BLOCK=pixels)
     nhwc = dispatch(call._replace(epilogue=None), *unpack, unit="quad", BLOCK=pixels)
     return finish_with(call, TRANSPOSE, TO_NCHW, nhwc.reshape(dy.shape[0], *window.input_size, -1))
-
-
-for _backend, _condition in (("opengl", _suits), ("webgpu", lambda call: _is_depthwise(call) and _suits(call))):
-    register_kernel(BACKPROP_INPUT, _backend, condition=_condition, priority=20, tuned=True, fuses=True)(backprop_input)
