@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from shadergrad.core.dtypes import HostArray
+from shadergrad.core.dtypes import HostArray, kind_of
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.ops.transfer import asarray
 from shadergrad.transforms import trees
@@ -113,7 +113,7 @@ def _restore(arrays: Mapping[str, HostArray], tree: Any, strict: bool) -> None:
     for name in sorted(targets.keys() & arrays.keys()):
         target, array = targets[name], arrays[name]
         if array.shape != target.shape or not (
-            array.dtype == target.dtype or array.dtype.kind == target.dtype.kind == "f"
+            array.dtype == target.dtype or kind_of(array.dtype) == kind_of(target.dtype) == "f"
         ):
             raise ValueError(
                 f"load: {name!r} is {array.dtype}{list(array.shape)} in the file, not {target._value.spec}"

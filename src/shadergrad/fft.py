@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from shadergrad.core import dtypes
+from shadergrad.core.dtypes import is_complex, is_float
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
@@ -36,7 +37,7 @@ def _checked(operation: str, norm: Norm | None) -> Norm:
 
 def _transform(operation: str, direction: Direction, data: Any, lengths: Any, axes: Any, norm: Norm) -> Tensor:
     x, norm = as_tensor(data), _checked(operation, norm)
-    if direction == "rfftn" and x.dtype.kind == "c":
+    if direction == "rfftn" and is_complex(x.dtype):
         raise TypeError(f"{operation}: needs real input, not {x.dtype}")
     if axes is None and lengths is not None:
         axes = range(-len(as_ints(operation, lengths)), 0)
@@ -100,7 +101,7 @@ def ihfft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: Norm = "back
 
 def _frequencies(operation: str, n: int, d: float, dtype: Any, device: Any) -> Tensor:
     dtype, (n,) = dtype_argument(operation, dtype, dtypes.float32), as_ints(operation, n)
-    if n < 1 or dtype.kind != "f":
+    if n < 1 or not is_float(dtype):
         raise ValueError(f"{operation}: needs at least one point and a float type, got {n} and {dtype}")
     cycles = xp.arange(n // 2 + 1 if operation == "rfftfreq" else n, device=device)
     if operation == "fftfreq":

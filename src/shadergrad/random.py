@@ -8,7 +8,20 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from shadergrad.core.dtypes import DType, float16, float32, float64, highest, int32, int64, lowest, uint32
+from shadergrad.core.dtypes import (
+    DType,
+    float16,
+    float32,
+    float64,
+    highest,
+    int32,
+    int64,
+    is_float,
+    is_integer,
+    is_unsigned,
+    lowest,
+    uint32,
+)
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Primitive
 from shadergrad.core.graph.tensor import Tensor
@@ -49,7 +62,7 @@ def _as_key(operation: str, key: Any) -> Tensor:
 
 def _as_integer(operation: str, number: Any) -> int | Tensor:
     if isinstance(number, Tensor):
-        if not number.ndim and number.dtype.kind in "iu":
+        if not number.ndim and is_integer(number.dtype):
             return number
     elif hasattr(number, "__index__"):
         return operator.index(number)
@@ -58,7 +71,7 @@ def _as_integer(operation: str, number: Any) -> int | Tensor:
 
 def _float_type(operation: str, dtype: Any) -> DType:
     found = dtype_argument(operation, dtype)
-    if found.kind != "f":
+    if not is_float(found):
         raise TypeError(f"{operation}: needs a float type, not {found}")
     return found
 
@@ -164,7 +177,7 @@ def fold_in(key: Tensor, data: int | Tensor) -> Tensor:
 def bits(key: Tensor, shape: _ShapeLike = (), dtype: Any = uint32) -> Tensor:
     """Uniform over all values of an unsigned type."""
     key, shape, dtype = _as_key("bits", key), as_shape("bits", shape), dtype_argument("bits", dtype)
-    if dtype.kind != "u":
+    if not is_unsigned(dtype):
         raise TypeError(f"bits: needs an unsigned type, not {dtype}")
     if dtype.itemsize == 8:
         high, low = _word_pairs(key, shape)
@@ -206,7 +219,7 @@ def randint(key: Tensor, shape: _ShapeLike, minval: Any, maxval: Any, dtype: Any
     Bounds that are tensors aren't checked: an empty range gives `minval`, and a longer one is cut short.
     """
     key, shape, dtype = _as_key("randint", key), as_shape("randint", shape), dtype_argument("randint", dtype)
-    if dtype.kind not in "iu":
+    if not is_integer(dtype):
         raise TypeError(f"randint: needs an integer type, not {dtype}")
     if isinstance(minval, int) and isinstance(maxval, int):
         if not lowest(dtype) <= minval < maxval <= min(highest(dtype) + 1, minval + _WORD):
@@ -217,7 +230,7 @@ def randint(key: Tensor, shape: _ShapeLike, minval: Any, maxval: Any, dtype: Any
             asarray(bound, dtype=int64 if isinstance(bound, int) else None, device=key.device)
             for bound in (minval, maxval)
         )
-        if minval.dtype.kind not in "iu" or maxval.dtype.kind not in "iu":
+        if not is_integer(minval.dtype) or not is_integer(maxval.dtype):
             raise TypeError(f"randint: the bounds must be integers, not {minval.dtype} and {maxval.dtype}")
         _require_fit("randint", shape, minval, maxval)
         count = xp.clip(maxval.astype(int64) - minval.astype(int64), 1, _WORD).astype(uint32)

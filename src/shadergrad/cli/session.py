@@ -14,7 +14,7 @@ import numpy as np
 
 import shadergrad as sg
 from shadergrad.cli.reporting import Progress, UsageError
-from shadergrad.core.dtypes import HostArray
+from shadergrad.core.dtypes import HostArray, is_float
 from shadergrad.core.runtime.discovery import as_device
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def _random(info: ValueInfo, shape: Any, rng: np.random.Generator) -> HostArray:
     if shape is None or any(type(size) is not int for size in shape):
         raise UsageError(f"input {info.name!r} is declared as {info.shape}: give it with --input or --shape")
     dtype = info.dtype or sg.float32
-    if dtype.kind == "f":
+    if is_float(dtype):
         return np.asarray(rng.standard_normal(shape, np.float32), dtype)
     return np.asarray(rng.integers(0, 256 if dtype == sg.uint8 else 2, shape), dtype)
 

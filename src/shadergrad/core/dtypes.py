@@ -1,6 +1,6 @@
-"""Element types, which are NumPy's own, and the rules that combine them."""
+"""Element types, which are NumPy's own, their traits, and the rules that combine them."""
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -31,6 +31,80 @@ _PYTHON_DEFAULTS: dict[type, DType] = {bool: bool_, int: int32, float: float32, 
 _KIND_ORDER = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
 
+class Traits(NamedTuple):
+    kind: str  # one of NumPy's letters: b(ool), i (signed), u(nsigned), f(loat) or c(omplex)
+    computed_in: DType  # half precision is only a way to store: arithmetic on it is in float32
+    lowest: bool | int | float  # the value that never wins a maximum
+    highest: bool | int | float
+
+
+class _TraitsTable(dict[DType, Traits]):
+    """Ask this, never `dtype.kind`, which is "V" for the floats that other packages add to NumPy."""
+
+    def __missing__(self, dtype: DType) -> Traits:
+        return Traits(dtype.kind, dtype, 0, 0)  # of a foreign array, which is about to be converted or refused
+
+
+def _integer_traits(dtype: DType) -> Traits:
+    return Traits(dtype.kind, dtype, int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+
+TRAITS = _TraitsTable(
+    {
+        bool_: Traits("b", bool_, False, True),
+        **{dtype: _integer_traits(dtype) for dtype in (int8, int16, int32, int64, uint8, uint16, uint32, uint64)},
+        float16: Traits("f", float32, -np.inf, np.inf),
+        float32: Traits("f", float32, -np.inf, np.inf),
+        float64: Traits("f", float64, -np.inf, np.inf),
+        complex64: Traits("c", complex64, -np.inf, np.inf),
+        complex128: Traits("c", complex128, -np.inf, np.inf),
+    }
+)
+
+
+def kind_of(dtype: DType) -> str:
+    return TRAITS[dtype].kind
+
+
+def is_bool(dtype: DType) -> bool:
+    return TRAITS[dtype].kind == "b"
+
+
+def is_signed(dtype: DType) -> bool:
+    """Whether it is a signed integer type."""
+    return TRAITS[dtype].kind == "i"
+
+
+def is_unsigned(dtype: DType) -> bool:
+    return TRAITS[dtype].kind == "u"
+
+
+def is_integer(dtype: DType) -> bool:
+    return TRAITS[dtype].kind in "iu"
+
+
+def is_float(dtype: DType) -> bool:
+    return TRAITS[dtype].kind == "f"
+
+
+def is_complex(dtype: DType) -> bool:
+    return TRAITS[dtype].kind == "c"
+
+
+def is_inexact(dtype: DType) -> bool:
+    """Whether it is a float or complex type: those have gradients."""
+    return TRAITS[dtype].kind in "fc"
+
+
+def is_half(dtype: DType) -> bool:
+    return TRAITS[dtype].kind == "f" and dtype.itemsize == 2
+
+
+def working_dtype(dtype: DType) -> DType:
+    """The type that arithmetic on `dtype` is done in."""
+    return TRAITS[dtype].computed_in
+
+
 def as_dtype(dtype: Any) -> DType:
     """The element type that a NumPy type, a name or a Python number type stands for."""
     if isinstance(dtype, type) and dtype in _PYTHON_DEFAULTS:
@@ -45,11 +119,11 @@ def promote(a: DType, b: DType) -> DType:
     """The type of a result computed from two tensors."""
     if a == b:
         return a
-    low, high = sorted((a, b), key=lambda dtype: _KIND_ORDER[dtype.kind])
-    if low.kind in "biu" and high.kind in "fc":
+    low, high = sorted((a, b), key=lambda dtype: _KIND_ORDER[kind_of(dtype)])
+    if is_inexact(high) and not is_inexact(low):
         return high
     result = np.promote_types(a, b)
-    if high.kind in "iu" and result.kind == "f":
+    if is_integer(high) and is_float(result):
         raise TypeError(f"no integer type holds both {a} and {b}; cast one of them with astype")
     return _CANONICAL[result]
 
@@ -57,39 +131,39 @@ def promote(a: DType, b: DType) -> DType:
 def promote_with_number(dtype: DType, number_type: type) -> DType:
     """The type of a result computed from a tensor and a Python number, which only ever changes the kind."""
     default = _PYTHON_DEFAULTS[number_type]
-    return dtype if _KIND_ORDER[default.kind] <= _KIND_ORDER[dtype.kind] else promote(dtype, default)
+    return dtype if _KIND_ORDER[kind_of(default)] <= _KIND_ORDER[kind_of(dtype)] else promote(dtype, default)
 
 
 def inexact(dtype: DType) -> DType:
     """The type in which division, means and transcendental functions of `dtype` are computed."""
-    return dtype if dtype.kind in "fc" else float32
+    return dtype if is_inexact(dtype) else float32
 
 
 def real_part(dtype: DType) -> DType:
     """The type of a magnitude, or of each half of a complex number."""
-    return dtype if dtype.kind != "c" else float32 if dtype == complex64 else float64
+    return dtype if not is_complex(dtype) else float32 if dtype == complex64 else float64
 
 
 def accumulator(dtype: DType) -> DType:
     """The type of a sum or product of `dtype` values."""
-    if dtype.kind in "biu" and dtype.itemsize < 4:
-        return uint32 if dtype.kind == "u" else int32
+    if not is_inexact(dtype) and dtype.itemsize < 4:
+        return uint32 if is_unsigned(dtype) else int32
     return dtype
 
 
 def lowest(dtype: DType) -> bool | int | float:
     """The value that never wins a maximum."""
-    return False if dtype.kind == "b" else -np.inf if dtype.kind == "f" else int(np.iinfo(dtype).min)
+    return TRAITS[dtype].lowest
 
 
 def highest(dtype: DType) -> bool | int | float:
     """The value that never wins a minimum."""
-    return True if dtype.kind == "b" else np.inf if dtype.kind == "f" else int(np.iinfo(dtype).max)
+    return TRAITS[dtype].highest
 
 
 def encode(number: Any, dtype: DType) -> bytes:
     """A number's bytes. Unlike the number, they tell -0.0 from 0.0 and equal themselves when NaN."""
-    if dtype.kind in "fc" and not abs(number) <= 65504:
+    if is_inexact(dtype) and not abs(number) <= 65504:
         with np.errstate(over="ignore"):
             return np.array(number, dtype).tobytes()
     return np.array(number, dtype).tobytes()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from typing import Any
 
+from shadergrad.core.dtypes import is_inexact
 from shadergrad.core.graph.nodes import Graph, Node
 from shadergrad.core.graph.primitive import LAUNCH, PLANE, RESHAPE, Application, Primitive
 from shadergrad.core.graph.tensor import Tensor
@@ -132,7 +133,7 @@ def _record(
                 raise _different_devices(primitive, attrs, trace.device, other)
         spec = primitive.rule(attrs, *(node.spec for node in inputs))
         result = Tensor(Node(spec, trace.device, primitive, attrs, inputs, owner=trace))
-    if tapes and result.dtype.kind in "fc":
+    if tapes and is_inexact(result.dtype):
         # Copies, because the caller may assign to its tensors before the gradient is taken.
         watched = {id(tensor) for tape in tapes for tensor in tensors if tensor._value in tape.watched}
         kept = [Tensor(tensor._value) if id(tensor) in watched else tensor.copy() for tensor in tensors]

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 from shadergrad.core import dtypes
+from shadergrad.core.dtypes import is_complex
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.ops.data_types import promoted
@@ -15,7 +16,7 @@ from shadergrad.ops.transfer import as_tensor
 
 def as_floats(operation: str, x: Any, like: Tensor | None = None) -> Tensor:
     tensor = as_tensor(x, like)
-    if tensor.dtype.kind == "c":
+    if is_complex(tensor.dtype):
         raise TypeError(f"{operation}: not defined for {tensor.dtype}")
     return cast(tensor, dtypes.inexact(tensor.dtype))
 

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from shadergrad.core.dtypes import is_bool, kind_of
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
@@ -36,12 +37,12 @@ def _additive_mask(given: Any, is_causal: bool, q: Tensor, scores: Shape) -> Ten
     mask = None
     if given is not None:
         mask = as_tensor(given, q)
-        if mask.dtype.kind not in "bf":
+        if kind_of(mask.dtype) not in "bf":
             raise TypeError(f"{_OPERATION}: the mask must be bool or float, not {mask.dtype}")
         if broadcast(_OPERATION, mask.shape, scores) != scores:
             raise ValueError(f"{_OPERATION}: a mask of shape {mask.shape} doesn't broadcast to the scores {scores}")
         mask = mask.reshape((1,) * (2 - mask.ndim) + mask.shape)
-        mask = where(mask, 0.0, -math.inf) if mask.dtype.kind == "b" else mask
+        mask = where(mask, 0.0, -math.inf) if is_bool(mask.dtype) else mask
     if is_causal:
         rows, columns = (arange(size, device=q.device) for size in scores[-2:])
         mask = where(columns <= rows[:, None], 0.0 if mask is None else mask, -math.inf)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shadergrad.core.dtypes import HostArray
+from shadergrad.core.dtypes import HostArray, is_float, is_integer
 from shadergrad.core.graph.nodes import Node
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import current_trace
@@ -149,10 +149,10 @@ def _class_loss(
             raise ValueError(f"{operation}: a weight of shape {weight.shape} doesn't match {classes} classes")
         logs = logs * weight.reshape(per_class)
     smooths = not (smoothing is None or (isinstance(smoothing, float) and smoothing == 0))
-    if smoothing is not None and labels.dtype.kind == "f" and labels.shape == scores.shape:
+    if smoothing is not None and is_float(labels.dtype) and labels.shape == scores.shape:
         shares = labels * (1 - smoothing) + smoothing / classes if smooths else labels
         return cast(_reduced(operation, -(logs * shares).sum(axis), reduction), scores.dtype)
-    if labels.dtype.kind not in "iu":
+    if not is_integer(labels.dtype):
         raise TypeError(f"{operation}: labels of shape {labels.shape} must be integers, not {labels.dtype}")
     if labels.shape != before + after:
         raise ValueError(

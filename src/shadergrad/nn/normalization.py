@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from shadergrad.core.dtypes import is_float
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
@@ -116,7 +117,7 @@ def batch_norm(
             raise ValueError("batch_norm: running_mean and running_var are needed unless training is true")
         return _affine(x, mean, (1 if weight is None else weight) / sqrt(widened(variance) + eps), bias)
     momentum = as_number("batch_norm", "momentum", momentum, 0, 1)
-    if not all(s is None or (isinstance(s, Tensor) and s.dtype.kind == "f") for s in (running_mean, running_var)):
+    if not all(s is None or (isinstance(s, Tensor) and is_float(s.dtype)) for s in (running_mean, running_var)):
         raise TypeError("batch_norm: training updates the running statistics in place, so they must be float tensors")
     wide, shape = widened(x), (channels, *(1,) * trailing)
     if not x.size:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from shadergrad.core import dtypes
-from shadergrad.core.dtypes import HostArray
+from shadergrad.core.dtypes import HostArray, is_complex
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Shape
@@ -41,7 +41,7 @@ def _pool_images(x: Tensor, rows: Axis, columns: Axis, counts_padding: bool | No
 
 def _size_to_pool(operation: str, x: Tensor, rank: int, layout: str) -> Shape:
     size = image_shape(operation, x, layout)[2:] if rank == 2 else spatial_size(operation, x, rank)
-    if min(size) < 1 or x.dtype.kind == "c":
+    if min(size) < 1 or is_complex(x.dtype):
         raise ValueError(f"{operation}: can't pool {x._value.spec}")
     return size
 

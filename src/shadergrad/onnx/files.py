@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
-from shadergrad.core.dtypes import HostArray
+from shadergrad.core.dtypes import HostArray, is_bool
 from shadergrad.onnx.limits import check_size
 from shadergrad.onnx.native import messages
 from shadergrad.onnx.values import dtype_of
@@ -103,7 +103,7 @@ def read_tensor(proto: messages.TensorProto, folder: Path | None) -> HostArray:
         return array.astype(np.uint16).view(dtype) if dtype.name == "float16" else array.astype(dtype)
     if len(data) != size:
         raise ValueError(f"it has {len(data):,} bytes, and {dtype}{list(shape)} takes {size:,}")
-    if dtype.kind == "b":
+    if is_bool(dtype):
         return np.frombuffer(data, np.uint8).astype(dtype).reshape(shape)
     return np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype, copy=False).view(dtype).reshape(shape)
 

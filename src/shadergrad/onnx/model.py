@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import shadergrad as sg
-from shadergrad.core.dtypes import DType, float32, float64
+from shadergrad.core.dtypes import DType, float32, float64, kind_of
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Shape, Spec, as_shape
 from shadergrad.onnx.files import read_model
@@ -69,7 +69,7 @@ class _Port:
     def _as_array(self, value: Any) -> Any:
         name, _, wanted = self.info
         array = np.asarray(value)
-        if array.dtype.kind not in "biuf":
+        if kind_of(array.dtype) not in "biuf":
             raise TypeError(f"run: input {name!r} must be an array of numbers, not {type(value).__name__}")
         if wanted is not None and not hasattr(value, "dtype") and np.can_cast(array.dtype, wanted, "same_kind"):
             return np.asarray(value, wanted)

@@ -12,7 +12,7 @@ import numpy as np
 
 import shadergrad as sg
 from shadergrad.core import dtypes
-from shadergrad.core.dtypes import DType, HostArray
+from shadergrad.core.dtypes import DType, HostArray, is_float, is_integer
 from shadergrad.core.errors import TracingError
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import current_trace
@@ -116,7 +116,7 @@ def tensor(value: Value) -> Tensor:
         return value
     if not isinstance(value, np.ndarray):
         raise TypeError(f"expected a tensor, got {'nothing' if value is None else 'a sequence'}")
-    if value.size == 1 and value.dtype.kind == "f":
+    if value.size == 1 and is_float(value.dtype):
         return sg.full(value.shape, value.item(), dtype=value.dtype)  # a uniform in the shader that reads it
     device = default_device()
     return _small_tensors.setdefault((Known(value), device), from_host(np.array(value, order="C"), device))
@@ -148,7 +148,7 @@ def leave_trace(reason: str) -> None:
 def ints(values: Any) -> list[int]:
     """An attribute, or the input that replaced it in later opsets."""
     array = np.asarray(values)
-    if array.size and array.dtype.kind not in "iu":
+    if array.size and not is_integer(array.dtype):
         raise TypeError(f"expected integers, got {array.dtype}")
     return [int(number) for number in array.ravel()]
 

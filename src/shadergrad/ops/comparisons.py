@@ -4,7 +4,7 @@ import math
 from functools import cache, partial
 from typing import Any
 
-from shadergrad.core.dtypes import DType, bool_, encode, highest, lowest
+from shadergrad.core.dtypes import DType, bool_, encode, highest, is_integer, lowest
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
@@ -52,8 +52,8 @@ def _within(name: str, x: Tensor, number: float | LateFloat) -> Tensor:
 
 def compare(name: str, x1: Any, x2: Any) -> Tensor:
     if isinstance(x2, _FLOATS):
-        if not isinstance(x1, _NUMBERS) and (x1 := as_tensor(x1)).dtype.kind in "iu":
+        if not isinstance(x1, _NUMBERS) and is_integer((x1 := as_tensor(x1)).dtype):
             return ~_within("equal", x1, x2) if name == "not_equal" else _within(name, x1, x2)
-    elif isinstance(x1, _FLOATS) and not isinstance(x2, _NUMBERS) and (x2 := as_tensor(x2)).dtype.kind in "iu":
+    elif isinstance(x1, _FLOATS) and not isinstance(x2, _NUMBERS) and is_integer((x2 := as_tensor(x2)).dtype):
         return compare(_MIRRORED.get(name, name), x2, x1)
     return call_scalar(name, x1, x2)

@@ -18,6 +18,9 @@ from shadergrad.core.dtypes import (
     highest,
     inexact,
     int32,
+    is_complex,
+    is_inexact,
+    is_integer,
     lowest,
     promote,
 )
@@ -102,7 +105,7 @@ def _counter(operation: str, count: int, device: Any) -> Tensor:
 def _ramp(counter: Tensor, start: Any, step: Any, dtype: DType) -> Tensor:
     """`start + counter * step`, each value within about a unit in its last place."""
     if dtype not in (float16, float32):
-        return cast(cast(counter, complex128 if dtype.kind == "c" else float64) * step + start, dtype)
+        return cast(cast(counter, complex128 if is_complex(dtype) else float64) * step + start, dtype)
     # Counting from the value nearest zero avoids cancellation, and a 12-bit step gives exact products.
     origin = round(min(max(-start / step, 0), counter.size)) if step and math.isfinite(start / step) else 0
     fraction, exponent = math.frexp(step if math.isfinite(step) else 0)
@@ -130,12 +133,12 @@ def arange(
     dtype = dtype_argument("arange", dtype, int32 if whole else float32)
     count = max(0, ceil_div(end - first, stride) if whole else math.ceil((end - first) / stride))
     counter = _counter("arange", count, device)
-    if count and whole and dtype.kind in "iu":
+    if count and whole and is_integer(dtype):
         for extreme in (first, first + (count - 1) * stride):
             encode_argument("arange", extreme, dtype)
     if (first, stride) == (0, 1):
         return cast(counter, dtype)
-    if dtype.kind in "fc" or not whole:
+    if is_inexact(dtype) or not whole:
         return _ramp(counter, first, stride, dtype)
     wide = accumulator(dtype)  # a step that doesn't fit it still gives the right values by wrapping
     return cast(cast(counter, wide) * _wrapped(stride, wide) + _wrapped(first, wide), dtype)
@@ -151,7 +154,7 @@ def linspace(
     if all(isinstance(end, int | float | complex) for end in (start, stop)):
         dtype = dtype_argument("linspace", dtype, result_type(start, stop, 0.0))
         counter = _counter("linspace", num, device)
-        working = dtype if dtype.kind in "fc" else float64
+        working = dtype if is_inexact(dtype) else float64
         encode_argument("linspace", start + stop, working)
         values = _ramp(counter, start, (stop - start) / divisions, working)
     else:
@@ -162,7 +165,7 @@ def linspace(
         values = cast(counter, start.dtype) * ((stop - start) / divisions) + start
     if endpoint and num > 1:
         values = xp.where(counter == num - 1, stop, values)
-    return cast(values if dtype.kind in "fc" else xp.floor(values), dtype)
+    return cast(values if is_inexact(dtype) else xp.floor(values), dtype)
 
 
 def _diagonal_numbers(operation: str, rows: int, columns: int, k: int, device: Any) -> Tensor:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shadergrad.core.dtypes import DType, real_part
+from shadergrad.core.dtypes import DType, is_float, is_inexact, is_integer, kind_of, real_part
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.ops.scalar_calls import cast, common_dtype
@@ -48,7 +48,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
 def can_cast(from_: Any, to: Any, /) -> bool:
     """Whether the second type holds every value of the first."""
     source, target = _dtype_of("can_cast", from_), dtype_argument("can_cast", to)
-    if source.kind in "iu" and target.kind in "fc":
+    if is_integer(source) and is_inexact(target):
         return source.itemsize < real_part(target).itemsize
     return bool(np.can_cast(source, target))
 
@@ -72,7 +72,7 @@ def isdtype(dtype: Any, kind: Any) -> bool:
         return bool(np.dtype(dtype) == dtype_argument("isdtype", kind))
     if kind not in _KINDS:
         raise ValueError(f"isdtype: unknown kind {kind!r}; the kinds are {', '.join(map(repr, _KINDS))}")
-    return np.dtype(dtype).kind in _KINDS[kind]
+    return kind_of(np.dtype(dtype)) in _KINDS[kind]
 
 
 class FloatInfo(NamedTuple):
@@ -94,7 +94,7 @@ class IntegerInfo(NamedTuple):
 def finfo(type: Any, /) -> FloatInfo:
     """The limits of a float type, or of each half of a complex one, as Python numbers."""
     dtype = real_part(_dtype_of("finfo", type))
-    if dtype.kind != "f":
+    if not is_float(dtype):
         raise ValueError(f"finfo: {dtype} is not a float type")
     info = np.finfo(dtype)
     return FloatInfo(info.bits, float(info.eps), float(info.max), float(info.min), float(info.smallest_normal), dtype)
@@ -103,7 +103,7 @@ def finfo(type: Any, /) -> FloatInfo:
 def iinfo(type: Any, /) -> IntegerInfo:
     """The limits of an integer type."""
     dtype = _dtype_of("iinfo", type)
-    if dtype.kind not in "iu":
+    if not is_integer(dtype):
         raise ValueError(f"iinfo: {dtype} is not an integer type")
     info = np.iinfo(dtype)
     return IntegerInfo(info.bits, info.max, info.min, dtype)

@@ -4,7 +4,7 @@ import builtins
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from shadergrad.core.dtypes import bool_, highest, lowest
+from shadergrad.core.dtypes import bool_, highest, is_complex, is_integer, kind_of, lowest
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
@@ -108,17 +108,17 @@ def reciprocal(x: Any, /) -> Tensor:
 
 def real(x: Any, /) -> Tensor:
     x = as_tensor(x)
-    return call_scalar("real", x) if x.dtype.kind == "c" else x.copy()
+    return call_scalar("real", x) if is_complex(x.dtype) else x.copy()
 
 
 def imag(x: Any, /) -> Tensor:
     x = as_tensor(x)
-    return call_scalar("imag", x) if x.dtype.kind == "c" else xp.zeros_like(x)
+    return call_scalar("imag", x) if is_complex(x.dtype) else xp.zeros_like(x)
 
 
 def conj(x: Any, /) -> Tensor:
     x = as_tensor(x)
-    return call_scalar("conj", x) if x.dtype.kind == "c" else x.copy()
+    return call_scalar("conj", x) if is_complex(x.dtype) else x.copy()
 
 
 def _truths(*operands: Any) -> list[Tensor]:
@@ -149,14 +149,14 @@ def where(condition: Any, x1: Any, x2: Any, /) -> Tensor:
 def _limit(limit: Any, x: Tensor) -> Any:
     """One end of `clip`'s range, in `x`'s type if it is of the same kind."""
     dtype = x.dtype
-    if isinstance(limit, int) and dtype.kind in "iu":
+    if isinstance(limit, int) and is_integer(dtype):
         return builtins.min(builtins.max(limit, lowest(dtype)), highest(dtype))
     if isinstance(limit, int | float | LateFloat):
         return limit
     limit = as_tensor(limit, x)
-    if limit.dtype != dtype and {limit.dtype.kind, dtype.kind} <= {"i", "u"}:
+    if limit.dtype != dtype and is_integer(limit.dtype) and is_integer(dtype):
         return cast(clip(limit, lowest(dtype), highest(dtype)), dtype)
-    return cast(limit, dtype) if limit.dtype.kind == dtype.kind else limit
+    return cast(limit, dtype) if kind_of(limit.dtype) == kind_of(dtype) else limit
 
 
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Tensor:
@@ -164,7 +164,7 @@ def clip(x: Any, /, min: Any = None, max: Any = None) -> Tensor:
     x = as_tensor(x)
     limits = [None if limit is None else _limit(limit, x) for limit in (min, max)]
     dtype = xp.result_type(x, *(limit for limit in limits if limit is not None))
-    if dtype.kind == "c":
+    if is_complex(dtype):
         raise TypeError(f"clip: not defined for {dtype}")
     low, high = limits
     return call_scalar("clip", x, lowest(dtype) if low is None else low, highest(dtype) if high is None else high)

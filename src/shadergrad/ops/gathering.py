@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from shadergrad.core.dtypes import is_complex, is_float, is_integer
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.nodes import Node
 from shadergrad.core.graph.primitive import RESHAPE
@@ -22,7 +23,7 @@ _COMBINERS = ("replace", "add", "multiply", "maximum", "minimum")
 
 def _keeps_values(node: Node) -> bool:
     if node.primitive is MAP:
-        return node.attrs.name in ("copy", "cast") and len(node.inputs) == 1 and node.inputs[0].spec.dtype.kind in "iu"
+        return node.attrs.name in ("copy", "cast") and len(node.inputs) == 1 and is_integer(node.inputs[0].spec.dtype)
     return node.primitive in (RESHAPE, TRANSPOSE)
 
 
@@ -36,7 +37,7 @@ def source_of(indices: Tensor) -> StoredValue | Node:
 
 def require_in_range(operation: str, indices: Tensor, length: int) -> None:
     """Check indices that came from the host: now, or before each replay if they are an argument of a trace."""
-    if indices.dtype.kind not in "iu":
+    if not is_integer(indices.dtype):
         raise TypeError(f"{operation}: indices must be integers, not {indices.dtype}")
     if indices.size and not length:
         raise IndexError(f"{operation}: can't index an axis of length 0")
@@ -54,7 +55,7 @@ def as_indices(operation: str, indices: Any, like: Tensor) -> Tensor:
     except OverflowError as error:
         raise IndexError(f"{operation}: an index is out of range: {error}") from None
     # An empty list has no integer type of its own.
-    return tensor if tensor.size or tensor.dtype.kind != "f" else tensor.astype(int)
+    return tensor if tensor.size or not is_float(tensor.dtype) else tensor.astype(int)
 
 
 def _operands(operation: str, x: Any, indices: Any, axis: int | None) -> tuple[Tensor, Tensor, int]:
@@ -90,8 +91,8 @@ def take_along_axis(x: Any, indices: Any, /, *, axis: int | None = -1) -> Tensor
 
 def as_new_values(operation: str, values: Any, x: Tensor) -> Tensor:
     """`values` converted for storing in `x`, as NumPy's assignment converts them."""
-    is_complex = isinstance(values, complex) or (isinstance(values, Tensor | np.ndarray) and values.dtype.kind == "c")
-    if is_complex and x.dtype.kind != "c":
+    are_complex = isinstance(values, complex) or (isinstance(values, Tensor | np.ndarray) and is_complex(values.dtype))
+    if are_complex and not is_complex(x.dtype):
         raise TypeError(f"{operation}: complex values don't fit type {x.dtype}")
     if isinstance(values, Tensor) and values.device is not x.device:
         raise ValueError(f"{operation}: the operands are on {x.device} and on {values.device}; move one with to_device")
@@ -114,7 +115,7 @@ def scatter_unchecked(x: Tensor, indices: Tensor, updates: Tensor, axis: int, co
 
 def _scatter(operation: str, x: Any, indices: Any, updates: Any, axis: int, combine: str) -> Tensor:
     x, indices, axis = _operands(operation, as_tensor(x, updates) if type(updates) is Tensor else x, indices, axis)
-    if x.dtype.kind == "c" and combine in ("maximum", "minimum"):
+    if is_complex(x.dtype) and combine in ("maximum", "minimum"):
         raise TypeError(f"{operation}: {combine} is not defined for {x.dtype}")
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     updates = spread(operation, as_new_values(operation, updates, x), shape)

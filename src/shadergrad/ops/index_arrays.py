@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shadergrad.core.dtypes import is_bool, kind_of
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
@@ -30,13 +31,13 @@ def as_item(item: Any, x: Tensor) -> Any:
         except TypeError:
             raise IndexError(f"index: {item!r} is no integer, slice, None, ..., integer array or mask") from None
     array = as_indices("index", item, x)
-    if array.dtype.kind not in "biu":
+    if kind_of(array.dtype) not in "biu":
         raise IndexError(f"index: an array of indices holds integers or booleans, not {array.dtype}")
     return array
 
 
 def _is_mask(item: Any) -> bool:
-    return isinstance(item, Tensor) and item.dtype.kind == "b"
+    return isinstance(item, Tensor) and is_bool(item.dtype)
 
 
 def _axes_used(item: Any) -> int:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from shadergrad.core import dtypes
-from shadergrad.core.dtypes import DType
+from shadergrad.core.dtypes import DType, kind_of
 from shadergrad.core.options import current_options
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.discovery import devices
@@ -32,7 +32,7 @@ class Info:
     def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, DType]:
         """The standard's types that `device` computes in without falling back. float16 isn't in the standard."""
         native = default_device(device)._target(current_options()).limits.dtypes - {dtypes.float16}
-        ordered = sorted(native, key=lambda dtype: ("biufc".index(dtype.kind), dtype.itemsize))
+        ordered = sorted(native, key=lambda dtype: ("biufc".index(kind_of(dtype)), dtype.itemsize))
         return {dtype.name: dtype for dtype in ordered if kind is None or isdtype(dtype, kind)}
 
 

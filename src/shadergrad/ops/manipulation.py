@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shadergrad.core.dtypes import encode_argument
+from shadergrad.core.dtypes import encode_argument, is_bool, is_integer
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import RESHAPE
 from shadergrad.core.graph.tensor import Tensor
@@ -139,7 +139,7 @@ def repeat(x: Any, repeats: Any, /, *, axis: int | None = None) -> Tensor:
         x, axis = x.flatten(), 0
     axis = as_axis("repeat", axis, x.shape)
     before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    if counts.size and counts.dtype.kind not in "iu":
+    if counts.size and not is_integer(counts.dtype):
         raise TypeError(f"repeat: counts must be integers, not {counts.dtype}")
     if counts.shape not in ((), (1,), (length,)):
         raise ValueError(f"repeat: counts of shape {counts.shape} don't match axis {axis} of shape {x.shape}")
@@ -176,7 +176,7 @@ def diff(x: Any, /, *, axis: int = -1, n: int = 1, prepend: Any = None, append: 
     result = concat([edge(part) for part in (prepend, x, append) if part is not None], axis=axis)
     for _ in range(min(n, result.shape[axis])):
         later, earlier = along(result, axis, slice(1, None)), along(result, axis, slice(-1))
-        result = later != earlier if result.dtype.kind == "b" else later - earlier
+        result = later != earlier if is_bool(result.dtype) else later - earlier
     return result
 
 
@@ -194,7 +194,7 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
     if not tensor.ndim:
         return tensor.copy()
     fits = widths.ndim <= 2 and all(n in (1, m) for n, m in zip(widths.shape[::-1], (2, tensor.ndim), strict=False))
-    if widths.dtype.kind not in "iu" or (widths < 0).any() or not fits:
+    if not is_integer(widths.dtype) or (widths < 0).any() or not fits:
         raise ValueError(
             f"pad: {pad_width!r} is not a (before, after) pair of counts for each axis of shape {tensor.shape}"
         )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from shadergrad.core import dtypes
+from shadergrad.core.dtypes import is_complex
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
@@ -21,7 +22,7 @@ _Axes = int | Sequence[int] | None
 def _reduce(operation: str, scalar: Any, x: Tensor, axis: _Axes, keepdims: bool, of_nothing: Any = None) -> Tensor:
     axes = tuple(sorted(as_axes(operation, axis, x.shape)))
     shape = (kept_shape if keepdims else dropped_shape)(x.shape, axes)
-    if x.dtype.kind == "c" and scalar in ("maximum", "minimum"):
+    if is_complex(x.dtype) and scalar in ("maximum", "minimum"):
         raise TypeError(f"{operation}: not defined for {x.dtype}")
     if builtins.any(x.shape[a] == 0 for a in axes):
         if of_nothing is None:
@@ -77,7 +78,7 @@ def mean(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
 
 
 def _variance(operation: str, x: Tensor, axis: _Axes, correction: float, keepdims: bool) -> Tensor:
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         raise TypeError(f"{operation}: not defined for {x.dtype}")
     count, wide = _count(operation, x, axis), widened(x)
     centred = wide - mean(wide, axis=axis, keepdims=True)
@@ -102,7 +103,7 @@ def _arg_reduce(name: Any, x: Tensor, axis: int | None, keepdims: bool) -> Tenso
     axis = as_axis(name, axis, x.shape)
     if x.shape[axis] == 0:
         raise ValueError(f"{name}: shape {x.shape} is empty along axis {axis}")
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         raise TypeError(f"{name}: not defined for {x.dtype}")
     index = apply(ARG_REDUCE, ArgReduce(name, axis), x)
     return index.reshape(kept_shape(x.shape, (axis,))) if keepdims else index

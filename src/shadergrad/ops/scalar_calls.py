@@ -5,7 +5,7 @@ from functools import cache, lru_cache, reduce
 from typing import Any, NamedTuple
 
 from shadergrad.core import dtypes
-from shadergrad.core.dtypes import DType
+from shadergrad.core.dtypes import DType, is_bool, is_integer, kind_of
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
@@ -48,7 +48,7 @@ def _signature(name: str, *kinds: Any) -> _Signature:
         dtype = common_dtype(kinds[conditions:])
     except TypeError as error:
         raise TypeError(f"{name}: {error}") from None
-    if dtype.kind not in scalar.takes:
+    if kind_of(dtype) not in scalar.takes:
         raise TypeError(f"{name}: not defined for {dtype}")
     if scalar.gives == "float":
         dtype = dtypes.inexact(dtype)
@@ -90,7 +90,7 @@ def call_scalar(name: str, *operands: Any) -> Tensor:
             inputs.append(cast(x, dtype))
         elif type(x) is LateFloat:
             inputs.append(x.tensor(dtype))
-        elif formula.terms[-1].dtype.kind == "b" and _is_out_of_range(x, dtype):
+        elif is_bool(formula.terms[-1].dtype) and _is_out_of_range(x, dtype):
             return _compare_out_of_range(name, operands, x)
         else:
             constants.append(dtypes.encode_argument(name, x, dtype))
@@ -107,7 +107,7 @@ def call_binary(name: str, x1: Any, x2: Any) -> Tensor:
 
 
 def _is_out_of_range(number: Any, dtype: DType) -> bool:
-    return dtype.kind in "iu" and not dtypes.lowest(dtype) <= number <= dtypes.highest(dtype)
+    return is_integer(dtype) and not dtypes.lowest(dtype) <= number <= dtypes.highest(dtype)
 
 
 def _compare_out_of_range(name: str, operands: Sequence[Any], number: int) -> Tensor:

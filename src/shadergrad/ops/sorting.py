@@ -3,7 +3,7 @@
 import operator
 from typing import Any, NamedTuple
 
-from shadergrad.core.dtypes import highest, int32, int64, lowest
+from shadergrad.core.dtypes import highest, int32, int64, is_inexact, lowest
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
@@ -64,7 +64,7 @@ def searchsorted(x1: Any, x2: Any, /, *, side: str = "left", sorter: Any = None)
         raise ValueError(f"searchsorted: side must be 'left' or 'right', not {side!r}")
     if type(x2) in (int, float):
         x1 = as_tensor(x1)
-        holds_it = x1.dtype.kind in "fc" or (type(x2) is int and lowest(x1.dtype) <= x2 <= highest(x1.dtype))
+        holds_it = is_inexact(x1.dtype) or (type(x2) is int and lowest(x1.dtype) <= x2 <= highest(x1.dtype))
         x2 = xp.asarray(x2, dtype=x1.dtype if holds_it else int64 if type(x2) is int else None, device=x1.device)
     ascending, values = promoted(x1, x2)
     if ascending.ndim != 1:

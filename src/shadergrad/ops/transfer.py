@@ -6,7 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from shadergrad.core.dtypes import DType, HostArray, as_dtype, complex64, complex128, float32, float64, int32
+from shadergrad.core.dtypes import (
+    DType,
+    HostArray,
+    as_dtype,
+    complex64,
+    complex128,
+    float32,
+    float64,
+    int32,
+    is_bool,
+    is_float,
+    is_integer,
+    kind_of,
+)
 from shadergrad.core.errors import TracingError
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import DLPACK_HOST, Tensor
@@ -51,8 +64,8 @@ def _as_numpy(data: Any) -> HostArray:
     except ValueError as error:
         raise ValueError(f"asarray: {error}") from None
     # NumPy keeps integers beyond 64 bits as objects.
-    are_numbers = array.dtype.kind == "O" and all(isinstance(item, Number) for item in array.flat)
-    if array.dtype.kind not in "biufc" and not are_numbers:
+    are_numbers = kind_of(array.dtype) == "O" and all(isinstance(item, Number) for item in array.flat)
+    if kind_of(array.dtype) not in "biufc" and not are_numbers:
         raise TypeError(f"asarray: can't make a tensor of {type(data).__name__} with elements of {array.dtype}")
     return array
 
@@ -65,24 +78,24 @@ def host_array(data: Any, dtype: DType | None = None, copy: bool = True) -> Host
         if is_python and _holds_python_ints(data, array):
             dtype = int32
         else:
-            dtype = float32 if array.dtype.kind == "O" else default_dtype(dtype_argument("asarray", array.dtype))
-    if array.dtype.kind == "b" and not is_python:
+            dtype = float32 if kind_of(array.dtype) == "O" else default_dtype(dtype_argument("asarray", array.dtype))
+    if is_bool(array.dtype) and not is_python:
         array = array.view(np.uint8).astype(np.bool_)  # Pillow stores True as 255
     try:
         with np.errstate(all="ignore"):
             # From the Python numbers themselves, NumPy refuses those that don't fit where a cast would wrap.
-            return np.array(data if is_python and dtype.kind in "iu" else array, dtype, copy=copy or None, order="C")
+            return np.array(data if is_python and is_integer(dtype) else array, dtype, copy=copy or None, order="C")
     except OverflowError as error:
         raise OverflowError(f"asarray: {error}; pass a wider dtype than {dtype}") from None
 
 
 def _holds_python_ints(data: Any, array: HostArray) -> bool:
     """`array` is what NumPy made of `data`. It turns to floats or objects for integers beyond int64."""
-    if array.dtype.kind == "O" or (array.dtype.kind == "f" and float(array.max(initial=0)) >= 2.0**63):
+    if kind_of(array.dtype) == "O" or (is_float(array.dtype) and float(array.max(initial=0)) >= 2.0**63):
         return all(isinstance(item, int) for item in np.array(data, object).flat)
     while isinstance(data, list | tuple | range) and len(data):
         data = data[0]
-    return array.dtype.kind in "iu" and isinstance(data, int)
+    return is_integer(array.dtype) and isinstance(data, int)
 
 
 def _new_tensor(value: StoredValue) -> Tensor:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from shadergrad.core import dtypes
+from shadergrad.core.dtypes import is_float
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.nn.arguments import as_number
 from shadergrad.nn.module import Module, parameters_of
@@ -26,7 +27,7 @@ def _float_tensors(operation: str, parameters: Any) -> dict[str, Tensor]:
     if not named:
         raise ValueError(f"{operation}: there are no parameters")
     for path, x in named.items():
-        if not isinstance(x, Tensor) or x.dtype.kind != "f":
+        if not isinstance(x, Tensor) or not is_float(x.dtype):
             kind = x.dtype if isinstance(x, Tensor) else type(x).__name__
             raise TypeError(
                 f"{operation}: parameters are updated in place, so {path!r} must be a float tensor, not {kind}"

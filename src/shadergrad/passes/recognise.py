@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from shadergrad.core.dtypes import DType, float32, promote
+from shadergrad.core.dtypes import DType, float32, is_float, promote
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.nodes import Graph, Node, unreshaped
 from shadergrad.core.graph.rewriting import rewrite
@@ -34,7 +34,7 @@ _MOST_GAIN = 2.0**10  # of constant factors: past it, the order in which they ap
 
 def _operand(node: Node) -> Operand:
     """The number that a constant of one element holds, else the node."""
-    if node.is_constant and node.spec.size == 1 and node.spec.dtype.kind == "f":
+    if node.is_constant and node.spec.size == 1 and is_float(node.spec.dtype):
         source = unreshaped(node)
         if source.primitive is MAP and [term.op for term in source.attrs.terms] == ["constant"]:
             return float(source.attrs.constant(source.attrs.terms[0]))
@@ -49,7 +49,7 @@ def _arguments(node: Operand, name: str) -> list[Operand]:
         return []
     formula = node.attrs
     terms = [formula.terms[index] for index in formula.terms[-1].args]
-    if any(term.op not in ("input", "constant") or term.dtype.kind != "f" for term in terms):
+    if any(term.op not in ("input", "constant") or not is_float(term.dtype) for term in terms):
         return []
     return [_operand(node.inputs[t.args[0]]) if t.op == "input" else float(formula.constant(t)) for t in terms]
 
@@ -230,7 +230,7 @@ def recognise(graph: Graph, target: Target) -> Graph:
         return uses[product.inputs[0]] == uses[unreshaped(product.inputs[0])] == 1
 
     def rule(node: Node, original: Node) -> Tensor | None:
-        if node.spec.dtype.kind != "f" or not node.spec.size:
+        if not is_float(node.spec.dtype) or not node.spec.size:
             return None
         found = None
         if node.primitive is MAP and node.attrs.terms[-1].op in ("multiply", "divide"):

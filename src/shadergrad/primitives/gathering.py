@@ -5,7 +5,7 @@ Negative indices count from the end, and those out of range are clamped.
 
 from typing import Any, NamedTuple
 
-from shadergrad.core.dtypes import int32
+from shadergrad.core.dtypes import int32, is_unsigned
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Application, Primitive, like_first_input
 from shadergrad.core.graph.tensor import Tensor
@@ -81,7 +81,7 @@ def _position(index: Tensor, length: int) -> Tensor:
     if index.dtype.itemsize < 4:
         index = index.astype(int32)
     index = xp.minimum(index, length - 1)
-    if index.dtype.kind == "u":
+    if is_unsigned(index.dtype):
         return index.astype(int32)
     index = xp.maximum(index, -length).astype(int32)
     return xp.where(index < 0, index + length, index)

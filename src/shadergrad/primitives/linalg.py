@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any, Literal, NoReturn
 
+from shadergrad.core.dtypes import is_complex
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Application, Primitive, like_first_input
 from shadergrad.core.graph.tensor import Tensor
@@ -46,7 +47,7 @@ def _no_gradient(name: str, hint: str = "") -> Callable[..., NoReturn]:
 
 
 def _real_input(name: str, use: Application) -> Tensor:
-    if use.inputs[0].dtype.kind == "c":
+    if is_complex(use.inputs[0].dtype):
         _no_gradient(name, " for complex matrices")()
     return use.inputs[0]
 

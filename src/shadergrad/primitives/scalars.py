@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from shadergrad.core.dtypes import DType, float16
+from shadergrad.core.dtypes import DType, float16, is_complex, kind_of
 from shadergrad.core.namespace import xp
 from shadergrad.primitives import special
 
@@ -16,7 +16,7 @@ SCALARS: dict[str, "Scalar"] = {}
 
 def shader_kind(dtype: DType) -> str:
     """How a shader holds a value: b(ool), i(32), u(32), f(32), or l for an int64 in two words."""
-    return "l" if dtype.itemsize == 8 else dtype.kind
+    return "l" if dtype.itemsize == 8 else kind_of(dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ def _exponent_gradient(g: Any, x: Any, y: Any, result: Any) -> Any:
 
 
 def _sign_gradient(g: Any, x: Any, result: Any) -> Any:
-    return xp.where(x == 0, 0, xp.imag(g * result) * 1j / x) if x.dtype.kind == "c" else None
+    return xp.where(x == 0, 0, xp.imag(g * result) * 1j / x) if is_complex(x.dtype) else None
 
 
 def _over_square_sum(value: Any, x: Any, y: Any) -> Any:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from shadergrad.core.dtypes import HostArray
+from shadergrad.core.dtypes import HostArray, is_float, is_signed
 
 _ERF_SERIES = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(11)]
 # Abramowitz and Stegun, formula 7.1.26: absolute error 1.5e-7.
@@ -39,9 +39,9 @@ def log10(x: HostArray) -> HostArray:
 
 def power(x: HostArray, y: HostArray) -> HostArray:
     """NumPy's, except that a negative integer exponent truncates as in C: a GPU can't raise an error."""
-    if x.dtype.kind == "f" and y.size == 1 and y.item() == 0.5:
+    if is_float(x.dtype) and y.size == 1 and y.item() == 0.5:
         # NumPy takes a square root here, which differs from a power at -0 and at minus infinity.
         return np.power(np.where(x == -np.inf, np.inf, x + 0), y)
-    if x.dtype.kind != "i":
+    if not is_signed(x.dtype):
         return np.power(x, y)
     return np.where(y < 0, np.where(np.abs(x) == 1, np.power(x, y & 1), 0), np.power(x, np.maximum(y, 0)))

@@ -5,14 +5,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from shadergrad.core.dtypes import DType
+from shadergrad.core.dtypes import DType, kind_of
 from shadergrad.shaders import formulas, template, types
 from shadergrad.shaders.program import Binding, Shader
 
 _HERE = Path(__file__).parent
 _FUNCTION = re.compile(r"^fn (\w+)\((?:[^\n]*\}$|.*?^\}$)", re.MULTILINE | re.DOTALL)
 _CALL = re.compile(r"\b(\w+)\(")
-_HELPERS = {
+_HELPERS = {"kind_of": kind_of} | {
     name: getattr(types, name)
     for name in ("scalar_type", "quad_type", "has_quads", "scalar_call", "constant_value", "narrowed")
 }

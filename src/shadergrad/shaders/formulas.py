@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from shadergrad.core.dtypes import is_float
 from shadergrad.core.spec import Shape, Spec
 from shadergrad.primitives.elementwise import Formula, Term
 from shadergrad.primitives.scalars import SCALARS
@@ -56,7 +57,7 @@ def _operand(term: Term, place: int, terms: Sequence[Term]) -> str:
     """Drivers simplify floats by algebra, so that (x + y) - y is x. An integer step with a uniform 0 hides the link."""
     arg = term.args[place]
     is_plain = terms[arg].op in ("input", "constant") and arg not in term.args[:place]
-    if is_plain or terms[arg].dtype.kind != "f":
+    if is_plain or not is_float(terms[arg].dtype):
         return f"t{arg}"
     return f"bitcast<f32>(bitcast<u32>(t{arg}) {'^' if place else '|'} u32(u.scalar_zero))"
 

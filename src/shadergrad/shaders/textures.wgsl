@@ -26,7 +26,7 @@ fn store_${'quad' if PLANES == 1 else 'plane%d' % plane}(q: i32, lanes: ${OUT4})
     #if OUTPUT.name == "float16"
     result${plane} = round_to_halves(lanes);
     #else
-    result${plane} = ${'vec4u(lanes)' if OUTPUT.kind == 'b' else 'lanes'};
+    result${plane} = ${'vec4u(lanes)' if kind_of(OUTPUT) == 'b' else 'lanes'};
     #end
 }
 #end

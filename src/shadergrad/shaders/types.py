@@ -1,7 +1,7 @@
 """How shaders name and convert element types."""
 
 from shadergrad.core import dtypes
-from shadergrad.core.dtypes import DType
+from shadergrad.core.dtypes import DType, is_float, kind_of
 from shadergrad.primitives.scalars import SCALARS, shader_kind
 
 _SCALAR_TYPES = {"b": "bool", "i": "i32", "u": "u32", "f": "f32", "l": "vec2u"}
@@ -20,7 +20,7 @@ def scalar_type(dtype: DType) -> str:
 
 def quad_type(dtype: DType) -> str:
     """The type of four neighbouring elements. int64 has none."""
-    return f"vec4{dtype.kind}"
+    return f"vec4{kind_of(dtype)}"
 
 
 def has_quads(*element_types: DType) -> bool:
@@ -29,7 +29,7 @@ def has_quads(*element_types: DType) -> bool:
 
 def in_registers(dtype: DType) -> DType:
     """The type that loses nothing of what a shader holds for `dtype`: right for partial results."""
-    return dtypes.float32 if dtype.kind == "f" else dtype
+    return dtypes.float32 if is_float(dtype) else dtype
 
 
 def narrowed(expression: str, dtype: DType) -> str:
@@ -38,7 +38,7 @@ def narrowed(expression: str, dtype: DType) -> str:
 
 
 def cast(name: str, source: DType, target: DType) -> str:
-    if source.kind == "f" and target == dtypes.uint8:
+    if is_float(source) and target == dtypes.uint8:
         return narrowed(f"u32(i_from_f({name}))", target)
     kinds = shader_kind(source) + shader_kind(target)
     return narrowed(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import shadergrad as sg
+from shadergrad.core.dtypes import is_bool, is_float, is_integer
 
 
 class Outcome(NamedTuple):
@@ -61,7 +62,7 @@ def expect(condition: bool, failure: str) -> None:
 def expect_values(actual: Any, expected: Any, tolerance: float = 0.0) -> None:
     actual, expected = np.asarray(actual), np.asarray(expected)
     expect(actual.shape == expected.shape, f"shape {actual.shape}, not {expected.shape}")
-    if tolerance and expected.dtype.kind == "f":
+    if tolerance and is_float(expected.dtype):
         error = relative_error(actual, expected)
         expect(error <= tolerance, f"relative error {error:.3g}, above {tolerance:g}")
     else:
@@ -71,7 +72,7 @@ def expect_values(actual: Any, expected: Any, tolerance: float = 0.0) -> None:
 def sample(shape: tuple[int, ...], dtype: Any = np.float32, seed: int = 0) -> Any:
     """Normal floats, or integers from the type's whole range."""
     rng, dtype = np.random.default_rng([seed, *shape]), np.dtype(dtype)
-    if dtype.kind in "iu":
+    if is_integer(dtype):
         return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
     values = rng.standard_normal(shape)
-    return np.asarray(values > 0 if dtype.kind == "b" else values, dtype)
+    return np.asarray(values > 0 if is_bool(dtype) else values, dtype)

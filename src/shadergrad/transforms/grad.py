@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from shadergrad.core.dtypes import is_float, is_inexact
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import Tape, current_tapes, current_trace, recording
@@ -18,7 +19,7 @@ def is_parameter(leaf: Any, role: trees.Role) -> bool:
     """Of a layer's attributes, only the float tensors that aren't buffers have gradients."""
     if role == "plain":
         return leaf is not None
-    return role == "attribute" and isinstance(leaf, Tensor) and leaf.dtype.kind in "fc"
+    return role == "attribute" and isinstance(leaf, Tensor) and is_inexact(leaf.dtype)
 
 
 def _is_numeric(leaf: Any) -> bool:
@@ -29,7 +30,7 @@ def _is_numeric(leaf: Any) -> bool:
 
 def _as_inexact(operation: str, leaf: Any, like: Tensor | None, path: str) -> Tensor:
     tensor = None if not _is_numeric(leaf) else asarray(leaf) if isinstance(leaf, LateFloat) else as_tensor(leaf, like)
-    if tensor is None or tensor.dtype.kind not in "fc":
+    if tensor is None or not is_inexact(tensor.dtype):
         kind = type(leaf).__name__ if tensor is None else tensor.dtype
         raise TypeError(f"{operation}: can only differentiate by floats, and the leaf at {path!r} is {kind}")
     return tensor
@@ -46,7 +47,7 @@ def gradients_like(operation: str, gradients: Any, structure: trees.Structure, l
     result: list[Tensor | None] = []
     for path, x in zip(paths, leaves, strict=True):
         g = named.get(path)
-        if g is None or not isinstance(x, Tensor) or x.dtype.kind not in "fc":
+        if g is None or not isinstance(x, Tensor) or not is_inexact(x.dtype):
             result.append(None)
             continue
         g = as_tensor(g, x)
@@ -128,7 +129,7 @@ def _differentiated(
 
         run = _Run(operation, of_chosen, [args[position] for position in positions], has_aux)
         value = asarray(run.value) if _is_numeric(run.value) else run.value
-        if not isinstance(value, Tensor) or value.ndim or value.dtype.kind != "f":
+        if not isinstance(value, Tensor) or value.ndim or not is_float(value.dtype):
             kind = value._value.spec if isinstance(value, Tensor) else type(value).__name__
             raise TypeError(f"{operation}: the function must return one real float, not {kind}; see vjp and has_aux")
         gradients = run.gradients([value], [ones_like(value)], is_last_use=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from shadergrad.core.dtypes import is_complex, is_inexact
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.nodes import Node
 from shadergrad.core.graph.primitive import RESHAPE, Application, Primitive
@@ -49,7 +50,7 @@ def with_pullback(
         raise ValueError(f"{operation}: it depends on a differentiated tensor that isn't a differentiable argument")
     outputs = [alias(y, ()) for y in outputs]
     rule = _HandWritten([y._value for y in outputs], pullback)
-    if floats := [y.copy() for y in outputs if y.dtype.kind in "fc"]:
+    if floats := [y.copy() for y in outputs if is_inexact(y.dtype)]:
         for tape in involved:
             tape.watched.update(y._value for y in floats)
             tape.entries.append((RESHAPE, Application(rule, kept, floats[0])))
@@ -79,7 +80,7 @@ def walk_back(tape: Tape, seeds: Iterable[tuple[Tensor, Tensor | None]]) -> dict
     def add(pairs: Iterable[tuple[Tensor, Tensor | None]]) -> None:
         for x, g in pairs:
             if g is not None and x._value in tape.watched:
-                g = g if g.dtype == x.dtype else (g if x.dtype.kind == "c" else xp.real(g)).astype(x.dtype)
+                g = g if g.dtype == x.dtype else (g if is_complex(x.dtype) else xp.real(g)).astype(x.dtype)
                 found[x._value] = found[x._value] + g if x._value in found else g
 
     add(seeds)

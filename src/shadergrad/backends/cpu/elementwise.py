@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
-from shadergrad.core.dtypes import DType, HostArray
+from shadergrad.core.dtypes import DType, HostArray, is_complex, is_float, is_integer, kind_of
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import broadcast
 from shadergrad.primitives.elementwise import MAP, Formula, Term
@@ -14,9 +14,9 @@ from shadergrad.primitives.scalars import SCALARS
 
 
 def _cast(x: HostArray, dtype: DType) -> HostArray:
-    if x.dtype.kind == "c" and dtype.kind in "iuf":
+    if is_complex(x.dtype) and kind_of(dtype) in "iuf":
         x = x.real
-    if x.dtype.kind != "f" or dtype.kind not in "iu":
+    if not is_float(x.dtype) or not is_integer(dtype):
         return x.astype(dtype)
     # C leaves these casts undefined out of range. Like the shaders: NaN is 0, words saturate, and narrow types wrap.
     info = np.iinfo(dtype if dtype.itemsize >= 4 else np.int32)

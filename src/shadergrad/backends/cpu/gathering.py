@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
-from shadergrad.core.dtypes import HostArray, float64, uint64
+from shadergrad.core.dtypes import HostArray, float64, is_inexact, uint64
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import Shape
 from shadergrad.primitives.gathering import GATHER, SCATTER
@@ -40,7 +40,7 @@ def gather(call: Call) -> HostFunction:
 def scatter(call: Call) -> HostFunction:
     combine, dtype = call.attrs.combine, call.output.dtype
     # `at` combines one update after another, which in single precision would drift over many duplicates.
-    wide = np.promote_types(dtype, float64) if combine in ("add", "multiply") and dtype.kind in "fc" else dtype
+    wide = np.promote_types(dtype, float64) if combine in ("add", "multiply") and is_inexact(dtype) else dtype
 
     def run(x: HostArray, indices: HostArray, updates: HostArray) -> HostArray:
         result, positions = x.astype(wide, order="C").ravel(), _flat_positions(indices, x.shape).ravel()

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
-from shadergrad.backends.cpu.reductions import working_dtype
-from shadergrad.core.dtypes import HostArray
+from shadergrad.core.dtypes import HostArray, working_dtype
 from shadergrad.core.graph.primitive import Primitive
 from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives import linalg

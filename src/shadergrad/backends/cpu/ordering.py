@@ -3,7 +3,7 @@
 import numpy as np
 
 from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
-from shadergrad.core.dtypes import HostArray, float64
+from shadergrad.core.dtypes import HostArray, float64, is_inexact
 from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives.scanning import SCAN
 from shadergrad.primitives.sorting import ARGSORT, SEARCH, TRUE_POSITIONS
@@ -13,7 +13,7 @@ from shadergrad.primitives.sorting import ARGSORT, SEARCH, TRUE_POSITIONS
 def scan(call: Call) -> HostFunction:
     (combine, axis), dtype = call.attrs, call.output.dtype
     # NumPy adds one element after another. In double precision that is as accurate as a GPU's tree.
-    wide = np.promote_types(dtype, float64) if dtype.kind in "fc" else dtype
+    wide = np.promote_types(dtype, float64) if is_inexact(dtype) else dtype
     return lambda x: getattr(np, combine).accumulate(x, axis, wide).astype(dtype, copy=False)
 
 

@@ -5,22 +5,17 @@ from typing import Any
 import numpy as np
 
 from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
-from shadergrad.core.dtypes import DType, HostArray, float16, float32, float64
+from shadergrad.core.dtypes import HostArray, float64, is_float, working_dtype
 from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.reductions import ARG_REDUCE, REDUCE
-
-
-def working_dtype(dtype: DType) -> DType:
-    """float16 is only a storage type: sums of products are taken in float32, as on a GPU."""
-    return float32 if dtype == float16 else dtype
 
 
 @numpy_kernel(REDUCE)
 def reduce(call: Call) -> HostFunction:
     (name, axes), dtype = call.attrs, call.output.dtype
     # NumPy sums pairwise only along a contiguous axis; double precision is as good along any.
-    wide = float64 if name == "add" and dtype.kind == "f" else working_dtype(dtype)
+    wide = float64 if name == "add" and is_float(dtype) else working_dtype(dtype)
     return lambda x: getattr(np, name).reduce(x, axes, wide).astype(dtype, copy=False)
 
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
-from shadergrad.backends.cpu.reductions import working_dtype
-from shadergrad.core.dtypes import HostArray, lowest
+from shadergrad.core.dtypes import HostArray, lowest, working_dtype
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import ceil_div
 from shadergrad.primitives.convolution import BACKPROP_FILTER, BACKPROP_INPUT, CONV

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from shadergrad.core.dtypes import DType, HostArray
+from shadergrad.core.dtypes import DType, HostArray, is_integer
 from shadergrad.core.errors import TracingError
 from shadergrad.core.graph.nodes import Node
 from shadergrad.core.graph.tracing import current_tapes, current_trace
@@ -178,7 +178,7 @@ class Tensor:
         return complex(self.item())
 
     def __index__(self) -> int:
-        if self.ndim or self.dtype.kind not in "iu":
+        if self.ndim or not is_integer(self.dtype):
             raise TypeError(f"only a 0-d integer tensor is an index, not {self._value.spec}")
         return operator.index(self.item())
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shadergrad.core.dtypes import HostArray
+from shadergrad.core.dtypes import HostArray, is_inexact
 from shadergrad.core.graph.nodes import Node
 from shadergrad.core.runtime.storage import Storage
 
@@ -15,7 +15,7 @@ def _values(node: Node, storage: Storage) -> HostArray:
 
 
 def _holds_nan(node: Node, storage: Storage) -> bool:
-    return node.spec.dtype.kind in "fc" and bool(np.isnan(_values(node, storage)).any())
+    return is_inexact(node.spec.dtype) and bool(np.isnan(_values(node, storage)).any())
 
 
 def with_nan_check(run: Callable[[list[Storage]], Storage], node: Node) -> Callable[[list[Storage]], Storage]:

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from shadergrad.core.dtypes import HostArray
+from shadergrad.core.dtypes import HostArray, is_integer
 from shadergrad.core.events import listeners, record
 from shadergrad.core.runtime.backend import Backend, Memory
 from shadergrad.core.runtime.device import Device
@@ -80,7 +80,7 @@ class Storage:
             if listeners.get():
                 record("upload", str(spec), device.backend, start, nbytes=host.nbytes)
         self.lease = lease
-        may_be_indices = spec.dtype.kind in "iu" and spec.dtype.itemsize > 1  # those are checked on the host
+        may_be_indices = is_integer(spec.dtype) and spec.dtype.itemsize > 1  # those are checked on the host
         if host.nbytes > _KEEP_HOST_COPY_BYTES and not may_be_indices:
             self.host = None
         return lease

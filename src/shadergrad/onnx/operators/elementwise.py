@@ -7,6 +7,7 @@ import numpy as np
 
 import shadergrad as sg
 from shadergrad import Tensor
+from shadergrad.core.dtypes import is_float, is_unsigned
 from shadergrad.onnx.registry import operator
 from shadergrad.onnx.values import Value, choice, dtype_of, tensor
 from shadergrad.primitives.elementwise import widened
@@ -45,17 +46,17 @@ def mean(*inputs: Tensor) -> Tensor:
 
 @operator("Div")
 def divide(a: Tensor, b: Tensor) -> Tensor:
-    if a.dtype.kind == "f":
+    if is_float(a.dtype):
         return a / b
     floor = a // b
-    return floor if a.dtype.kind == "u" else sg.where((floor * b != a) & ((a < 0) != (b < 0)), floor + 1, floor)
+    return floor if is_unsigned(a.dtype) else sg.where((floor * b != a) & ((a < 0) != (b < 0)), floor + 1, floor)
 
 
 @operator("Mod")
 def modulo(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
     if not fmod:
         return a % b
-    return sg.copysign(abs(a) % abs(b), a) if a.dtype.kind == "f" else a - divide(a, b) * b
+    return sg.copysign(abs(a) % abs(b), a) if is_float(a.dtype) else a - divide(a, b) * b
 
 
 @operator("Pow", peeks="exponent")
@@ -66,10 +67,10 @@ def power(x: Tensor, exponent: Value) -> Tensor:
         if exponent.item() == 3:
             return x * x * x
     y = tensor(exponent)
-    if x.dtype.kind != "f" and y.dtype.kind == "f":
+    if not is_float(x.dtype) and is_float(y.dtype):
         # A float power may come out just below the whole number, and be truncated to the one before.
         return sg.where(y == sg.trunc(y), x ** y.astype(x.dtype), (x ** widened(y)).astype(x.dtype))
-    return (widened(x) ** y if x.dtype.kind == "f" else x**y).astype(x.dtype)
+    return (widened(x) ** y if is_float(x.dtype) else x**y).astype(x.dtype)
 
 
 @operator("BitShift")

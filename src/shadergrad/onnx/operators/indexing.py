@@ -7,7 +7,7 @@ import numpy as np
 
 import shadergrad as sg
 from shadergrad import Tensor
-from shadergrad.core.dtypes import accumulator
+from shadergrad.core.dtypes import accumulator, is_float
 from shadergrad.core.spec import Shape, as_axes, as_axis, strides_of
 from shadergrad.onnx.limits import check_iterations
 from shadergrad.onnx.registry import operator
@@ -91,9 +91,9 @@ def _scatter(x: Tensor, rows: Tensor, updates: Tensor, reduction: str) -> Tensor
     combine = _COMBINATIONS[choice("reduction", reduction, *_COMBINATIONS)]
     if reduction != "mean":
         return sg.scatter(x, rows, updates, combine=combine)
-    wide = widened(x) if x.dtype.kind == "f" else x.astype(accumulator(x.dtype))
+    wide = widened(x) if is_float(x.dtype) else x.astype(accumulator(x.dtype))
     total, count = sg.scatter_add(wide, rows, updates), sg.scatter_add(sg.ones_like(wide), rows, 1)
-    return (total / count if x.dtype.kind == "f" else total // count).astype(x.dtype)
+    return (total / count if is_float(x.dtype) else total // count).astype(x.dtype)
 
 
 @operator("Scatter ScatterElements")

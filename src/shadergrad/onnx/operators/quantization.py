@@ -5,7 +5,7 @@ from typing import Any
 import shadergrad as sg
 from shadergrad import Tensor
 from shadergrad.core import dtypes
-from shadergrad.core.dtypes import DType
+from shadergrad.core.dtypes import DType, is_integer
 from shadergrad.core.spec import as_axis, ceil_div
 from shadergrad.onnx.operators.convolution import conv
 from shadergrad.onnx.registry import operator
@@ -31,7 +31,7 @@ def _centred(x: Tensor, zero: Tensor | None, axis: int, block_size: int = 0) -> 
 
 
 def _saturated(scaled: Tensor, zero: Tensor | int, dtype: DType) -> Tensor:
-    if dtype.kind not in "iu":
+    if not is_integer(dtype):
         raise TypeError(f"can't quantise to {dtype}")
     return sg.clip(sg.round(widened(scaled)) + zero, dtypes.lowest(dtype), dtypes.highest(dtype)).astype(dtype)
 

@@ -7,6 +7,7 @@ from typing import Any
 import shadergrad as sg
 from shadergrad import Tensor
 from shadergrad.core import dtypes
+from shadergrad.core.dtypes import is_float
 from shadergrad.core.spec import as_axes, as_axis
 from shadergrad.onnx.operators.elementwise import divide
 from shadergrad.onnx.operators.indexing import sliced
@@ -35,7 +36,7 @@ _maximum = _extreme(sg.max, dtypes.lowest)
 
 
 def _mean(x: Tensor, axes: Axes) -> Tensor:
-    if x.dtype.kind == "f":
+    if is_float(x.dtype):
         return sg.mean(x, axis=axes, keepdims=True)
     total = _sum(x, axes)
     return divide(total, sg.full((), math.prod(x.shape[axis] for axis in axes), dtype=total.dtype))
@@ -48,7 +49,7 @@ def _log_sum_exp(x: Tensor, axes: Axes) -> Tensor:
 
 
 def _squares(x: Tensor) -> Tensor:
-    return sg.square(widened(x) if x.dtype.kind == "f" else x)
+    return sg.square(widened(x) if is_float(x.dtype) else x)
 
 
 _REDUCTIONS: dict[str, Callable[[Tensor, Axes], Tensor]] = {

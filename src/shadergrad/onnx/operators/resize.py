@@ -9,7 +9,7 @@ import numpy as np
 import shadergrad as sg
 from shadergrad import Tensor
 from shadergrad.core import dtypes
-from shadergrad.core.dtypes import HostArray
+from shadergrad.core.dtypes import HostArray, is_integer
 from shadergrad.core.spec import as_axes
 from shadergrad.nn.resize import cubic_weights, resample
 from shadergrad.onnx.limits import check_size
@@ -125,7 +125,7 @@ def resize(
             y = resample(y, axis, *_weights(source, old, cubic, stretch, bool(exclude_outside)))
     for is_outside in outside:
         y = sg.where(table(is_outside, dtypes.bool_), extrapolation_value, y)
-    if y.dtype != x.dtype and x.dtype.kind in "iu":
+    if y.dtype != x.dtype and is_integer(x.dtype):
         y = sg.clip(sg.round(y), float(dtypes.lowest(x.dtype)), float(dtypes.highest(x.dtype)))
     return y.astype(x.dtype)
 

@@ -1,6 +1,6 @@
 // Each pass keeps the index of the best of some candidates: all positions at first, then the earlier winners.
 fn beats(x: ${scalar_type(X)}, y: ${scalar_type(X)}) -> bool {
-    #if X.kind == "f"
+    #if kind_of(X) == "f"
     if (is_nan(x)) { return !is_nan(y); }
     #end
     return ${scalar_call("less", X, *("yx" if LARGEST else "xy"))};

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from shadergrad.core.dtypes import encode, float32
+from shadergrad.core.dtypes import encode, float32, is_float
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import ceil_div
@@ -33,7 +33,7 @@ def _suits(call: Call) -> bool:
         return False
     return (
         is_compute(call)
-        and all(spec.dtype.kind == "f" for spec in call.inputs)
+        and all(is_float(spec.dtype) for spec in call.inputs)
         and all(map(_is_in_quads, (*attrs.operands[:3], attrs.result)))
         and _TILE * (16 * ((key_width // 4 | 1) + (widest // 4 | 1) + 9) + 4 * 8) <= limits.shared_bytes
         and sum(map(limits.pages, (*call.inputs, call.output))) <= limits.bindings

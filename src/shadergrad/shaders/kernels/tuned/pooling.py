@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from shadergrad.core.dtypes import is_float
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives.pooling import POOL
@@ -12,7 +13,7 @@ from shadergrad.shaders.kernels.generic.contractions import pool_sizes
 def _suits(call: Call) -> bool:
     window = call.attrs.window
     is_in_quads = window.layout == "NHWC" and call.output.shape[3] % 4 == 0
-    return is_in_quads and call.output.dtype.kind == "f" and window.taps <= LOOP_LIMIT
+    return is_in_quads and is_float(call.output.dtype) and window.taps <= LOOP_LIMIT
 
 
 @gpu_kernel(POOL, _suits, priority=10)
