@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from shadergrad.core.dtypes import is_inexact
-from shadergrad.core.graph.nodes import Graph, Node
-from shadergrad.core.graph.primitive import LAUNCH, PLANE, RESHAPE, Application, Primitive
+from shadergrad.core.graph.nodes import Graph, Node, output_nodes
+from shadergrad.core.graph.primitive import LAUNCH, OUTPUT, RESHAPE, Application, Output, Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import Recorders, recorders
 from shadergrad.core.options import Options, current_options
@@ -26,32 +26,38 @@ MAX_CACHED_CALLS = 4096
 MAX_CACHED_BYTES = 64 << 20  # of the tables that kernels make while they plan a call
 _cached_bytes = 0
 
+_Run: TypeAlias = Callable[[list[Storage]], Any]  # gives a storage for each output, in a list if there are several
+
 
 class _Resolved:
     """A primitive with its attributes, input specs, device and options: checked once, planned once."""
 
-    __slots__ = ("device", "forwardable", "graph", "on_device", "on_host", "options", "spec")
+    __slots__ = ("device", "forwardable", "graph", "node", "on_device", "on_host", "options", "spec")
 
     def __init__(self, primitive: Primitive, attrs: Hashable, device: Device, specs: Sequence[Spec]) -> None:
-        self.spec = primitive.rule(attrs, *specs)
+        self.spec = primitive.rule(attrs, *specs)  # or several
+        outputs = self.spec if primitive.several_outputs else [self.spec]
         self.device = device
         self.options: Options = current_options()
         inputs = tuple(Node(spec, device) for spec in specs)
-        self.graph = Graph(inputs, [Node(self.spec, device, primitive, attrs, inputs)])
-        self.forwardable = device._runtime is not None and largest_size(self.spec, *specs) < self.options.forward_below
-        self.on_device: Callable[[list[Storage]], Storage] | None = None
-        self.on_host: Callable[[list[Storage]], Storage] | None = None
+        self.node = Node(outputs[0], device, primitive, attrs, inputs)
+        self.graph = Graph(inputs, output_nodes(self.node, outputs) if primitive.several_outputs else [self.node])
+        self.forwardable = device._runtime is not None and largest_size(*outputs, *specs) < self.options.forward_below
+        self.on_device: _Run | None = None
+        self.on_host: _Run | None = None
 
-    def plan(self, forwarded: bool) -> Callable[[list[Storage]], Storage]:
-        graph, device = self.graph, self.device
-        primitive = graph.outputs[0].primitive
+    def plan(self, forwarded: bool) -> _Run:
+        graph, device, primitive = self.graph, self.device, self.node.primitive
         if primitive is not None and primitive.decompose is not None and not forwarded:
             graph = optimise(graph, device, self.options)
         plan = Plan(graph, device, self.options, forwarded=forwarded, folds=False)
         _make_room(plan.constant_bytes)
         stage = plan.only_stage()
-        run = stage.compute if isinstance(stage, HostStage) else lambda storages: plan.run(storages)[0]
-        return with_nan_check(run, self.graph.outputs[0]) if self.options.check_nan else run
+        run: _Run = plan.run
+        if not self.node.has_several_outputs:
+            is_one_function = isinstance(stage, HostStage) and not stage.has_planes
+            run = stage.compute if is_one_function else lambda storages: plan.run(storages)[0]  # type: ignore[union-attr]
+        return with_nan_check(run, self.node) if self.options.check_nan else run
 
 
 @lru_cache(MAX_CACHED_CALLS)
@@ -84,11 +90,16 @@ def apply(primitive: Primitive, attrs: Hashable, *tensors: Tensor, device: Devic
     """Apply a primitive. `device` matters only when there are no inputs."""
     active = recorders.get()
     if active is not None:
-        return _record(active, primitive, attrs, tensors, device)
-    return _execute(primitive, attrs, tensors, device)
+        return _record(active, primitive, attrs, tensors, device)  # type: ignore[no-any-return]
+    return _execute(primitive, attrs, tensors, device)  # type: ignore[no-any-return]
 
 
-def _execute(primitive: Primitive, attrs: Hashable, tensors: Sequence[Tensor], device: Device | None) -> Tensor:
+def apply_several(primitive: Primitive, attrs: Hashable, *tensors: Tensor) -> list[Tensor]:
+    """Apply a primitive that has several outputs."""
+    return list(apply(primitive, attrs, *tensors))
+
+
+def _execute(primitive: Primitive, attrs: Hashable, tensors: Sequence[Tensor], device: Device | None) -> Any:
     device = tensors[0]._value.device if tensors else as_device(device)
     specs, storages = [], []
     on_host = True
@@ -113,12 +124,14 @@ def _execute(primitive: Primitive, attrs: Hashable, tensors: Sequence[Tensor], d
         run = call.on_device
         if run is None:
             run = call.on_device = call.plan(forwarded=False)
+    if primitive.several_outputs:
+        return [Tensor(StoredValue(spec, device, data)) for spec, data in zip(call.spec, run(storages), strict=True)]
     return Tensor(StoredValue(call.spec, device, run(storages)))
 
 
 def _record(
     active: Recorders, primitive: Primitive, attrs: Hashable, tensors: Sequence[Tensor], device: Device | None
-) -> Tensor:
+) -> Any:
     trace = active.trace
     tapes = [tape for tape in active.tapes if any(tensor._value in tape.watched for tensor in tensors)]
     if tapes and primitive.gradient is None and primitive.decompose is not None:
@@ -132,14 +145,20 @@ def _record(
             if other is not None and other is not trace.device:
                 raise _different_devices(primitive, attrs, trace.device, other)
         spec = primitive.rule(attrs, *(node.spec for node in inputs))
-        result = Tensor(Node(spec, trace.device, primitive, attrs, inputs, owner=trace))
-    if tapes and is_inexact(result.dtype):
+        if primitive.several_outputs:
+            whole = Node(spec[0], trace.device, primitive, attrs, inputs, owner=trace)
+            result = [Tensor(node) for node in output_nodes(whole, spec)]
+        else:
+            result = Tensor(Node(spec, trace.device, primitive, attrs, inputs, owner=trace))
+    outputs = result if primitive.several_outputs else [result]
+    if tapes and (floats := [y._value for y in outputs if is_inexact(y.dtype)]):
         # Copies, because the caller may assign to its tensors before the gradient is taken.
         watched = {id(tensor) for tape in tapes for tensor in tensors if tensor._value in tape.watched}
         kept = [Tensor(tensor._value) if id(tensor) in watched else tensor.copy() for tensor in tensors]
+        use = Application(attrs, kept, [Tensor(y._value) for y in outputs])
         for tape in tapes:
-            tape.watched.add(result._value)
-            tape.entries.append((primitive, Application(attrs, kept, Tensor(result._value))))
+            tape.watched.update(floats)
+            tape.entries.append((primitive, use))
     return result
 
 
@@ -150,5 +169,10 @@ def launch(description: Launch, *inputs: Tensor) -> Tensor:
 
 def launch_planes(description: Launch, *inputs: Tensor) -> list[Tensor]:
     """For kernels: the results of a program that writes several outputs."""
+    return launch_several(description, [description.output] * description.planes, *inputs)
+
+
+def launch_several(description: Launch, specs: Sequence[Spec], *inputs: Tensor) -> list[Tensor]:
+    """For host kernels, whose planes may differ in shape and type."""
     first = launch(description, *inputs)
-    return [first, *(apply(PLANE, plane, first) for plane in range(1, description.planes))]
+    return [first, *(apply(OUTPUT, Output(plane, specs[plane]), first) for plane in range(1, len(specs)))]

@@ -1,17 +1,20 @@
 """Replace what the target has no kernel for by its decomposition, so that later passes see the parts."""
 
+from typing import Any
+
 from shadergrad.core.graph.nodes import Graph, Node
 from shadergrad.core.graph.rewriting import operands, rewrite
-from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.lowering import kernel_for
 from shadergrad.core.runtime.backend import Target
 
 
 def inline(graph: Graph, target: Target) -> Graph:
     def decomposes(node: Node) -> bool:
-        return bool(node.primitive and node.primitive.decompose and node.spec.size and not kernel_for(node, target))
+        if node.primitive is None or node.primitive.decompose is None:
+            return False
+        return any(spec.size for spec in node.output_specs) and not kernel_for(node, target)
 
-    def rule(node: Node, _: Node) -> Tensor | None:
+    def rule(node: Node, _: Node) -> Any:
         if node.primitive and node.primitive.decompose and decomposes(node):
             return node.primitive.decompose(node.attrs, *operands(node))
         return None

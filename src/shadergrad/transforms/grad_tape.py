@@ -5,21 +5,18 @@ from typing import Any, NamedTuple, TypeAlias
 
 from shadergrad.core.dtypes import is_complex, is_inexact
 from shadergrad.core.engine import apply
-from shadergrad.core.graph.nodes import Node
 from shadergrad.core.graph.primitive import RESHAPE, Application, Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import Tape, current_tapes, current_trace, recording
 from shadergrad.core.namespace import xp
-from shadergrad.core.runtime.storage import StoredValue
 
 Gradients: TypeAlias = Sequence[Tensor | None]  # `None` is zero
 Pullback: TypeAlias = Callable[[Gradients], Gradients]
 
 
 class _HandWritten(NamedTuple):
-    """A tape entry's attributes, where one rule stands for many primitives and may have several outputs."""
+    """A tape entry's attributes, where one rule stands for many primitives."""
 
-    outputs: list[StoredValue | Node]
     pullback: Pullback
 
 
@@ -49,21 +46,21 @@ def with_pullback(
     if any(y._value in tape.watched for tape in tapes if tape not in involved[:-1] for y in outputs):
         raise ValueError(f"{operation}: it depends on a differentiated tensor that isn't a differentiable argument")
     outputs = [alias(y, ()) for y in outputs]
-    rule = _HandWritten([y._value for y in outputs], pullback)
-    if floats := [y.copy() for y in outputs if is_inexact(y.dtype)]:
+    use = Application(_HandWritten(pullback), kept, [Tensor(y._value) for y in outputs])
+    if floats := [y._value for y in outputs if is_inexact(y.dtype)]:
         for tape in involved:
-            tape.watched.update(y._value for y in floats)
-            tape.entries.append((RESHAPE, Application(rule, kept, floats[0])))
+            tape.watched.update(floats)
+            tape.entries.append((RESHAPE, use))
     return outputs
 
 
 def _input_gradients(tape: Tape, primitive: Primitive, use: Application, found: dict[Any, Tensor]) -> Gradients:
+    arriving = [found.pop(y._value, None) for y in use.outputs]
     if isinstance(use.attrs, _HandWritten):
-        arriving = [found.pop(value, None) for value in use.attrs.outputs]
         return use.attrs.pullback(arriving) if any(g is not None for g in arriving) else ()
-    g = found.pop(use.output._value, None)
-    if g is None or not g.size:
+    if not any(g is not None and g.size for g in arriving):
         return ()
+    g = arriving if primitive.several_outputs else arriving[0]
     if primitive.gradient is None:
         name = getattr(use.attrs, "name", primitive.name)
         raise TypeError(f"grad: {name} has no gradient; use stop_gradient or custom_vjp")
@@ -87,7 +84,5 @@ def walk_back(tape: Tape, seeds: Iterable[tuple[Tensor, Tensor | None]]) -> dict
     while tape.entries:
         primitive, use = tape.entries.pop()
         add(zip(use.inputs, _input_gradients(tape, primitive, use, found), strict=False))
-        tape.watched.difference_update(
-            use.attrs.outputs if isinstance(use.attrs, _HandWritten) else [use.output._value]
-        )
+        tape.watched.difference_update(y._value for y in use.outputs)
     return found

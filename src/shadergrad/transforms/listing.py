@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from shadergrad.core.graph.nodes import Graph, Node
-from shadergrad.core.graph.primitive import Fused
+from shadergrad.core.graph.primitive import Fused, Output
 from shadergrad.core.planning.plan import Plan
 from shadergrad.primitives.elementwise import Formula
 
@@ -13,6 +13,8 @@ def _operation(primitive: object, attrs: Any, operands: list[str]) -> str:
     if isinstance(attrs, Fused):
         head = _operation(attrs.primitive, attrs.attrs, operands[: attrs.arity])
         return f"{head} -> {_operation(primitive, attrs.formula, ['_', *operands[attrs.arity :]])}"
+    if isinstance(attrs, Output):
+        return f"{operands[0]}[{attrs.place}]"
     if isinstance(attrs, Formula):
         return _formula(attrs, operands)
     return f"{primitive}({', '.join(operands if attrs is None else [*operands, str(attrs)])})"
@@ -44,7 +46,7 @@ def graph_text(graph: Graph) -> str:
         else:
             text = _operation(node.primitive, node.attrs, [names[child] for child in node.inputs])
             text += "  # computed once" if node.is_constant else ""
-        lines.append(f"{names[node]}: {node.spec} = {text}")
+        lines.append(f"{names[node]}: {', '.join(map(str, node.output_specs))} = {text}")
     return "\n".join([*lines, f"return {', '.join(names[node] for node in graph.outputs)}"])
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from shadergrad.core.engine import launch
+from shadergrad.core.engine import launch, launch_several
 from shadergrad.core.graph.primitive import Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call, register_kernel
@@ -11,6 +11,7 @@ from shadergrad.core.runtime.backend import Launch
 from shadergrad.core.runtime.discovery import HOST_BACKEND
 
 # Takes the input arrays, which it must not write to, and returns the output in exactly its shape and type.
+# For a primitive with several outputs, it returns a sequence of them.
 HostFunction: TypeAlias = Callable[..., Any]
 Builder: TypeAlias = Callable[[Call], HostFunction]
 
@@ -29,10 +30,13 @@ def numpy_kernel(
     """
 
     def register(build: Builder) -> Builder:
-        def lower(call: Call, *inputs: Tensor) -> Tensor:
+        def lower(call: Call, *inputs: Tensor) -> Any:
             if call.target.limits.stage != "host":
                 raise TypeError(f"{primitive}: {backend} has memory of its own, so a NumPy kernel can't run on it")
             name = f"{primitive}:{call.attrs.name}" if hasattr(call.attrs, "name") else str(primitive)
+            if isinstance(primitive, Primitive) and primitive.several_outputs:
+                specs = primitive.rule(call.attrs, *call.inputs)
+                return launch_several(Launch(name, build, call, call.output, len(specs)), specs, *inputs)
             return launch(Launch(name, build, call, call.output), *inputs)
 
         register_kernel(primitive, backend, condition=condition, priority=priority)(lower)

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from shadergrad.core.errors import TracingError
-from shadergrad.core.graph.primitive import RESHAPE, Primitive
+from shadergrad.core.graph.primitive import OUTPUT, RESHAPE, Output, Primitive
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.storage import StoredValue
 from shadergrad.core.spec import Spec
@@ -45,12 +45,29 @@ class Node:
             f"a traced tensor ({self.spec}) was used outside the jit call that made it; return it from the function"
         )
 
+    @property
+    def has_several_outputs(self) -> bool:
+        """Only `OUTPUT` nodes read such a node. Its own `spec` is that of its first output."""
+        return self.primitive is not None and self.primitive.several_outputs
+
+    @property
+    def output_specs(self) -> Sequence[Spec]:
+        if self.primitive is None or not self.primitive.several_outputs:
+            return (self.spec,)
+        return tuple(self.primitive.rule(self.attrs, *(child.spec for child in self.inputs)))
+
     def with_inputs(self, inputs: Iterable[Node]) -> Node:
         return Node(self.spec, self.device, self.primitive, self.attrs, tuple(inputs))
 
 
 def constant_node(stored: StoredValue, owner: object = None) -> Node:
     return Node(stored.spec, stored.device, stored=stored, owner=owner)
+
+
+def output_nodes(node: Node, specs: Sequence[Spec]) -> list[Node]:
+    return [
+        Node(spec, node.device, OUTPUT, Output(at, spec), (node,), owner=node.owner) for at, spec in enumerate(specs)
+    ]
 
 
 def unreshaped(node: Node) -> Node:

@@ -20,24 +20,32 @@ class Application(NamedTuple):
 
     attrs: Any
     inputs: Sequence[Tensor]
-    output: Tensor
+    outputs: Sequence[Tensor]
+
+    @property
+    def output(self) -> Tensor:
+        return self.outputs[0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Primitive:
-    """An operation with hashable attributes and one output.
+    """An operation with hashable attributes.
 
     `rule(attrs, *specs)` checks the inputs and gives the output's spec.
     `gradient(g, application, index)` gives the gradient of input `index` from the output's gradient `g`,
     or `None` for zero.
     `decompose(attrs, *tensors)` computes the same from other primitives. It serves where a backend has
     no kernel, and as the gradient if there is none.
+
+    With `several_outputs`, the rule, the decomposition and the kernels each give a sequence, and `g` is one too,
+    with `None` for zero.
     """
 
     name: str
-    rule: Callable[..., Spec]
-    gradient: Callable[[Tensor, Application, int], Tensor | None] | None = None
-    decompose: Callable[..., Tensor] | None = None
+    rule: Callable[..., Any]
+    gradient: Callable[[Any, Application, int], Tensor | None] | None = None
+    decompose: Callable[..., Tensor | Any] | None = None
+    several_outputs: bool = False
 
     def __post_init__(self) -> None:
         if self.name in PRIMITIVES:  # kernels are registered by name, so this one would get the other's
@@ -80,7 +88,16 @@ def _launch_rule(launch: Launch, *inputs: Spec) -> Spec:
 RESHAPE = Primitive("reshape", _reshape_rule, lambda g, use, _: g.reshape(use.inputs[0].shape))
 LAUNCH = Primitive("launch", _launch_rule)
 HOST_LAUNCH = Primitive("host_launch", lambda attrs, *inputs: attrs.launch.output)
-PLANE = Primitive("plane", like_first_input)
+
+
+class Output(NamedTuple):
+    """One of the outputs of a primitive that has several, or one of a launch's planes."""
+
+    place: int
+    spec: Spec
+
+
+OUTPUT = Primitive("output", lambda output, _: output.spec)
 
 
 class Table(NamedTuple):

@@ -1,9 +1,10 @@
 """Rebuilding a graph node by node, and the list of passes that `jit` runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from shadergrad.core.graph.nodes import Graph, Node
+from shadergrad.core.graph.primitive import OUTPUT
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import Trace, recording
 from shadergrad.core.runtime.backend import Target
@@ -15,24 +16,32 @@ Pass: TypeAlias = Callable[[Graph, Target], Graph]
 PASSES: list[Pass] = []
 
 
-def rewrite(graph: Graph, rule: Callable[[Node, Node], Tensor | Node | None]) -> Graph:
+def rewrite(graph: Graph, rule: Callable[[Node, Node], Tensor | Node | Sequence[Tensor] | None]) -> Graph:
     """Offer each operation to `rule(node, original)`, where `node` is `original` on rewritten inputs.
 
     The rule returns a replacement, which it may build with tensor functions, or `None` to keep the node.
+    A node with several outputs may be replaced by a tensor for each.
     """
     if not graph.outputs:
         return graph
     rewritten: dict[Node, Node] = {}
+    taken_apart: dict[Node, list[Node]] = {}
     with recording(Trace(graph.outputs[0].device, is_rewrite=True)) as trace:
         for original in graph.nodes():
             node = original
-            if original.primitive is not None:
+            if original.primitive is OUTPUT and original.inputs[0] in taken_apart:
+                node = taken_apart[original.inputs[0]][original.attrs.place]
+            elif original.primitive is not None:
                 inputs = tuple(rewritten[child] for child in original.inputs)
                 if inputs != original.inputs:
                     node = original.with_inputs(inputs)
                 result = rule(node, original)
-                if result is not None:
-                    node = trace.node_of(result) if isinstance(result, Tensor) else result
+                if isinstance(result, Tensor):
+                    node = trace.node_of(result)
+                elif isinstance(result, Node):
+                    node = result
+                elif result is not None:
+                    taken_apart[original] = [trace.node_of(part) for part in result]
             rewritten[original] = node
     trace.close()
     return Graph(graph.inputs, [rewritten[output] for output in graph.outputs])

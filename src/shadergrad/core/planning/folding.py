@@ -31,7 +31,7 @@ def recipes_of(nodes: Sequence[Node]) -> dict[Origin, Any]:
         elif node.is_constant and node.primitive in (LAUNCH, HOST_LAUNCH):
             ingredients = [found[origin_of(child)] for child in node.inputs]
             made_of = (*map(id, ingredients), *(child.spec for child in node.inputs))
-            for plane in range(getattr(node.attrs, "planes", 1)):
+            for plane in range(node.attrs.planes):
                 key = (node.device, node.attrs, plane, made_of)
                 found[node, plane] = _known_recipes.setdefault(key, Recipe(ingredients))
     return found
@@ -80,7 +80,7 @@ def steps_for(constants: Sequence[Origin]) -> list[Step]:
         own = set(launches)
         read = dict.fromkeys(origin_of(child) for node in launches for child in node.inputs)
         sources = [origin for origin in read if origin[0] not in own]
-        written = ((node, plane) for node in launches for plane in range(getattr(node.attrs, "planes", 1)))
+        written = ((node, plane) for node in launches for plane in range(node.attrs.planes))
         outputs = [origin for origin in written if origin in wanted or origin in read_later]
         steps.append(Step(sources, outputs, [origin for origin in sources + outputs if origin not in read_later]))
         read_later.update(sources)

@@ -8,7 +8,7 @@ import numpy as np
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.errors import BackendError
 from shadergrad.core.graph.nodes import Graph, Node, constant_node, in_order, unreshaped
-from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH, PLANE, RESHAPE, TABLE, Table
+from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH, OUTPUT, RESHAPE, TABLE, Table
 from shadergrad.core.graph.rewriting import operands
 from shadergrad.core.graph.tracing import Trace, recording
 from shadergrad.core.options import Options
@@ -29,9 +29,15 @@ class HostLaunch(NamedTuple):
     launch: Launch
     reason: Reason
 
+    @property
+    def planes(self) -> int:
+        return self.launch.planes
+
 
 def kernel_for(node: Node, target: Target) -> tuple[Kernel, Call] | None:
     assert node.primitive is not None
+    if node.has_several_outputs and not all(spec.dtype in target.limits.dtypes for spec in node.output_specs):
+        return None
     return find_kernel(node.primitive, node.attrs, tuple(child.spec for child in node.inputs), node.spec, target)
 
 
@@ -51,6 +57,8 @@ def check_fits(operation: object, spec: Spec, target: Target) -> None:
 
 def _stays_on_host(node: Node) -> bool:
     node = unreshaped(node)
+    if node.primitive is OUTPUT:
+        (node,) = node.inputs
     if node.stored is not None:
         return node.stored.storage.host is not None and not node.stored.storage.pinned
     return node.primitive is HOST_LAUNCH
@@ -68,6 +76,7 @@ class _Lowering:
         self.host_target = as_device(HOST_BACKEND)._target(options)
         self.trace = Trace(device, is_rewrite=True)
         self.lowered: dict[Node, Node] = {}
+        self.parts: dict[Node, list[Node]] = {}  # for a node with several outputs, each of them lowered
 
     def lower(self, output: Node, reason: Reason | None = None) -> Node:
         """With a `reason`, everything runs on the host."""
@@ -81,9 +90,13 @@ class _Lowering:
     def _lower_one(self, node: Node, reason: Reason | None) -> Node:
         primitive = node.primitive
         assert primitive is not None
-        if primitive in (RESHAPE, PLANE):
+        if primitive is OUTPUT and node.inputs[0] in self.parts:
+            place: int = node.attrs.place
+            return self.parts[node.inputs[0]][place]
+        if primitive is RESHAPE or (primitive is OUTPUT and node.spec.size != 0):
             return node
-        if node.spec.size == 0:
+        outputs = node.output_specs
+        if all(spec.size == 0 for spec in outputs) and not (primitive is LAUNCH and node.attrs.planes > 1):
             spec = example(node.spec)
             empty = constant_node(StoredValue(spec, self.device, Storage(np.empty(*spec))))
             return Node(node.spec, self.device, RESHAPE, node.spec.shape, (empty,))
@@ -100,7 +113,7 @@ class _Lowering:
             reason = None  # a user's operation may have only a shader
         target = self.target if reason in (None, "launches") else self.host_target
         if found := kernel_for(node, target):
-            for spec in (node.spec, *(child.spec for child in node.inputs)):
+            for spec in (*outputs, *(child.spec for child in node.inputs)):
                 check_fits(getattr(node.attrs, "name", primitive.name), spec, target)
             (kernel, call), inputs = found, operands(node)
             arity = len(call.inputs)
@@ -114,14 +127,20 @@ class _Lowering:
             specs = ", ".join(str(child.spec) for child in node.inputs)
             hint = "" if target.backend == HOST_BACKEND else "; strict=False lets it fall back to the CPU"
             raise BackendError(f"{name}: {target.backend} has no kernel for ({specs}) -> {node.spec}{hint}")
-        if (result.size, result.dtype) != (node.spec.size, node.spec.dtype):
-            raise BackendError(f"{primitive}: a kernel for {target.backend} gave {result._value.spec}, not {node.spec}")
-        return self.lower(self.trace.node_of(result.reshape(node.spec.shape)), reason)
+        parts = []
+        for part, spec in zip(result if node.has_several_outputs else [result], outputs, strict=True):
+            if (part.size, part.dtype) != (spec.size, spec.dtype):
+                raise BackendError(f"{primitive}: a kernel for {target.backend} gave {part._value.spec}, not {spec}")
+            parts.append(self.lower(self.trace.node_of(part.reshape(spec.shape)), reason))
+        if not node.has_several_outputs:
+            return parts[0]
+        self.parts[node] = parts
+        return node
 
     def _is_small_constant(self, node: Node) -> bool:
         return (
             node.is_constant
-            and largest_size(node.spec, *(child.spec for child in node.inputs)) < self.options.forward_below
+            and largest_size(*node.output_specs, *(child.spec for child in node.inputs)) < self.options.forward_below
             and all(map(_stays_on_host, node.inputs))
         )
 

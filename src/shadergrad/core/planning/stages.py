@@ -13,7 +13,7 @@ import numpy as np
 
 from shadergrad.core.events import Kind, listeners, record
 from shadergrad.core.graph.nodes import Node, unreshaped
-from shadergrad.core.graph.primitive import PLANE
+from shadergrad.core.graph.primitive import OUTPUT
 from shadergrad.core.planning.scratch import Need, pack
 from shadergrad.core.runtime.backend import Launch, Limits
 from shadergrad.core.runtime.device import Device
@@ -34,17 +34,18 @@ _KINDS: dict[str, Kind] = {"launches": "launch", "forwarded": "forwarded", "fall
 
 def origin_of(node: Node) -> Origin:
     node = unreshaped(node)
-    return (node.inputs[0], node.attrs) if node.primitive is PLANE else (node, 0)
+    return (node.inputs[0], node.attrs.place) if node.primitive is OUTPUT else (node, 0)
 
 
 class HostStage:
     def __init__(self, node: Node, slots: Mapping[Origin, int]) -> None:
         self.launch, self.reason = node.attrs
         self.device = node.device
+        self.has_planes = self.launch.planes > 1
         self.counts = vars(node.device._counters) if self.reason in _KINDS else {self.reason: 0}
         self.function: Any = None if is_symbolic(self.launch) else self.launch.program(self.launch.arguments)
         self.inputs = tuple((slots[origin_of(child)], child.spec) for child in node.inputs)
-        self.output = slots[node, 0]
+        self.outputs = [(slots[node, plane], plane) for plane in range(self.launch.planes) if (node, plane) in slots]
 
     @property
     def sized_parts(self) -> tuple[Any, ...]:
@@ -56,9 +57,12 @@ class HostStage:
         return result
 
     def run(self, values: list[Any]) -> None:
-        values[self.output] = self.compute(values)
+        result = self.compute(values)
+        for slot, plane in self.outputs:
+            values[slot] = result[plane] if self.has_planes else result
 
-    def compute(self, values: list[Storage]) -> Storage:
+    def compute(self, values: list[Storage]) -> Any:
+        """A storage, or a list of them if the launch has several planes."""
         arrays = []
         for slot, spec in self.inputs:
             host = values[slot].host  # usually there and in shape, which saves a call
@@ -67,12 +71,13 @@ class HostStage:
             )
         self.counts[self.reason] += 1
         if not listeners.get() or self.reason not in _KINDS:
-            return Storage(np.asarray(_QUIET.copy().run(self.function, *arrays)))
-        start = time.perf_counter()
-        result = np.asarray(_QUIET.copy().run(self.function, *arrays))
-        backend = self.device.backend if self.reason == "launches" else HOST_BACKEND
-        record(_KINDS[self.reason], self.launch.name, backend, start)
-        return Storage(result)
+            result = _QUIET.copy().run(self.function, *arrays)
+        else:
+            start = time.perf_counter()
+            result = _QUIET.copy().run(self.function, *arrays)
+            backend = self.device.backend if self.reason == "launches" else HOST_BACKEND
+            record(_KINDS[self.reason], self.launch.name, backend, start)
+        return [Storage(np.asarray(plane)) for plane in result] if self.has_planes else Storage(np.asarray(result))
 
 
 class DeviceStage:
@@ -85,16 +90,17 @@ class DeviceStage:
         self.launches: Sequence[Launch] = tuple(node.attrs for node in nodes)
         self.steps: list[Any] = []
 
-        def kind(node: Node) -> Hashable:
-            return self.runtime.backend.memory_kind(limits, node.spec.dtype)
+        def kind(spec: Spec) -> Hashable:
+            return self.runtime.backend.memory_kind(limits, spec.dtype)
 
         def block(node: Node) -> tuple[Hashable, int]:
-            return kind(node), derived(bucket, node.spec.nbytes)
+            return kind(node.spec), derived(bucket, node.spec.nbytes)
 
         reads = [[origin_of(child) for child in node.inputs] for node in nodes]
         writes = [[(node, plane) for plane in range(node.attrs.planes)] for node in nodes]
         own = set(nodes)
-        inputs = list(dict.fromkeys(origin for origins in reads for origin in origins if origin[0] not in own))
+        read = {origin_of(child): unreshaped(child).spec for node in nodes for child in node.inputs}
+        inputs = [origin for origin in read if origin[0] not in own]
         outputs = [origin for origins in writes for origin in origins if origin in kept]
         position = {origin: index for index, origin in enumerate(inputs + outputs)}
         last_use = {origin: index for index in range(len(nodes)) for origin in writes[index] + reads[index]}
@@ -107,7 +113,7 @@ class DeviceStage:
         scratch_blocks, chosen = pack(list(scratch.values()))
         position |= {origin: len(position) + block for origin, block in zip(scratch, chosen, strict=True)}
         self.bindings = [[position[origin] for origin in reads[index] + writes[index]] for index in range(len(nodes))]
-        self.inputs = tuple((slots[origin], origin[0].spec, kind(origin[0])) for origin in inputs)
+        self.inputs = tuple((slots[origin], read[origin], kind(read[origin])) for origin in inputs)
         self.outputs = [(slots[origin], position[origin]) for origin in outputs]
         self.blocks = (*(block(node) for node, _ in outputs), *scratch_blocks)
 
