@@ -26,6 +26,7 @@ from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
+from shadergrad.core.sizes import decided
 from shadergrad.core.spec import Shape, Spec, as_axis, as_shape, broadcast, spec_of
 from shadergrad.ops.transfer import as_tensor, asarray, dtype_argument
 from shadergrad.primitives.movement import TAKE
@@ -239,6 +240,12 @@ def randint(key: Tensor, shape: _ShapeLike, minval: Any, maxval: Any, dtype: Any
     return result
 
 
+@decided
+def _sorting_rounds(length: int) -> int:
+    """Sorting leaves ties in place. Sort again until a tie in every round is unlikely."""
+    return max(1, math.ceil(3 * math.log2(max(1, length)) / 32))
+
+
 def permutation(key: Tensor, x: Any, axis: int = 0) -> Tensor:
     """`x` shuffled along `axis`, or `arange(x)` shuffled for an integer."""
     key = _as_key("permutation", key)
@@ -247,9 +254,7 @@ def permutation(key: Tensor, x: Any, axis: int = 0) -> Tensor:
     shuffled = as_tensor(x, key)
     axis = as_axis("permutation", axis, shuffled.shape)
     length = shuffled.shape[axis]
-    # Sorting leaves ties in place. Sort again until a tie in every round is unlikely.
-    rounds = max(1, math.ceil(3 * math.log2(max(1, length)) / 32))
-    for subkey in split(key, rounds):
+    for subkey in split(key, _sorting_rounds(length)):
         shuffled = apply(TAKE, axis, shuffled, xp.argsort(_words(subkey, (length,))))
     return shuffled
 

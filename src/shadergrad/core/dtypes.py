@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from shadergrad.core.sizes import Symbolic, derived
+
 DType: TypeAlias = np.dtype[Any]
 HostArray: TypeAlias = npt.NDArray[Any]
 
@@ -163,6 +165,8 @@ def highest(dtype: DType) -> bool | int | float:
 
 def encode(number: Any, dtype: DType) -> bytes:
     """A number's bytes. Unlike the number, they tell -0.0 from 0.0 and equal themselves when NaN."""
+    if isinstance(number, Symbolic):
+        return derived(encode, number, dtype)  # type: ignore[no-any-return]
     if is_inexact(dtype) and not abs(number) <= 65504:
         with np.errstate(over="ignore"):
             return np.array(number, dtype).tobytes()

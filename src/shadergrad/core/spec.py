@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from shadergrad.core.dtypes import DType, as_dtype, float32
+from shadergrad.core.sizes import as_int, example
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -32,7 +33,7 @@ class Spec(_SpecFields):
         return math.prod(self.shape) * self.dtype.itemsize
 
     def __repr__(self) -> str:
-        return f"{self.dtype}{list(self.shape)}"
+        return f"{self.dtype}{list(example(self.shape))}"
 
 
 def spec_of(shape: Iterable[int], dtype: DType) -> Spec:
@@ -44,8 +45,8 @@ def as_ints(operation: str, values: Any) -> tuple[int, ...]:
     """One integer or several, as a tuple."""
     try:
         if isinstance(values, Iterable) and getattr(values, "shape", None) != ():
-            return tuple(map(operator.index, values))
-        return (operator.index(values),)
+            return tuple([value if type(value) is int else as_int(value) for value in values])
+        return (as_int(values),)
     except TypeError as error:
         if type(error) is not TypeError:
             raise
@@ -54,7 +55,7 @@ def as_ints(operation: str, values: Any) -> tuple[int, ...]:
 
 def as_shape(operation: str, shape: Any) -> Shape:
     sizes = as_ints(operation, shape)
-    if sizes and min(sizes) < 0:
+    if any(size < 0 for size in sizes):
         raise ValueError(f"{operation}: shape {sizes} has a negative size")
     return sizes
 
@@ -88,9 +89,17 @@ def broadcast(operation: str, *shapes: Shape) -> Shape:
     result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
-            if result[axis] == 1:
+            # In this order, a symbolic size is compared with 1 only if it differs from the other.
+            known = result[axis]
+            if type(known) is int and known == 1:
                 result[axis] = size
-            elif size not in (1, result[axis]):
+            elif type(size) is int and size == 1:
+                continue
+            elif size == known:
+                result[axis] = size if type(size) is int else known
+            elif known == 1:
+                result[axis] = size
+            elif size != 1:
                 raise ValueError(f"{operation}: shapes {' and '.join(map(str, shapes))} don't broadcast")
     return tuple(result)
 

@@ -1,7 +1,6 @@
 """Checks that the network functions share."""
 
 import math
-import operator
 from numbers import Real
 from typing import Any
 
@@ -9,6 +8,7 @@ from shadergrad.core import dtypes
 from shadergrad.core.dtypes import is_complex
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.sizes import Symbolic, as_int, derived
 from shadergrad.ops.data_types import promoted
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensor
@@ -31,12 +31,13 @@ def as_number(operation: str, name: str, value: Any, least: float = -math.inf, m
         return value
     if not isinstance(value, Real):
         raise TypeError(f"{operation}: {name} must be a number, not {type(value).__name__}")
-    if not least <= float(value) <= most:
+    number = derived(float, value) if isinstance(value, Symbolic) else float(value)
+    if not least <= number <= most:
         raise ValueError(f"{operation}: {name} must be from {least} to {most}, not {value}")
-    return float(value)
+    return number
 
 
 def as_integer(operation: str, name: str, value: Any) -> int:
     if not hasattr(value, "__index__"):
         raise TypeError(f"{operation}: {name} must be an integer, not {type(value).__name__}")
-    return operator.index(value)
+    return as_int(value)

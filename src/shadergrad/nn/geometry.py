@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.sizes import greatest, per_size
 from shadergrad.core.spec import Shape, as_ints, ceil_div
 from shadergrad.primitives.windows import Pair, Window, as_nchw
 
@@ -15,7 +16,7 @@ _LARGEST_SETTING = 1 << 28  # kernels add these to 32-bit indices
 
 def per_axis(operation: str, name: str, value: Ints, rank: int = 2, least: int = 1) -> Any:
     values = as_ints(operation, value)
-    if len(values) not in (1, rank) or min(values) < least or max(values) > _LARGEST_SETTING:
+    if len(values) not in (1, rank) or not all(least <= item <= _LARGEST_SETTING for item in values):
         raise ValueError(f"{operation}: {name} must be 1 or {rank} integers from {least} to 2**28, not {value!r}")
     return values if len(values) == rank else values * rank
 
@@ -77,6 +78,13 @@ def window_of(axes: Sequence[Axis], layout: Any = "NCHW", groups: int = 1) -> Wi
     return Window(size, output, taps, stride, before, dilation, layout, groups)
 
 
+@per_size
+def overhanging_windows(size: int, span: int, stride: int, before: int, after: int) -> int:
+    """How many there are if the last may hang over the padding. One that would start in the padding is dropped."""
+    count = ceil_div(size + before + after - span, stride) + 1
+    return count - 1 if (count - 1) * stride >= size + before else count
+
+
 def sliding(
     operation: str, size: Sequence[int], taps: Shape, stride: Ints, padding: Padding, dilation: Ints,
     ceil_mode: bool = False,
@@ -85,14 +93,13 @@ def sliding(
     strides = per_axis(operation, "stride", stride, len(size))
     dilations = per_axis(operation, "dilation", dilation, len(size))
     spans = [(k - 1) * d + 1 for k, d in zip(taps, dilations, strict=True)]
-    same = [max(0, (ceil_div(n, s) - 1) * s + span - n) for n, s, span in zip(size, strides, spans, strict=True)]
+    same = [greatest(0, (ceil_div(n, s) - 1) * s + span - n) for n, s, span in zip(size, strides, spans, strict=True)]
     pads = padding_pairs(operation, padding, same)
     axes = []
     for n, k, s, d, span, (before, after) in zip(size, taps, strides, dilations, spans, pads, strict=True):
         count = (n + before + after - span) // s + 1
         if ceil_mode and not isinstance(padding, str):
-            count = ceil_div(n + before + after - span, s) + 1
-            count -= (count - 1) * s >= n + before  # a last window that would start in the padding is dropped
+            count = overhanging_windows(n, span, s, before, after)
         if count < 1 or k < 1:
             raise ValueError(
                 f"{operation}: a {taps} filter doesn't fit an input of size {tuple(size)} padded by {pads}"
@@ -117,7 +124,7 @@ def transposed(
     if any(extra >= max(s, d) for extra, s, d in zip(extras, strides, dilations, strict=True)):
         raise ValueError(f"{operation}: output_padding {extras} must be smaller than the stride or the dilation")
     spans = [(k - 1) * d + 1 for k, d in zip(taps, dilations, strict=True)]
-    pads = padding_pairs(operation, padding, [max(0, span - s) for span, s in zip(spans, strides, strict=True)])
+    pads = padding_pairs(operation, padding, [greatest(0, span - s) for span, s in zip(spans, strides, strict=True)])
     axes = []
     for n, k, s, d, span, (before, after), extra in zip(
         size, taps, strides, dilations, spans, pads, extras, strict=True

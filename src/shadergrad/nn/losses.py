@@ -6,6 +6,7 @@ from shadergrad.core.dtypes import HostArray, is_float, is_integer
 from shadergrad.core.graph.nodes import Node
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import current_trace
+from shadergrad.core.sizes import derived
 from shadergrad.core.spec import broadcast
 from shadergrad.nn.activations import log_sigmoid, log_softmax
 from shadergrad.nn.arguments import as_common_floats, as_floats, as_integer, as_number
@@ -111,24 +112,24 @@ def kl_div(x: Any, target: Any, *, reduction: str = "mean", log_target: bool = F
     shares, logs = (elementwise.exp(target), target) if log_target else (target, log(where(target == 0, 1, target)))
     losses: Tensor = shares * (logs - x)
     if reduction == "batchmean":
-        return losses.sum() / (len(losses) if losses.ndim else 1)
+        return losses.sum() / (losses.shape[0] if losses.ndim else 1)
     return _reduced("kl_div", losses, reduction)
+
+
+def _check_labels(values: HostArray, operation: str, classes: int, ignored: int) -> None:
+    wrong = values[((values < 0) | (values >= classes)) & (values != ignored)]
+    if wrong.size:
+        raise IndexError(f"{operation}: label {wrong[0]} is out of range for {classes} classes")
 
 
 def _require_classes(operation: str, labels: Tensor, classes: int, ignored: int) -> None:
     """Check labels that came from the host: now, or before each replay if they are an argument of a trace."""
-
-    def check(values: HostArray) -> None:
-        wrong = values[((values < 0) | (values >= classes)) & (values != ignored)]
-        if wrong.size:
-            raise IndexError(f"{operation}: label {wrong[0]} is out of range for {classes} classes")
-
     value = source_of(labels)
     array = value.stored if isinstance(value, Node) else value
     if array is not None and array.storage.host is not None:
-        check(array.storage.host)
+        derived(_check_labels, array.storage.host, operation, classes, ignored)
     elif isinstance(value, Node) and value.primitive is None and (trace := current_trace()):
-        trace.host_checks.append((value, check))
+        trace.host_checks.append((value, _check_labels, (operation, classes, ignored)))
 
 
 def _class_loss(

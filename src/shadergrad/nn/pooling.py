@@ -8,12 +8,13 @@ from shadergrad.core import dtypes
 from shadergrad.core.dtypes import HostArray, is_complex
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.sizes import derived
 from shadergrad.core.spec import Shape
 from shadergrad.nn.arguments import as_floats
 from shadergrad.nn.geometry import Axis, Ints, Padding, image_shape, per_axis, sliding, spatial_size, window_of
 from shadergrad.nn.resize import resample
 from shadergrad.ops.scalar_calls import cast
-from shadergrad.ops.transfer import as_tensor, asarray
+from shadergrad.ops.transfer import as_tensor, table
 from shadergrad.primitives.pooling import POOL, Pool
 from shadergrad.primitives.windows import in_layout
 
@@ -26,22 +27,31 @@ def _counted(axis: Axis, counts_padding: bool) -> HostArray:
     return np.asarray(stop - first)
 
 
+def _all_are_whole(rows: Axis, columns: Axis, counts_padding: bool) -> bool:
+    return all(_counted(axis, counts_padding).min() == axis.taps for axis in (rows, columns))
+
+
+def _corrections(rows: Axis, columns: Axis, counts_padding: bool) -> HostArray:
+    counts = np.outer(_counted(rows, counts_padding), _counted(columns, counts_padding))
+    return np.asarray(rows.taps * columns.taps / np.maximum(counts, 1))
+
+
 def _pool_images(x: Tensor, rows: Axis, columns: Axis, counts_padding: bool | None, layout: Any = "NCHW") -> Tensor:
     """The mean of each window, or the maximum if `counts_padding` is `None`."""
     window = window_of((rows, columns), layout)
     if counts_padding is None:
         return apply(POOL, Pool("max_pool2d", window), x)
     result = apply(POOL, Pool("avg_pool2d", window), x)
-    counts = [_counted(axis, counts_padding) for axis in (rows, columns)]
-    if counts[0].min() * counts[1].min() == window.taps:
+    if derived(_all_are_whole, rows, columns, counts_padding):
         return result
-    correction = (window.taps / np.maximum(np.outer(*counts), 1)).reshape(in_layout(layout, 1, 1, *window.output_size))
-    return cast(result * asarray(correction, dtype=dtypes.promote(x.dtype, dtypes.float32), device=x.device), x.dtype)
+    shape, dtype = in_layout(layout, 1, 1, *window.output_size), dtypes.promote(x.dtype, dtypes.float32)
+    corrections = table(_corrections, rows, columns, counts_padding, shape=shape, dtype=dtype, device=x.device)
+    return cast(result * corrections, x.dtype)
 
 
 def _size_to_pool(operation: str, x: Tensor, rank: int, layout: str) -> Shape:
     size = image_shape(operation, x, layout)[2:] if rank == 2 else spatial_size(operation, x, rank)
-    if min(size) < 1 or is_complex(x.dtype):
+    if not all(size) or is_complex(x.dtype):
         raise ValueError(f"{operation}: can't pool {x._value.spec}")
     return size
 
@@ -150,6 +160,13 @@ def avg_pool3d(
     return _pool(3, x, kernel_size, stride, padding, dilation, ceil_mode, bool(count_include_pad))
 
 
+def _adaptive_windows(length: int, count: int) -> tuple[HostArray, HostArray]:
+    starts = np.arange(count)[:, None] * length // count
+    stops = -(np.arange(1, count + 1)[:, None] * -length // count)
+    cells = starts + np.arange((stops - starts).max())
+    return np.minimum(cells, stops - 1), (cells < stops) / (stops - starts)
+
+
 def adaptive_avg_pool2d(x: Any, output_size: Ints, *, layout: str = "NCHW") -> Tensor:
     """Means over windows chosen to give `output_size`. A size of 1 is global average pooling."""
     operation = "adaptive_avg_pool2d"
@@ -159,10 +176,5 @@ def adaptive_avg_pool2d(x: Any, output_size: Ints, *, layout: str = "NCHW") -> T
     if new == (1, 1):
         return y.mean((first_axis, first_axis + 1), keepdims=True)
     for axis, (length, count) in enumerate(zip(size, new, strict=True), first_axis):
-        starts, stops = (
-            np.arange(count)[:, None] * length // count,
-            -(np.arange(1, count + 1)[:, None] * -length // count),
-        )
-        cells = starts + np.arange((stops - starts).max())
-        y = resample(y, axis, np.minimum(cells, stops - 1), (cells < stops) / (stops - starts))
+        y = resample(y, axis, count, _adaptive_windows, length, count)
     return y

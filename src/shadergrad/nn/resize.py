@@ -1,8 +1,8 @@
 """Resizing images."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,50 +10,78 @@ from shadergrad.core import dtypes
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.sizes import derived, example, is_symbolic
 from shadergrad.nn.geometry import Ints, image_shape, per_axis
 from shadergrad.ops.gathering import take
 from shadergrad.ops.scalar_calls import cast
-from shadergrad.ops.transfer import as_tensor, asarray
+from shadergrad.ops.transfer import as_tensor, asarray, table
 from shadergrad.primitives.resampling import RESAMPLE
 from shadergrad.transforms.grad_tape import Gradients, Pullback, with_pullback
 
 _MODES = ("nearest", "nearest-exact", "bilinear", "bicubic")
 
 
-def resample(x: Tensor, axis: int, indices: HostArray, weights: HostArray | None = None) -> Tensor:
-    """Output `o` along `axis` is the sum of `weights[o, t] * x[indices[o, t]]`, or without weights `x[indices[o]]`.
+Tables: TypeAlias = tuple[HostArray, HostArray | None]
 
-    Indices past an edge read the edge.
+
+class _Recipe(NamedTuple):
+    make: Callable[..., Tables]
+    arguments: tuple[Any, ...]
+    length: int  # of the axis that is read
+
+    def tables(self) -> Tables:
+        indices, weights = self.make(*self.arguments)
+        return np.clip(indices, 0, self.length - 1).astype(np.int32), weights
+
+    def part(self, index: int) -> Any:
+        return self.tables()[index]
+
+    def taps(self) -> int:
+        return int(self.part(0).shape[1])
+
+
+def resample(x: Tensor, axis: int, count: int, make: Callable[..., Tables], *arguments: Any) -> Tensor:
+    """`count` outputs along `axis`, from the indices and weights that the pure function `make(*arguments)` gives.
+
+    Output `o` is the sum of `weights[o, t] * x[indices[o, t]]`, or without weights `x[indices[o]]`. Indices past an
+    edge read the edge.
     """
-    length = x.shape[axis]
-    indices = np.clip(indices, 0, length - 1).astype(np.int32)
-    x = x if weights is None else cast(x, dtypes.inexact(x.dtype))
+    recipe = _Recipe(make, arguments, x.shape[axis])
+    tables = example(recipe).tables()
+    is_weighted = tables[1] is not None
+    x = cast(x, dtypes.inexact(x.dtype)) if is_weighted else x
+
+    def part(index: int, dtype: dtypes.DType) -> Tensor:
+        if not is_symbolic(recipe):
+            return asarray(tables[index], dtype=dtype, device=x.device)
+        shape = (count, derived(_Recipe.taps, recipe)) if is_weighted else (count,)
+        return table(_Recipe.part, recipe, index, shape=shape, dtype=dtype, device=x.device)
 
     def pullback(arriving: Gradients) -> Gradients:
-        return [None if g is None else resample(g, axis, *_transposed(indices, weights, length)) for g in arriving]
+        return [None if g is None else resample(g, axis, recipe.length, _transposed, recipe) for g in arriving]
 
     def forward(x: Tensor) -> tuple[list[Tensor], Pullback]:
-        table = asarray(indices, device=x.device)
-        if weights is None:
-            return [take(x, table, axis=axis)], pullback
-        factors = asarray(weights, dtype=dtypes.promote(x.dtype, dtypes.float32), device=x.device)
-        return [apply(RESAMPLE, axis, x, table, factors)], pullback
+        indices = part(0, dtypes.int32)
+        if not is_weighted:
+            return [take(x, indices, axis=axis)], pullback
+        return [apply(RESAMPLE, axis, x, indices, part(1, dtypes.promote(x.dtype, dtypes.float32)))], pullback
 
-    return with_pullback("resize", forward, x)[0] if indices.size else forward(x)[0][0]
+    return with_pullback("resize", forward, x)[0] if count else forward(x)[0][0]
 
 
-def _transposed(indices: HostArray, weights: HostArray | None, length: int) -> tuple[HostArray, HostArray]:
+def _transposed(recipe: _Recipe) -> Tables:
     """For each input, the outputs that read it and their weights: with these the gradient needs no scatter."""
+    (indices, weights), length = recipe.tables(), recipe.length
     order = np.argsort(indices, axis=None, kind="stable")
     sources, readers = indices.ravel()[order], order // (indices.size // len(indices))
     starts = np.searchsorted(sources, np.arange(length))
     slots = np.arange(indices.size) - starts[sources]
     # A short row repeats a reader with weight 0.
-    table = np.repeat(readers[np.minimum(starts, indices.size - 1), None], slots.max() + 1, axis=1)
-    factors = np.zeros(table.shape)
-    table[sources, slots] = readers
+    rows = np.repeat(readers[np.minimum(starts, indices.size - 1), None], slots.max() + 1, axis=1)
+    factors = np.zeros(rows.shape)
+    rows[sources, slots] = readers
     factors[sources, slots] = 1 if weights is None else weights.ravel()[order]
-    return table, factors
+    return rows, factors
 
 
 def cubic_weights(distance: HostArray, a: float = -0.75) -> HostArray:
@@ -62,7 +90,7 @@ def cubic_weights(distance: HostArray, a: float = -0.75) -> HostArray:
     return np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, np.where(d < 2, a * (((d - 5) * d + 8) * d - 4), 0))
 
 
-def _tables(mode: str, old: int, new: int, step: float, align_corners: bool) -> tuple[HostArray, HostArray | None]:
+def _tables(mode: str, old: int, new: int, step: float, align_corners: bool) -> Tables:
     positions = np.arange(new)
     if mode.startswith("nearest"):
         # In single precision, as PyTorch does it: ties fall the same way.
@@ -99,10 +127,10 @@ def resize(
         steps = [1 / factor for factor in factors]
     else:
         raise ValueError("resize: give either size or scale_factor")
-    if min(old) < 1:
+    if not all(old):
         raise ValueError(f"resize: shape {x.shape} has no pixels")
     y: Tensor = x
     for axis in (1, 0):
-        tables = _tables(mode, old[axis], new[axis], steps[axis], bool(align_corners))
-        y = resample(y, axis + layout.index("H"), *tables)
+        settings = (mode, old[axis], new[axis], steps[axis], bool(align_corners))
+        y = resample(y, axis + layout.index("H"), new[axis], _tables, *settings)
     return y

@@ -7,7 +7,8 @@ that segment is replayed, the step runs on its results, and the next segment sta
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -18,15 +19,19 @@ from shadergrad.core.errors import BackendError, TracingError
 from shadergrad.core.graph.nodes import Node, in_order
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import current_trace, recording
+from shadergrad.core.sizes import example
 from shadergrad.onnx.limits import check_size, tensor_budget
 from shadergrad.onnx.precision import stored_in_float16
 from shadergrad.onnx.registry import Operator
+from shadergrad.onnx.size_arrays import SizeArray, arithmetic, converted, moved
 from shadergrad.onnx.values import (
     MAX_HOST_ELEMENTS,
     UnsupportedError,
     Value,
     Weight,
     boxed,
+    dtype_of,
+    opened,
     read,
     tensor,
     unboxed,
@@ -92,7 +97,10 @@ def _call(step: Step, arguments: Sequence[Value]) -> list[Value]:
     inputs = list(arguments[:count])
     for index, value in enumerate(inputs):
         if value is not None:
-            if index in operator.reads:
+            if isinstance(value, SizeArray) and index in operator.reads | operator.peeks:
+                if not operator.takes_sizes:
+                    inputs[index] = read(value) if index in operator.reads else tensor(value)
+            elif index in operator.reads:
                 inputs[index] = read(value)
             elif not operator.structural and index not in operator.peeks:
                 inputs[index] = tensor(value)
@@ -119,22 +127,49 @@ def _check_sizes(results: list[Value], checked: set[Node]) -> None:
             check_size(value.shape, 0)
 
 
+def _on_host(step: Step, arguments: Sequence[Value]) -> list[Value]:
+    with recording(None), sg.options(device="cpu"):
+        return [None if x is None else read(x) for x in _call(step, arguments)]
+
+
+def _on_sizes(step: Step, arguments: Sequence[Value]) -> list[Value] | None:
+    """For host values with a `SizeArray` among them: the results as host values too, if this step allows it."""
+    name = step.operator.name
+    if name in ("Concat", "Gather", "Slice", "Split"):
+        count = len(arguments) if name == "Concat" else 1
+        parts, others = arguments[:count], arguments[count:]
+        if any(isinstance(x, SizeArray) for x in parts) and sum(x.size for x in parts) <= MAX_HOST_ELEMENTS:
+            return moved(
+                parts, lambda *positions: _on_host(step, [*positions, *(x if x is None else read(x) for x in others)])
+            )
+        return None
+    if any(x is None for x in arguments) or math.prod(x.size for x in arguments) > MAX_HOST_ELEMENTS:
+        return None
+    if name == "Cast":
+        result = converted(arguments[0], dtype_of(step.attributes["to"]))
+    else:
+        result = arithmetic(name, arguments, step.attributes)
+    return None if result is None else [result]
+
+
 def _trace(step: Step, arguments: Sequence[Value], checked: set[Node]) -> list[Value]:
+    is_on_host = all(x is None or isinstance(x, np.ndarray | SizeArray) for x in arguments)
+    has_sizes = any(isinstance(x, SizeArray) for x in arguments)
+    if is_on_host and has_sizes and (found := _on_sizes(step, arguments)) is not None:
+        return found
     results = _call(step, arguments)
     _check_sizes(results, checked)
-    if (
-        not step.operator.structural
-        and all(x is None or isinstance(x, np.ndarray) for x in arguments)
-        and all(x is None or x.size <= MAX_HOST_ELEMENTS for x in results)
-    ):
-        with recording(None), sg.options(device="cpu"):
-            return [None if x is None else read(x) for x in _call(step, arguments)]
+    is_foldable = is_on_host and not has_sizes and not step.operator.structural
+    if is_foldable and all(x is None or x.size <= MAX_HOST_ELEMENTS for x in results):
+        return _on_host(step, arguments)
     return results
 
 
 def _explained(error: Exception, step: Step, arguments: Sequence[Value]) -> Exception:
     kind = next((kind for kind in _ERROR_TYPES if isinstance(error, kind)), ValueError)
-    specs = ", ".join(f"{x.dtype}{list(x.shape)}" for x in arguments[: len(step.inputs)] if hasattr(x, "shape"))
+    specs = ", ".join(
+        f"{x.dtype}{list(example(x.shape))}" for x in arguments[: len(step.inputs)] if hasattr(x, "shape")
+    )
     cause = error if isinstance(error, kind) else f"its inputs or attributes are not valid ({error!r})"
     return kind(f"{step.label} on ({specs}): {cause}")
 
@@ -155,6 +190,7 @@ class Graph:
         self._last_use.update(dict.fromkeys(outputs, len(steps)))
         self._jitted: dict[tuple[str, int], Jitted[Any]] = {}
         self.has_split = False  # in any trace so far
+        self.fixed_axes: Mapping[str, Container[int]] = {}  # of inputs, as the model declares them
         self._first = self._jit(self._segment, 0)
 
     def run(self, values: dict[str, Value]) -> list[Value]:
@@ -175,6 +211,10 @@ class Graph:
         for step in self.steps:
             self._advance(step, values, checked)
         return [self._value(name, values) for name in self.outputs]
+
+    def _free_axes(self, path: str, rank: int) -> list[int]:
+        fixed = self.fixed_axes.get(path.removeprefix("0.0."), ())  # the first argument is the dict of inputs
+        return [axis for axis in range(rank) if axis not in fixed]
 
     def _jit(self, method: Callable[..., Any], position: int) -> Jitted[Any]:
         key = (method.__name__, position)
@@ -227,9 +267,11 @@ class Graph:
                 if step.operator.splits:
                     results = boxed(_call(step, arguments))
                 else:
-                    reads = step.operator.reads
-                    known = [read(x) if at in reads and x is not None else x for at, x in enumerate(arguments)]
-                    results = self._jit(self._lone_step, position)(boxed(known))
+                    given = [boxed(self._value(name, values)) for name in step.inputs]
+                    for at in step.operator.reads:
+                        if at < len(given) and isinstance(given[at], Tensor):
+                            given[at] = (opened if step.operator.takes_sizes else boxed)(read(given[at]))
+                    results = self._jit(self._lone_step, position)(given)
         except Exception as error:
             raise _explained(error, step, arguments) from error
         return {name: result for name, result in zip(step.outputs, results, strict=True) if name}

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from contextvars import ContextVar
 
+from shadergrad.core.sizes import as_int, derived
+
 MAX_DEPTH = 24  # of subgraphs and function calls inside each other
 MAX_NODES = 200_000  # with each call of a function counted in full
 MAX_RANK = 16
@@ -15,12 +17,16 @@ tensor_budget: ContextVar[int] = ContextVar("shadergrad_onnx_tensor_budget", def
 
 def check_size(shape: Iterable[int], itemsize: int = 8) -> None:
     """Refuse a tensor or a host table. An empty axis counts as 1, so that it can't hide a huge one."""
-    shape = tuple(map(int, shape))
+    sizes = tuple(map(as_int, shape))
+    derived(_check_size, sizes, itemsize, tensor_budget.get())
+
+
+def _check_size(shape: tuple[int, ...], itemsize: int, budget: int) -> None:
     if len(shape) > MAX_RANK:
         raise ValueError(f"a tensor has {len(shape)} dimensions, and the limit is {MAX_RANK}")
     if min(shape, default=0) < 0:
         raise ValueError(f"shape {shape} has a negative size")
-    size, budget = math.prod(size or 1 for size in shape) * itemsize, tensor_budget.get()
+    size = math.prod(size or 1 for size in shape) * itemsize
     if size > budget:
         raise MemoryError(f"a tensor of shape {shape} takes {size:,} bytes, and max_tensor_bytes is {budget:,}")
 

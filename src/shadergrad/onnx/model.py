@@ -103,6 +103,10 @@ class Model:
     def __init__(self, ports: Iterable[_Port], outputs: Iterable[ValueInfo], graph: Graph) -> None:
         self._graph = graph
         self._ports = {port.info.name: port for port in ports}
+        graph.fixed_axes = {
+            name: {axis for axis, size in enumerate(port.info.shape or ()) if type(size) is int}
+            for name, port in self._ports.items()
+        }
         # A weight that is also listed as an input may be fed, and needn't be.
         self._required = {name: port for name, port in self._ports.items() if name not in graph.constants}
         self.inputs: tuple[ValueInfo, ...] = tuple(port.info for port in self._required.values())
@@ -120,7 +124,7 @@ class Model:
         return f"<ONNX model ({listed(self.inputs)}) -> ({listed(self.outputs)})>"
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Tensor]:
-        """The outputs by name, for arrays or tensors by input name. The first run at each shape traces the graph."""
+        """The outputs by name, for arrays or tensors by input name. One trace serves the sizes of its free axes."""
         ports = self._required
         if type(feeds) is not dict or feeds.keys() != ports.keys():
             ports = self._ports_for("run", feeds)

@@ -19,6 +19,7 @@ class Operator:
 
     `peeks` names those that arrive as they are, host value or tensor.
     `structural` operators get all other inputs that way too, and are never evaluated on the host as a whole.
+    `takes_sizes` lets what it reads or peeks at arrive as a `SizeArray`, so that the trace isn't tied to it.
     `splits` marks those that may have to run between two replays, and read what they need themselves.
     """
 
@@ -30,8 +31,10 @@ class Operator:
         peeks: str = "",
         structural: bool = False,
         splits: bool = False,
+        takes_sizes: bool = False,
     ) -> None:
         self.name, self.function, self.structural, self.splits = name, function, structural, splits
+        self.takes_sizes = takes_sizes
         code = function.__code__
         positional = code.co_varnames[: code.co_argcount]
         self.reads = frozenset(map(positional.index, reads.split()))

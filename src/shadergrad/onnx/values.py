@@ -1,7 +1,8 @@
 """What flows along a graph's edges.
 
 A `Tensor` is data. A NumPy array is a small value that follows from shapes and constants alone: it is worked out
-while tracing, and never at run time. A list is an ONNX sequence, and `None` is an empty optional.
+while tracing, and never at run time. A `SizeArray` is such a value that depends on free axes.
+A list is an ONNX sequence, and `None` is an empty optional.
 """
 
 import threading
@@ -17,8 +18,13 @@ from shadergrad.core.errors import TracingError
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import current_trace
 from shadergrad.core.runtime.device import Device
+from shadergrad.core.sizes import is_symbolic
+from shadergrad.onnx.limits import MAX_RANK
 from shadergrad.onnx.native import messages
+from shadergrad.onnx.size_arrays import SizeArray, host_value, items_of
+from shadergrad.ops import transfer
 from shadergrad.ops.transfer import default_device, from_host
+from shadergrad.transforms.dynamic import OpenNumbers
 
 Value: TypeAlias = Any
 
@@ -98,12 +104,23 @@ class Known:
 def boxed(value: Value) -> Value:
     if isinstance(value, list):
         return [boxed(item) for item in value]
+    if isinstance(value, SizeArray):
+        return OpenNumbers(value.items, (value.shape, value.dtype))
     return Known(value) if isinstance(value, np.ndarray) else value
+
+
+def opened(array: HostArray) -> Value:
+    """Numbers that were read back, boxed so that other values of them need no new trace."""
+    if array.size > MAX_RANK or array.dtype not in (dtypes.int32, dtypes.int64, dtypes.float32):
+        return Known(array)
+    return OpenNumbers(tuple(items_of(array)), (array.shape, array.dtype))
 
 
 def unboxed(value: Value) -> Value:
     if isinstance(value, list):
         return [unboxed(item) for item in value]
+    if isinstance(value, OpenNumbers):
+        return host_value(value.numbers, *value.label)
     return value.array if isinstance(value, Known) else value
 
 
@@ -114,6 +131,10 @@ _small_tensors: WeakValueDictionary[Any, Tensor] = WeakValueDictionary()
 def tensor(value: Value) -> Tensor:
     if isinstance(value, Tensor):
         return value
+    if isinstance(value, SizeArray):
+        if value.size == 1:
+            return sg.full(value.shape, value.items[0], dtype=value.dtype)
+        return transfer.table(np.array, value.items, value.dtype, shape=value.shape, dtype=value.dtype)
     if not isinstance(value, np.ndarray):
         raise TypeError(f"expected a tensor, got {'nothing' if value is None else 'a sequence'}")
     if value.size == 1 and is_float(value.dtype):
@@ -131,12 +152,14 @@ def tensors(value: Value) -> Value:
 
 def table(values: Any, dtype: DType = dtypes.int32) -> Tensor:
     """Indices or factors that an operator worked out from shapes and attributes."""
+    if isinstance(values, tuple) and is_symbolic(values):
+        return tensor(host_value(values, (len(values),), dtype))
     return sg.asarray(values, dtype=dtype)
 
 
 def read(value: Value) -> HostArray:
     """The numbers in `value`. If they depend on a feed, the trace ends here with a `TracingError`."""
-    return value if isinstance(value, np.ndarray) else tensor(value).numpy()
+    return np.asarray(value) if isinstance(value, np.ndarray | SizeArray) else tensor(value).numpy()
 
 
 def leave_trace(reason: str) -> None:
@@ -147,17 +170,17 @@ def leave_trace(reason: str) -> None:
 
 def ints(values: Any) -> list[int]:
     """An attribute, or the input that replaced it in later opsets."""
-    array = np.asarray(values)
+    array = values if isinstance(values, SizeArray) else np.asarray(values)
     if array.size and not is_integer(array.dtype):
         raise TypeError(f"expected integers, got {array.dtype}")
-    return [int(number) for number in array.ravel()]
+    return list(items_of(array))
 
 
 def number(value: Any) -> Any:
-    array = np.asarray(value)
+    array = value if isinstance(value, SizeArray) else np.asarray(value)
     if array.size != 1:
         raise ValueError(f"expected one number, got shape {array.shape}")
-    return array.item()
+    return items_of(array)[0]
 
 
 def choice(name: str, value: Any, *allowed: Any) -> Any:

@@ -28,6 +28,7 @@ from shadergrad.core.engine import apply
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
+from shadergrad.core.sizes import derived, example, greatest, is_same, least, per_size
 from shadergrad.core.spec import as_ints, as_shape, broadcast, ceil_div
 from shadergrad.ops.data_types import promoted, result_type
 from shadergrad.ops.manipulation import broadcast_to
@@ -45,7 +46,7 @@ def _filled(operation: str, shape: Any, value: Any, dtype: Any, device: Any, def
         if broadcast(operation, value.shape, shape) != shape:
             raise ValueError(f"{operation}: a value of shape {value.shape} doesn't broadcast to {shape}")
         return broadcast_to(value, shape)
-    dtype = host_array(value).dtype if dtype is None else dtype
+    dtype = host_array(example(value)).dtype if dtype is None else dtype
     formula = Formula((Term("constant", dtype, (0,)),), (encode_argument(operation, value, dtype),), shape)
     try:
         return apply(MAP, formula, device=default_device(device))
@@ -102,14 +103,23 @@ def _counter(operation: str, count: int, device: Any) -> Tensor:
     return apply(IOTA, count, device=default_device(device))
 
 
+@per_size
+def _nearest_zero(start: float, step: float, count: int) -> int:
+    return round(min(max(-start / step, 0), count)) if step and math.isfinite(start / step) else 0
+
+
+@per_size
+def _first_12_bits(step: float) -> float:
+    fraction, exponent = math.frexp(step if math.isfinite(step) else 0)
+    return math.ldexp(math.trunc(fraction * 4096), exponent - 12)
+
+
 def _ramp(counter: Tensor, start: Any, step: Any, dtype: DType) -> Tensor:
     """`start + counter * step`, each value within about a unit in its last place."""
     if dtype not in (float16, float32):
         return cast(cast(counter, complex128 if is_complex(dtype) else float64) * step + start, dtype)
     # Counting from the value nearest zero avoids cancellation, and a 12-bit step gives exact products.
-    origin = round(min(max(-start / step, 0), counter.size)) if step and math.isfinite(start / step) else 0
-    fraction, exponent = math.frexp(step if math.isfinite(step) else 0)
-    coarse = math.ldexp(math.trunc(fraction * 4096), exponent - 12)
+    origin, coarse = _nearest_zero(start, step, counter.size), _first_12_bits(step)
     steps = cast(counter - origin, float32)
     values = steps * coarse + (steps * (step - coarse) + (start + origin * step))
     return cast(xp.where(counter == 0, start, values), dtype)
@@ -128,15 +138,15 @@ def arange(
     if not all(isinstance(number, Real | LateFloat) for number in (first, end, stride)):
         raise TypeError(f"arange: expected real numbers, got {first!r}, {end!r} and {stride!r}")
     whole = all(isinstance(number, int) for number in (first, end, stride))
-    if not (whole or all(map(math.isfinite, (first, end, stride)))) or stride == 0:
+    if not (whole or all(derived(math.isfinite, number) for number in (first, end, stride))) or stride == 0:
         raise ValueError(f"arange: can't count from {first} to {end} in steps of {stride}")
     dtype = dtype_argument("arange", dtype, int32 if whole else float32)
-    count = max(0, ceil_div(end - first, stride) if whole else math.ceil((end - first) / stride))
+    count = greatest(0, ceil_div(end - first, stride) if whole else math.ceil((end - first) / stride))
     counter = _counter("arange", count, device)
-    if count and whole and is_integer(dtype):
+    if whole and is_integer(dtype) and not is_same((first, stride, dtype), (0, 1, int32)) and count:
         for extreme in (first, first + (count - 1) * stride):
             encode_argument("arange", extreme, dtype)
-    if (first, stride) == (0, 1):
+    if is_same((first, stride), (0, 1)):
         return cast(counter, dtype)
     if is_inexact(dtype) or not whole:
         return _ramp(counter, first, stride, dtype)
@@ -150,7 +160,7 @@ def linspace(
     """`num` evenly spaced values from `start` to `stop`. Tensors as ends add their axes after the new one."""
     (num,) = as_shape("linspace", num)
     start, stop = (end.item() if isinstance(end, np.generic) else end for end in (start, stop))
-    divisions = max(num - 1 if endpoint else num, 1)
+    divisions = greatest(num - 1 if endpoint else num, 1)
     if all(isinstance(end, int | float | complex) for end in (start, stop)):
         dtype = dtype_argument("linspace", dtype, result_type(start, stop, 0.0))
         counter = _counter("linspace", num, device)
@@ -170,7 +180,7 @@ def linspace(
 
 def _diagonal_numbers(operation: str, rows: int, columns: int, k: int, device: Any) -> Tensor:
     """For each cell of a matrix, how far above the `k`-th diagonal it lies."""
-    k = min(max(as_ints(operation, k)[0], -rows), columns)
+    k = least(greatest(as_ints(operation, k)[0], -rows), columns)
     return _counter(operation, columns, device) - (_counter(operation, rows, device) + k).reshape(rows, 1)
 
 

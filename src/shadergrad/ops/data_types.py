@@ -7,6 +7,7 @@ import numpy as np
 from shadergrad.core.dtypes import DType, is_float, is_inexact, is_integer, kind_of, real_part
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.sizes import Size, SizeFloat
 from shadergrad.ops.scalar_calls import cast, common_dtype
 from shadergrad.ops.transfer import as_tensors, asarray, default_dtype, dtype_argument
 
@@ -35,7 +36,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
         raise ValueError("result_type: give at least one tensor or type")
 
     def kind(item: Any) -> DType | type:
-        if type(item) in (bool, int, float, complex, LateFloat):
+        if type(item) in (bool, int, float, complex, LateFloat, Size, SizeFloat):
             return type(item)
         if isinstance(item, float):  # as an operand, NumPy's float64 scalar is a Python number
             return float

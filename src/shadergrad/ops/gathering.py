@@ -12,6 +12,7 @@ from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import current_trace
 from shadergrad.core.namespace import xp
 from shadergrad.core.runtime.storage import StoredValue, check_indices
+from shadergrad.core.sizes import example
 from shadergrad.core.spec import Shape, around_axis, as_axis, broadcast
 from shadergrad.ops.transfer import as_tensor, asarray
 from shadergrad.primitives.elementwise import MAP
@@ -39,7 +40,7 @@ def require_in_range(operation: str, indices: Tensor, length: int) -> None:
     """Check indices that came from the host: now, or before each replay if they are an argument of a trace."""
     if not is_integer(indices.dtype):
         raise TypeError(f"{operation}: indices must be integers, not {indices.dtype}")
-    if indices.size and not length:
+    if not length and indices.size:
         raise IndexError(f"{operation}: can't index an axis of length 0")
     value = source_of(indices)
     array = value.stored if isinstance(value, Node) else value
@@ -55,7 +56,7 @@ def as_indices(operation: str, indices: Any, like: Tensor) -> Tensor:
     except OverflowError as error:
         raise IndexError(f"{operation}: an index is out of range: {error}") from None
     # An empty list has no integer type of its own.
-    return tensor if tensor.size or not is_float(tensor.dtype) else tensor.astype(int)
+    return tensor if not is_float(tensor.dtype) or tensor.size else tensor.astype(int)
 
 
 def _operands(operation: str, x: Any, indices: Any, axis: int | None) -> tuple[Tensor, Tensor, int]:
@@ -76,7 +77,8 @@ def take(x: Any, indices: Any, /, *, axis: int | None = None) -> Tensor:
 def take_along_axis(x: Any, indices: Any, /, *, axis: int | None = -1) -> Tensor:
     """For each element of `indices`, the element of `x` at that place along `axis`. The other axes broadcast."""
     x, indices, axis = _operands("take_along_axis", x, indices, axis)
-    mismatch = f"take_along_axis: indices of shape {indices.shape} don't fit shape {x.shape} along axis {axis}"
+    shapes = example((indices.shape, x.shape))
+    mismatch = f"take_along_axis: indices of shape {shapes[0]} don't fit shape {shapes[1]} along axis {axis}"
     if indices.ndim != x.ndim:
         raise ValueError(mismatch)
     try:
@@ -102,7 +104,7 @@ def as_new_values(operation: str, values: Any, x: Tensor) -> Tensor:
 def spread(operation: str, values: Tensor, shape: Shape) -> Tensor:
     """`values` broadcast to the shape of the elements that they update."""
     sizes = zip(reversed(values.shape), reversed(shape), strict=False)
-    if values.ndim > len(shape) or any(own not in (1, wanted) for own, wanted in sizes):
+    if values.ndim > len(shape) or any(own != wanted and own != 1 for own, wanted in sizes):
         raise ValueError(f"{operation}: values of shape {values.shape} don't broadcast to shape {shape}")
     return xp.broadcast_to(values, shape)
 

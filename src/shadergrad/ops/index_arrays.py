@@ -1,7 +1,6 @@
 """Keys that hold integer arrays or masks, taken apart into a slice and one axis to pick along."""
 
 import math
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from shadergrad.core.dtypes import is_bool, kind_of
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
+from shadergrad.core.sizes import as_int
 from shadergrad.core.spec import Shape, broadcast
 from shadergrad.ops.gathering import as_indices, require_in_range
 from shadergrad.ops.sets import true_positions
@@ -27,7 +27,7 @@ def as_item(item: Any, x: Tensor) -> Any:
         if getattr(item, "dtype", None) == np.bool_:
             return as_indices("index", item, x)
         try:
-            return operator.index(item)
+            return as_int(item)
         except TypeError:
             raise IndexError(f"index: {item!r} is no integer, slice, None, ..., integer array or mask") from None
     array = as_indices("index", item, x)
@@ -70,7 +70,7 @@ class Selection:
                     raise IndexError(f"index: a mask of shape {item.shape} doesn't fit shape {shape} at axis {axis}")
                 self._pickers.append(_Picker(item, math.prod(sizes)))
                 parts: list[Any] = [_WHOLE] * used or [None]
-            elif type(item) is int:
+            elif isinstance(item, int):
                 if not -sizes[0] <= item < sizes[0]:
                     raise IndexError(f"index: {item} is out of range for axis {axis} of shape {shape}")
                 parts = [slice(item, item + 1 or None)]

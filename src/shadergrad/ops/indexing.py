@@ -6,12 +6,40 @@ from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import RESHAPE
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.spec import Shape
+from shadergrad.core.sizes import Size, as_int, greatest, is_same, least
+from shadergrad.core.spec import Shape, ceil_div
 from shadergrad.ops.gathering import as_new_values, scatter_unchecked, spread
 from shadergrad.ops.index_arrays import Selection, as_item
 from shadergrad.primitives.movement import SET_SLICE, SLICE, TAKE, Slice
 
 _ASSIGNMENT = "assignment"
+_LONGEST_SYMBOLIC_STEP = 1 << 16  # a step past its axis is dropped below, before it can overflow a stride
+
+
+def _clamped(bound: Any, size: int, step: int) -> int:
+    bound, before_first = as_int(bound), -1 if step < 0 else 0
+    if bound < 0:
+        return greatest(bound + size, before_first)
+    return size + before_first if type(bound) is int and bound >= 1 << 31 > size else least(bound, size + before_first)
+
+
+def _symbolic_range(item: slice, step: int, size: int) -> tuple[int, int, int]:
+    """A slice's start, step and count, by `slice.indices`'s rules. That method itself would tie a trace to them."""
+    start, stop = (size - 1, -1) if step < 0 else (0, size)
+    start = start if item.start is None else _clamped(item.start, size, step)
+    stop = stop if item.stop is None else _clamped(item.stop, size, step)
+    return greatest(start, 0), step, greatest(ceil_div(stop - start, step), 0)
+
+
+def _range(item: slice, size: int) -> tuple[int, int, int]:
+    """The start, step and count of the elements that a slice selects."""
+    if Size in (type(size), type(item.start), type(item.stop), type(item.step)):
+        step = 1 if item.step is None else as_int(item.step)
+        if 0 < abs(step) < _LONGEST_SYMBOLIC_STEP:
+            return _symbolic_range(item, step, size)
+    start, stop, step = item.indices(size)
+    count = len(range(start, stop, step))
+    return (start, step, count) if count > 1 else (start * count, 1, count)
 
 
 def _region(shape: Shape, items: tuple[Any, ...]) -> tuple[Slice, Shape] | None:
@@ -20,23 +48,20 @@ def _region(shape: Shape, items: tuple[Any, ...]) -> tuple[Slice, Shape] | None:
     starts, steps, counts, result_shape = [0] * rank, [1] * rank, list(shape), []
     for place, item in enumerate(items):
         kind = type(item)
-        if kind is slice or kind is int:
+        if kind is slice or kind is int or kind is Size:
             if axis == rank:
                 raise IndexError(f"index: there are too many indices for shape {shape}")
             size = shape[axis]
-            if kind is int:
+            if kind is not slice:
                 if not -size <= item < size:
                     raise IndexError(f"index: {item} is out of range for axis {axis} of shape {shape}")
-                starts[axis], counts[axis] = item % size, 1
+                starts[axis], counts[axis] = item + size if item < 0 else item, 1
             else:
                 try:
-                    start, stop, step = item.indices(size)
+                    starts[axis], steps[axis], counts[axis] = _range(item, size)
                 except (TypeError, ValueError) as error:
                     raise type(error)(f"index: {error}") from None
-                counts[axis] = count = len(range(start, stop, step))
-                result_shape.append(count)
-                if count:
-                    starts[axis], steps[axis] = start, step if count > 1 else 1
+                result_shape.append(counts[axis])
             axis += 1
         elif item is None:
             result_shape.append(1)
@@ -46,7 +71,7 @@ def _region(shape: Shape, items: tuple[Any, ...]) -> tuple[Slice, Shape] | None:
                 if later is Ellipsis:
                     raise IndexError("index: a key can hold only one ellipsis")
                 if later is not None:
-                    if type(later) is not slice and type(later) is not int:
+                    if type(later) not in (slice, int, Size):
                         return None
                     end -= 1
             if end > axis:
@@ -69,9 +94,9 @@ def getitem(x: Tensor, key: Any) -> Tensor:
     if isinstance(parsed, Selection):
         return apply(TAKE, parsed.axis, parsed.folded(getitem(x, parsed.basic_key)), parsed.indices())
     region, result_shape = parsed
-    if region.shape != shape or -1 in region.steps:
+    if not is_same(region.shape, shape) or any(step < 0 for step in region.steps):
         x = apply(SLICE, region, x)
-        if region.shape == result_shape:
+        if is_same(region.shape, result_shape):
             return x
     return apply(RESHAPE, result_shape, x)
 
@@ -79,7 +104,7 @@ def getitem(x: Tensor, key: Any) -> Tensor:
 def _fitted(values: Tensor, shape: Shape) -> Tensor:
     """Unlike broadcasting, assignment drops leading axes of size 1."""
     extra = values.ndim - len(shape)
-    if extra > 0 and set(values.shape[:extra]) == {1}:
+    if extra > 0 and all(size == 1 for size in values.shape[:extra]):
         values = values.reshape(values.shape[extra:])
     return spread(_ASSIGNMENT, values, shape)
 

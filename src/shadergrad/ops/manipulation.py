@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from shadergrad.core.dtypes import encode_argument, is_bool, is_integer
+from shadergrad.core.dtypes import HostArray, encode_argument, int32, is_bool, is_integer
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import RESHAPE
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import current_tapes
 from shadergrad.core.namespace import xp
-from shadergrad.core.spec import as_axes, as_axis, as_ints, as_shape, broadcast
+from shadergrad.core.sizes import Size, example, is_same, is_symbolic
+from shadergrad.core.spec import Shape, as_axes, as_axis, as_ints, as_shape, broadcast
 from shadergrad.ops.data_types import promoted
-from shadergrad.ops.transfer import as_tensor, as_tensors
+from shadergrad.ops.transfer import as_tensor, as_tensors, table
 from shadergrad.primitives.elementwise import MAP, identity
 from shadergrad.primitives.movement import CONCAT, PAD, TRANSPOSE, Pad
 
@@ -24,12 +25,12 @@ _MOST_PARTS = 49  # a GPU joins seven at a time, so groups of this size cost it 
 def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Tensor:
     """The same elements in another shape, with at most one size given as -1. Moves no data."""
     x, shape = as_tensor(x), as_ints("reshape", shape)
-    if shape and min(shape) < 0:
+    if negative := [size for size in shape if size < 0]:
         known = -math.prod(shape)
-        if sum(size < 0 for size in shape) > 1 or min(shape) < -1 or known == 0 or x.size % known:
+        if negative != [-1] or known == 0 or x.size % known:
             raise ValueError(f"reshape: can't turn shape {x.shape} into {shape}")
         shape = tuple(x.size // known if size < 0 else size for size in shape)
-    return x.copy() if shape == x.shape else apply(RESHAPE, shape, x)
+    return x.copy() if is_same(shape, x.shape) else apply(RESHAPE, shape, x)
 
 
 def permute_dims(x: Any, /, axes: Sequence[int]) -> Tensor:
@@ -100,8 +101,8 @@ def concat(arrays: Sequence[Any], /, *, axis: int | None = 0) -> Tensor:
 
 def stack(arrays: Sequence[Any], /, *, axis: int = 0) -> Tensor:
     parts = as_tensors(*arrays)
-    if len(shapes := {part.shape for part in parts}) != 1:
-        raise ValueError(f"stack: needs tensors of one shape, got {sorted(shapes)}")
+    if not parts or any(part.shape != parts[0].shape for part in parts):
+        raise ValueError(f"stack: needs tensors of one shape, got {sorted({part.shape for part in parts})}")
     axis = as_axis("stack", axis, parts[0].ndim + 1)
     return concat([expand_dims(part, axis) for part in parts], axis=axis)
 
@@ -134,7 +135,7 @@ def roll(x: Any, /, shift: int | Sequence[int], *, axis: int | Sequence[int] | N
 
 def repeat(x: Any, repeats: Any, /, *, axis: int | None = None) -> Tensor:
     """Each element `repeats` times. An array of counts decides the shape, so it is read on the host."""
-    x, counts = as_tensor(x), np.asarray(repeats)
+    x, counts = as_tensor(x), np.asarray(example(repeats) if type(repeats) is Size else repeats)
     if axis is None:
         x, axis = x.flatten(), 0
     axis = as_axis("repeat", axis, x.shape)
@@ -147,8 +148,9 @@ def repeat(x: Any, repeats: Any, /, *, axis: int | None = None) -> Tensor:
         raise ValueError("repeat: a count is negative")
     if counts.size != 1:
         return xp.take(x, np.arange(length, dtype=np.int32).repeat(counts.astype(np.intp)), axis=axis)
-    spread = broadcast_to(x.reshape(*before, length, 1, *after), (*before, length, counts.item(), *after))
-    return spread.reshape((*before, length * counts.item(), *after))
+    count = repeats if type(repeats) is Size else counts.item()
+    spread = broadcast_to(x.reshape(*before, length, 1, *after), (*before, length, count, *after))
+    return spread.reshape((*before, length * count, *after))
 
 
 def tile(x: Any, repetitions: int | Sequence[int], /) -> Tensor:
@@ -186,27 +188,54 @@ def flip(x: Any, /, *, axis: int | Sequence[int] | None = None) -> Tensor:
     return tensor[tuple(slice(None, None, -1 if a in axes else 1) for a in range(tensor.ndim))]
 
 
+def _as_tuples(nested: Any) -> Any:
+    return tuple(map(_as_tuples, nested)) if isinstance(nested, list | tuple) else nested
+
+
+def _pad_widths(pad_width: Any, shape: Shape) -> HostArray:
+    widths = np.asarray(pad_width)
+    fits = widths.ndim <= 2 and all(n in (1, m) for n, m in zip(widths.shape[::-1], (2, len(shape)), strict=False))
+    if not is_integer(widths.dtype) or (widths < 0).any() or not fits:
+        raise ValueError(f"pad: {pad_width!r} is not a (before, after) pair of counts for each axis of shape {shape}")
+    return np.broadcast_to(widths, (len(shape), 2))
+
+
+def _pad_pairs(pad_width: Any, shape: Shape) -> list[list[int]]:
+    """(before, after) for each axis. A symbolic count stays one."""
+    if not is_symbolic(given := _as_tuples(pad_width)):
+        return list(_pad_widths(pad_width, shape).tolist())
+    _pad_widths(example(given), example(shape))
+    per_axis = given if isinstance(given, tuple) and isinstance(given[0], tuple) else (given,)
+    pairs = [as_shape("pad", counts) for counts in per_axis]
+    return [[pair[0], pair[-1]] for pair in pairs] * (len(shape) // len(pairs))
+
+
+def _extended_positions(length: int, before: int, after: int, mode: Any) -> HostArray:
+    return np.asarray(np.pad(np.arange(length), (before, after), mode))
+
+
+def _extension(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
+    length = x.shape[axis]
+    shape = (before + length + after,)
+    return table(_extended_positions, length, before, after, mode, shape=shape, dtype=int32, device=x.device)
+
+
 def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tensor:
     """As `numpy.pad`, with the modes "constant", "edge", "reflect", "symmetric" and "wrap"."""
-    tensor, widths = as_tensor(x), np.asarray(pad_width)
+    tensor = as_tensor(x)
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         raise ValueError(f"pad: unknown mode {mode!r}")
     if not tensor.ndim:
         return tensor.copy()
-    fits = widths.ndim <= 2 and all(n in (1, m) for n, m in zip(widths.shape[::-1], (2, tensor.ndim), strict=False))
-    if not is_integer(widths.dtype) or (widths < 0).any() or not fits:
-        raise ValueError(
-            f"pad: {pad_width!r} is not a (before, after) pair of counts for each axis of shape {tensor.shape}"
-        )
-    pairs: list[list[int]] = np.broadcast_to(widths, (tensor.ndim, 2)).tolist()
-    if not widths.any():
+    pairs = _pad_pairs(pad_width, tensor.shape)
+    if all(is_same(count, 0) for pair in pairs for count in pair):
         return tensor.copy()
     if mode != "constant":
         for axis, pair in enumerate(pairs):
             if any(pair) and not tensor.shape[axis]:
                 raise ValueError(f"pad: mode {mode!r} can't extend the empty axis {axis} of shape {tensor.shape}")
             if any(pair):
-                tensor = xp.take(tensor, np.pad(np.arange(tensor.shape[axis], dtype=np.int32), pair, mode), axis=axis)  # type: ignore[call-overload]
+                tensor = xp.take(tensor, _extension(tensor, axis, pair[0], pair[1], mode), axis=axis)
         return tensor
     if not isinstance(constant_values, int | float | complex | np.generic):
         inside = pad(xp.ones_like(tensor, dtype=bool), pairs)

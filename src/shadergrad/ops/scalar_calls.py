@@ -10,11 +10,13 @@ from shadergrad.core.engine import apply
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
+from shadergrad.core.sizes import Size, SizeFloat
 from shadergrad.ops.transfer import as_tensor, default_device
 from shadergrad.primitives.elementwise import MAP, Formula, Term
 from shadergrad.primitives.scalars import SCALARS
 
 _NUMBER_TYPES: dict[type, type] = {bool: bool, int: int, float: float, complex: complex, LateFloat: float}
+_NUMBER_TYPES |= {Size: int, SizeFloat: float}
 
 
 def common_dtype(kinds: Sequence[DType | type]) -> DType:

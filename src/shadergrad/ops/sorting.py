@@ -1,12 +1,12 @@
 """Sorting and searching. NaN counts as larger than everything, and equal values keep their order."""
 
-import operator
 from typing import Any, NamedTuple
 
 from shadergrad.core.dtypes import highest, int32, int64, is_inexact, lowest
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
+from shadergrad.core.sizes import as_int
 from shadergrad.core.spec import around_axis, as_axis
 from shadergrad.ops.data_types import promoted
 from shadergrad.ops.gathering import as_indices, require_in_range
@@ -51,7 +51,7 @@ def topk(x: Any, k: int, /, *, axis: int = -1, largest: bool = True) -> TopK:
     """The `k` largest or smallest values along `axis`, best first, and their indices."""
     if not hasattr(k, "__index__"):
         raise TypeError(f"topk: k must be an integer, not {k!r}")
-    (x, axis), k = _with_axis("topk", x, axis), operator.index(k)
+    (x, axis), k = _with_axis("topk", x, axis), as_int(k)
     if not 0 <= k <= x.shape[axis]:
         raise ValueError(f"topk: can't take {k} elements along axis {axis} of shape {x.shape}")
     order = _order(x, axis, largest, k)

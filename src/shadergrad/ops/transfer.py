@@ -1,6 +1,6 @@
 """Getting data in and out, and from one device to another."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from numbers import Number
 from typing import Any
 
@@ -20,8 +20,10 @@ from shadergrad.core.dtypes import (
     is_integer,
     kind_of,
 )
+from shadergrad.core.engine import apply
 from shadergrad.core.errors import TracingError
 from shadergrad.core.graph.late_float import LateFloat
+from shadergrad.core.graph.primitive import TABLE, Table
 from shadergrad.core.graph.tensor import DLPACK_HOST, Tensor
 from shadergrad.core.graph.tracing import current_tapes, current_trace, recording
 from shadergrad.core.namespace import xp
@@ -31,7 +33,8 @@ from shadergrad.core.planning.plan import compute_constant
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.discovery import as_device
 from shadergrad.core.runtime.storage import Storage, StoredValue
-from shadergrad.core.spec import spec_of
+from shadergrad.core.sizes import Size, SizeFloat, example, fixed, is_symbolic
+from shadergrad.core.spec import Shape, spec_of
 
 _NARROWED = {float64: float32, complex128: complex64}
 
@@ -116,7 +119,7 @@ def default_device(device: Any = None) -> Device:
 
 def _holds_tensors(data: Any) -> bool:
     if not isinstance(data, list | tuple):
-        return isinstance(data, Tensor | LateFloat)
+        return isinstance(data, Tensor | LateFloat | Size | SizeFloat)
     return not set(map(type, data)) <= {int, float, bool} and any(map(_holds_tensors, data))
 
 
@@ -142,6 +145,8 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: bool | 
         return result if copy is False else result.copy()
     if copy is False:
         raise ValueError("asarray: a tensor never shares memory with a foreign array, so copy=False is impossible")
+    if type(obj) in (Size, SizeFloat):
+        return xp.full((), obj, dtype=dtype, device=device)
     if _holds_tensors(obj):
         if (first := next(_tensors_in(obj), None)) is not None:
             device = device or first.device
@@ -149,6 +154,13 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: bool | 
                 dtype = xp.result_type(*obj)
         return xp.stack([asarray(item, dtype=dtype, device=device) for item in obj])
     return from_host(host_array(obj, dtype), default_device(device))
+
+
+def table(function: Callable[..., Any], *arguments: Any, shape: Shape, dtype: DType, device: Any = None) -> Tensor:
+    """The array that a pure function makes from sizes. If those are symbolic, it is made again for each new size."""
+    if is_symbolic(arguments):
+        return apply(TABLE, Table(function, arguments, spec_of(shape, dtype)), device=default_device(device))
+    return from_host(host_array(function(*example(arguments)), dtype).reshape(fixed(shape)), default_device(device))
 
 
 def as_tensor(x: Any, like: Tensor | None = None) -> Tensor:

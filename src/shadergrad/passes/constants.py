@@ -7,6 +7,7 @@ from shadergrad.core.graph.nodes import Graph, Node, in_order
 from shadergrad.core.graph.primitive import HOST_LAUNCH, RESHAPE
 from shadergrad.core.options import current_options
 from shadergrad.core.planning.lowering import lower
+from shadergrad.core.sizes import is_symbolic
 from shadergrad.primitives.elementwise import MAP
 from shadergrad.primitives.movement import CONCAT, IOTA, PAD, SLICE, TAKE, TRANSPOSE
 from shadergrad.primitives.reductions import REDUCE
@@ -22,7 +23,7 @@ class Constants:
         self._values: dict[Node, HostArray | None] = {}
 
     def value(self, constant: Node) -> HostArray | None:
-        """`None` if it is too costly to know. The caller must not write to it."""
+        """`None` if it is too costly to know, or depends on a symbolic size. The caller must not write to it."""
         for node in in_order([constant], self._values):
             self._values[node] = self._compute(node)
         return self._values[constant]
@@ -33,7 +34,7 @@ class Constants:
             host = storage.host  # a download isn't kept, because that would change what is forwarded next
             return (storage.download(node.spec, node.device) if host is None else host).reshape(node.spec.shape)
         arrays = [array for child in node.inputs if (array := self._values[child]) is not None]
-        if len(arrays) < len(node.inputs):
+        if len(arrays) < len(node.inputs) or is_symbolic(node.spec, node.attrs):
             return None
         if node.primitive is RESHAPE:
             return arrays[0].reshape(node.spec.shape)

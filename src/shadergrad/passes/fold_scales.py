@@ -16,6 +16,7 @@ from shadergrad.core.graph.rewriting import rewrite
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.runtime.backend import Target
+from shadergrad.core.sizes import is_symbolic
 from shadergrad.passes.constants import Constants
 from shadergrad.primitives.convolution import BACKPROP_INPUT, CONV
 from shadergrad.primitives.elementwise import MAP
@@ -109,6 +110,8 @@ def _largest_taps(conv: Node, constants: Constants) -> HostArray | None:
 def _step_after(source: Node, node: Node, original: Node) -> _Step | None:
     """`node` as a step after `source`, which is an input of its `original`."""
     formula = node.attrs
+    if is_symbolic(formula.constants):
+        return None
     first, second = (formula.terms[index] for index in formula.terms[-1].args)
     for mine, other in [(first, second), (second, first)][: 2 if formula.name in ("add", "multiply") else 1]:
         if mine.op == "input" and original.inputs[mine.args[0]] is source:

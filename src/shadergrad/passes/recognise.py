@@ -19,9 +19,10 @@ from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.planning.kernels import find_kernel
 from shadergrad.core.runtime.backend import Target
+from shadergrad.core.sizes import derived
 from shadergrad.core.spec import spec_of
 from shadergrad.primitives.attention import ATTENTION
-from shadergrad.primitives.elementwise import MAP
+from shadergrad.primitives.elementwise import MAP, number_of
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.normalization import SOFTMAX, STANDARDIZE
 from shadergrad.primitives.reductions import REDUCE, kept_shape
@@ -37,7 +38,7 @@ def _operand(node: Node) -> Operand:
     if node.is_constant and node.spec.size == 1 and is_float(node.spec.dtype):
         source = unreshaped(node)
         if source.primitive is MAP and [term.op for term in source.attrs.terms] == ["constant"]:
-            return float(source.attrs.constant(source.attrs.terms[0]))
+            return number_of(source.attrs, source.attrs.terms[0])  # type: ignore[no-any-return]
         if source.stored is not None and (host := source.stored.storage.host) is not None:
             return float(host.item())
     return node
@@ -51,7 +52,7 @@ def _arguments(node: Operand, name: str) -> list[Operand]:
     terms = [formula.terms[index] for index in formula.terms[-1].args]
     if any(term.op not in ("input", "constant") or not is_float(term.dtype) for term in terms):
         return []
-    return [_operand(node.inputs[t.args[0]]) if t.op == "input" else float(formula.constant(t)) for t in terms]
+    return [_operand(node.inputs[t.args[0]]) if t.op == "input" else number_of(formula, t) for t in terms]
 
 
 def _product(node: Operand) -> tuple[float, list[Node]]:
@@ -77,8 +78,12 @@ def _two_factors(node: Node) -> list[Operand]:
     return _arguments(node, "multiply")
 
 
+def _gain(*numbers: float) -> float:
+    return math.prod(max(abs(x), 1 / abs(x)) if x else math.inf for x in numbers)
+
+
 def _are_moderate(numbers: Iterable[float]) -> bool:
-    return math.prod(max(abs(x), 1 / abs(x)) if x else math.inf for x in numbers) <= _MOST_GAIN
+    return bool(derived(_gain, *numbers) <= _MOST_GAIN)
 
 
 def _shifted(node: Operand) -> tuple[Operand, float]:
@@ -89,10 +94,14 @@ def _shifted(node: Operand) -> tuple[Operand, float]:
     return node, 0.0
 
 
+def _is_close(a: float, b: float, tolerance: float) -> bool:
+    return math.isclose(a, b, rel_tol=tolerance)
+
+
 def _near(node: Node, *pairs: tuple[Operand, float]) -> bool:
     """Exporters print single-precision constants to seven digits. Half precision has no digit to spare."""
     tolerance = float(np.finfo(node.spec.dtype).eps) * (4 if node.spec.dtype.itemsize > 2 else 1)
-    return all(isinstance(found, float) and math.isclose(found, wanted, rel_tol=tolerance) for found, wanted in pairs)
+    return all(isinstance(found, float) and derived(_is_close, found, wanted, tolerance) for found, wanted in pairs)
 
 
 def _gated(node: Node) -> Tensor | None:

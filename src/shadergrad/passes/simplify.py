@@ -6,7 +6,13 @@ from shadergrad.core.graph.nodes import Graph, Node
 from shadergrad.core.graph.primitive import RESHAPE
 from shadergrad.core.graph.rewriting import rewrite
 from shadergrad.core.runtime.backend import Target
-from shadergrad.primitives.movement import TRANSPOSE
+from shadergrad.core.sizes import identity_key, is_same
+from shadergrad.primitives.movement import PAD, SLICE, TRANSPOSE
+
+
+def _is_whole(node: Node) -> bool:
+    """A trace with symbolic sizes keeps a slice or a pad that does nothing at some of them."""
+    return is_same(node.spec, node.inputs[0].spec) and all(step > 0 for step in node.attrs.steps)
 
 
 def _shortened(node: Node) -> Node:
@@ -19,11 +25,15 @@ def _shortened(node: Node) -> Node:
             return Node(node.spec, node.device, TRANSPOSE, order, (source,))
     elif node.primitive is RESHAPE:
         (source,) = node.inputs
+    elif node.primitive in (SLICE, PAD) and _is_whole(node):
+        return node.inputs[0]
     else:
         return node
     if source.primitive is RESHAPE:
         (source,) = source.inputs
-    return source if source.spec == node.spec else Node(node.spec, node.device, RESHAPE, node.spec.shape, (source,))
+    return (
+        source if is_same(source.spec, node.spec) else Node(node.spec, node.device, RESHAPE, node.spec.shape, (source,))
+    )
 
 
 def simplify(graph: Graph, target: Target) -> Graph:
@@ -31,6 +41,10 @@ def simplify(graph: Graph, target: Target) -> Graph:
 
     def rule(node: Node, _: Node) -> Node:
         node = _shortened(node)
-        return node if node.primitive is None else seen.setdefault((node.primitive, node.attrs, node.inputs), node)
+        return (
+            node
+            if node.primitive is None
+            else seen.setdefault((node.primitive, identity_key(node.attrs), node.inputs), node)
+        )
 
     return rewrite(graph, rule)

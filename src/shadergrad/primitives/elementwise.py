@@ -7,6 +7,7 @@ from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Application, Fused, Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
+from shadergrad.core.sizes import derived
 from shadergrad.core.spec import Shape, Spec, broadcast, spec_of
 from shadergrad.primitives.scalars import SCALARS
 
@@ -33,6 +34,15 @@ class Formula(NamedTuple):
 
     def constant(self, term: Term) -> Any:
         return decode(self.constants[term.args[0]], term.dtype)
+
+
+def _decoded_number(data: bytes, dtype: DType) -> Any:
+    return decode(data, dtype).item()
+
+
+def number_of(formula: Formula, term: Term) -> Any:
+    """A constant term as a Python number, which may follow from symbolic sizes."""
+    return derived(_decoded_number, formula.constants[term.args[0]], term.dtype)
 
 
 def identity(dtype: DType, shape: Shape = ()) -> Formula:
@@ -67,7 +77,7 @@ def _gradient(g: Tensor, use: Application, index: int) -> Tensor | None:
     rule = SCALARS[last.op].gradient_for([(term.op, term.args) for term in terms].index(("input", (index,))))
     if rule is None:
         return None
-    operands = [use.inputs[term.args[0]] if term.op == "input" else formula.constant(term).item() for term in terms]
+    operands = [use.inputs[term.args[0]] if term.op == "input" else number_of(formula, term) for term in terms]
     gradient = rule(g, *operands, use.output)
     return None if gradient is None else sum_to_shape(xp.broadcast_to(gradient, g.shape), x.shape)
 

@@ -7,6 +7,7 @@ from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Application, Primitive, like_first_input
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
+from shadergrad.core.sizes import least
 from shadergrad.core.spec import Shape, Spec, spec_of
 
 
@@ -40,9 +41,9 @@ class Pad(NamedTuple):
 
 def _among_zeros(values: Tensor, region: Slice, shape: Shape) -> Tensor:
     starts, steps, counts = region
-    if min(steps) < 0:
+    if any(step < 0 for step in steps):
         values = values[tuple(slice(None, None, -1 if step < 0 else 1) for step in steps)]
-        starts = tuple(min(a, a + step * (n - 1)) for a, step, n in zip(starts, steps, counts, strict=True))
+        starts = tuple(least(a, a + step * (n - 1)) for a, step, n in zip(starts, steps, counts, strict=True))
     return apply(PAD, Pad(starts, tuple(map(abs, steps)), shape, bytes(values.dtype.itemsize)), values)
 
 

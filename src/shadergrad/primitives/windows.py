@@ -38,6 +38,12 @@ class Window(NamedTuple):
     def taps(self) -> int:
         return self.filter_size[0] * self.filter_size[1]
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each output pixel is a mix of all channels of the input pixel at its place."""
+        sees_one_pixel = self.filter_size == self.stride == (1, 1) and self.padding == (0, 0)
+        return sees_one_pixel and self.groups == 1 and self.output_size == self.input_size
+
     def reach(self, axis: int) -> int:
         """How many padded input pixels the output sees along an axis."""
         last_tap = (self.filter_size[axis] - 1) * self.dilation[axis]

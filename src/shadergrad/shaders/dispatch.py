@@ -11,6 +11,7 @@ from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call, Family, Kernel, add_kernel
 from shadergrad.core.planning.lowering import check_fits
 from shadergrad.core.runtime.backend import Launch
+from shadergrad.core.sizes import derived, fixed
 from shadergrad.core.spec import Spec, ceil_div, round_up, spec_of
 from shadergrad.primitives.elementwise import FUSED, MAP
 from shadergrad.shaders import formulas
@@ -35,7 +36,9 @@ def gpu_kernel(
     """Register a kernel for every shader backend with these features. Priority 0 is generic, and higher is tuned."""
 
     def register(lower: _Lower) -> _Lower:
-        kernel = Kernel(lower, condition, priority, tuned=priority > 0, fuses=fuses, features=frozenset(features))
+        kernel = Kernel(
+            lower, condition, priority, tuned=priority > 0, fuses=fuses, features=frozenset(features), takes_sizes=True
+        )
         add_kernel(primitive.name, Family(FAMILY), kernel)
         return lower
 
@@ -64,6 +67,10 @@ def finish_with(call: Call, primitive: Primitive, attrs: Hashable, *inputs: Tens
     if call.epilogue is None or inputs[0].dtype != call.output.dtype:
         return with_epilogue(call, apply(primitive, attrs, *inputs))
     return apply(FUSED, Fused(primitive, attrs, len(inputs), call.epilogue), *inputs, *call.epilogue_inputs)
+
+
+def _packed(*values: int) -> bytes:
+    return struct.pack(f"<{len(values)}i", *values).ljust(round_up(4 * len(values), 16), b"\0")
 
 
 def dispatch_planes(
@@ -115,10 +122,9 @@ def dispatch_planes(
     )  # fmt: skip
     if count is None:
         count = ceil_div(output.size, 4 if unit == "quad" else shader.values_per_invocation)
-    values = [0, count, 0, *varying.values()]
-    packed = struct.pack(f"<{len(values)}i", *values).ljust(round_up(4 * len(values), 16), b"\0")
+    packed = derived(_packed, 0, count, 0, *varying.values())
     arguments = Arguments(packed, count if unit == "group" or limits.stage == "fragment" else ceil_div(count, threads))
-    return launch_planes(Launch(name, shader, arguments, output, planes), *inputs.values())
+    return launch_planes(Launch(name, fixed(shader), arguments, output, planes), *inputs.values())
 
 
 def dispatch(

@@ -46,7 +46,7 @@ def describe(formula: Formula, operands: Sequence[Spec], shape: Shape, has_head:
         for r, run in enumerate(runs):
             uniforms |= zip((f"operand{k}_period{r}", f"operand{k}_size{r}", f"operand{k}_stride{r}"), run, strict=True)
         if runs:
-            uniforms[f"operand{k}_aligned"] = int((runs[0][1] if runs[0][0] == 1 else runs[0][0]) % 4 == 0)
+            uniforms[f"operand{k}_aligned"] = types.are_quads(runs[0][1] if runs[0][0] == 1 else runs[0][0])
     for term in formula.terms:
         if term.op == "constant":
             uniforms |= types.constant_uniforms(str(term.args[0]), formula.constants[term.args[0]], term.dtype)

@@ -2,6 +2,7 @@
 
 from shadergrad.core import dtypes
 from shadergrad.core.dtypes import DType, is_float, kind_of
+from shadergrad.core.sizes import derived, per_size
 from shadergrad.primitives.scalars import SCALARS, shader_kind
 
 _SCALAR_TYPES = {"b": "bool", "i": "i32", "u": "u32", "f": "f32", "l": "vec2u"}
@@ -25,6 +26,12 @@ def quad_type(dtype: DType) -> str:
 
 def has_quads(*element_types: DType) -> bool:
     return all(dtype.itemsize <= 4 for dtype in element_types)
+
+
+@per_size
+def are_quads(*counts: int) -> int:
+    """Whether all are multiples of four, as a uniform: both cases run one program, so one plan serves them."""
+    return int(all(count % 4 == 0 for count in counts))
 
 
 def in_registers(dtype: DType) -> DType:
@@ -53,15 +60,16 @@ def scalar_call(name: str, dtype: DType, *operands: str) -> str:
     return text.format(k=shader_kind(dtype), **dict(zip("xyz", operands, strict=False)))
 
 
-def constant_words(data: bytes, dtype: DType) -> tuple[int, ...]:
-    """A constant as the 32-bit uniforms that `constant_value` reads."""
+def _constant_word(data: bytes, dtype: DType, word: int) -> int:
+    """One of the 32-bit uniforms that `constant_value` reads."""
     wide = {"f": dtypes.float32, "i": dtypes.int32, "l": dtypes.int64}.get(shader_kind(dtype), dtypes.uint32)
-    return tuple(dtypes.decode(data, dtype).astype(wide).reshape(1).view(dtypes.int32).tolist())
+    return int(dtypes.decode(data, dtype).astype(wide).reshape(1).view(dtypes.int32)[word])
 
 
 def constant_uniforms(name: str, data: bytes, dtype: DType) -> dict[str, int]:
     """Uniforms whose names start with "scalar" stay uniforms even with `shape_uniforms=False`."""
-    return {f"scalar_{name}_{word}": value for word, value in enumerate(constant_words(data, dtype))}
+    words = range(2 if dtype.itemsize == 8 else 1)
+    return {f"scalar_{name}_{word}": derived(_constant_word, data, dtype, word) for word in words}
 
 
 def constant_value(name: str, dtype: DType) -> str:

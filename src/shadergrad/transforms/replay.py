@@ -76,7 +76,9 @@ class Replay:
         self._float_steps = list(trace.float_steps)
         self._host_inputs: list[Any] = list(trace.host_inputs)
         self._checks = {(arguments.index(x), name, size) for x, name, size in trace.index_checks if x in arguments}
-        self._host_checks = [(arguments.index(x), check) for x, check in trace.host_checks if x in arguments]
+        self._host_checks = [
+            (arguments.index(x), check, settings) for x, check, settings in trace.host_checks if x in arguments
+        ]
         # State that Python code read is no mere input: its next value needs a new trace.
         assigned_ids = {id(x) for x, node, _ in assigned if node not in trace.read or node not in state_inputs}
         self._captured = [(x, node.stored) for x, node in trace.captured.values() if id(x) not in assigned_ids]
@@ -111,9 +113,9 @@ class Replay:
         inputs = [tensor._value.storage for tensor in tensors + self._state]
         for index, operation, length in self._checks:
             check_indices(operation, inputs[index], length)
-        for index, check in self._host_checks:
+        for index, check, settings in self._host_checks:
             if (host := inputs[index].host) is not None:
-                check(host)
+                check(host, *settings)
         numbers = evaluate(self._float_steps, floats) if floats else []
         if self._host_inputs:
             with np.errstate(all="ignore"):

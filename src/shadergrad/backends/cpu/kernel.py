@@ -6,9 +6,10 @@ from typing import Any, TypeAlias
 from shadergrad.core.engine import launch, launch_several
 from shadergrad.core.graph.primitive import Primitive
 from shadergrad.core.graph.tensor import Tensor
-from shadergrad.core.planning.kernels import Call, register_kernel
+from shadergrad.core.planning.kernels import Call, Kernel, add_kernel, known_name
 from shadergrad.core.runtime.backend import Launch
 from shadergrad.core.runtime.discovery import HOST_BACKEND
+from shadergrad.core.sizes import derived, fixed
 
 # Takes the input arrays, which it must not write to, and returns the output in exactly its shape and type.
 # For a primitive with several outputs, it returns a sequence of them.
@@ -39,7 +40,9 @@ def numpy_kernel(
                 return launch_several(Launch(name, build, call, call.output, len(specs)), specs, *inputs)
             return launch(Launch(name, build, call, call.output), *inputs)
 
-        register_kernel(primitive, backend, condition=condition, priority=priority)(lower)
+        # `build` and `condition` only ever see a call after its sizes were filled in.
+        suits = condition and (lambda call: bool(fixed(derived(condition, call))))
+        add_kernel(known_name(primitive), backend, Kernel(lower, suits, priority, False, False, takes_sizes=True))
         return build
 
     return register

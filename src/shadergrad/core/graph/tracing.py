@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from shadergrad.core.dtypes import HostArray
 from shadergrad.core.errors import TracingError
 from shadergrad.core.graph.nodes import Node, constant_node, in_order
 from shadergrad.core.graph.primitive import Application, Primitive
@@ -32,7 +31,7 @@ class Trace:
         self.float_steps: dict[Any, int] = {}  # the arithmetic on Python floats, each step with its place
         self.host_inputs: dict[Hashable, Node] = {}  # computed from Python floats before each replay
         self.index_checks: list[tuple[Node, str, int]] = []  # a leaf, the operation it indexes, the axis length
-        self.host_checks: list[tuple[Node, Callable[[HostArray], None]]] = []  # of an argument's host copy, likewise
+        self.host_checks: list[tuple[Node, Any, tuple[Any, ...]]] = []  # a leaf, a check of its host copy, settings
 
     def close(self) -> None:
         """Nodes point to their trace. With no pointers back, reference counting frees what it captured."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from shadergrad.core.graph.primitive import PRIMITIVES, Fused, Primitive
 from shadergrad.core.runtime.backend import Target
+from shadergrad.core.sizes import derived
 from shadergrad.core.spec import Spec
 
 if TYPE_CHECKING:
@@ -37,6 +38,16 @@ class Kernel(NamedTuple):
     tuned: bool
     fuses: bool
     features: frozenset[str] = frozenset()  # that the device must have
+    takes_sizes: bool = False  # symbolic ones; any other kernel gets plain ints, and so a plan for each size
+
+    def suits(self, call: Call) -> bool:
+        if self.condition is None or self.takes_sizes:
+            return self.condition is None or self.condition(call)
+        return bool(derived(_holds, self.condition, call))
+
+
+def _holds(condition: Callable[[Call], bool], call: Call) -> bool:
+    return bool(condition(call))
 
 
 class Family(NamedTuple):
@@ -69,7 +80,7 @@ def register_kernel(
     The highest priority whose `condition(call)` holds wins; the built-in kernels stay below the default.
     `fast_kernels=False` passes over `tuned` kernels.
     """
-    name = _known_name(primitive)
+    name = known_name(primitive)
 
     def register(lower: _Lower) -> _Lower:
         add_kernel(name, backend, Kernel(lower, condition, priority, tuned, fuses))
@@ -78,7 +89,7 @@ def register_kernel(
     return register
 
 
-def _known_name(primitive: str | Primitive) -> str:
+def known_name(primitive: str | Primitive) -> str:
     name = primitive if isinstance(primitive, str) else primitive.name
     if name not in PRIMITIVES:
         raise ValueError(f"register_kernel: no primitive is named {name!r}; there are {', '.join(sorted(PRIMITIVES))}")
@@ -118,6 +129,6 @@ def find_kernel(
         call = Call(attrs.attrs, inputs, primitive.rule(attrs.attrs, *inputs), target, attrs.formula)
     for kernel in candidates:
         is_allowed = (target.fast_kernels or not kernel.tuned) and kernel.features <= target.limits.features
-        if is_allowed and (kernel.condition is None or kernel.condition(call)):
+        if is_allowed and kernel.suits(call):
             return (kernel, call) if kernel.fuses or call.epilogue is None else None
     return None

@@ -10,6 +10,7 @@ from shadergrad.core.errors import BackendError
 from shadergrad.core.graph.nodes import Graph, Node, constant_node, in_order, unreshaped
 from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH, OUTPUT, RESHAPE, TABLE, Table
 from shadergrad.core.graph.rewriting import operands
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import Trace, recording
 from shadergrad.core.options import Options
 from shadergrad.core.planning.kernels import Call, Kernel, find_kernel
@@ -17,7 +18,7 @@ from shadergrad.core.runtime.backend import Launch, Target
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.discovery import HOST_BACKEND, as_device
 from shadergrad.core.runtime.storage import Storage, StoredValue
-from shadergrad.core.sizes import example, greatest
+from shadergrad.core.sizes import example, fixed, greatest
 from shadergrad.core.spec import Spec
 
 Reason = Literal["launches", "forwarded", "fallbacks", "tables"]
@@ -62,6 +63,11 @@ def _stays_on_host(node: Node) -> bool:
     if node.stored is not None:
         return node.stored.storage.host is not None and not node.stored.storage.pinned
     return node.primitive is HOST_LAUNCH
+
+
+def _with_plain_shape(node: Node) -> Tensor:
+    spec = fixed(node.spec)
+    return Tensor(node if spec is node.spec else Node(spec, node.device, RESHAPE, spec.shape, (node,)))
 
 
 def _table_maker(table: Table) -> Callable[[], HostArray]:
@@ -116,6 +122,8 @@ class _Lowering:
             for spec in (*outputs, *(child.spec for child in node.inputs)):
                 check_fits(getattr(node.attrs, "name", primitive.name), spec, target)
             (kernel, call), inputs = found, operands(node)
+            if not kernel.takes_sizes:
+                call, inputs = fixed(call), [_with_plain_shape(child) for child in node.inputs]
             arity = len(call.inputs)
             result = kernel.lower(call._replace(epilogue_inputs=tuple(inputs[arity:])), *inputs[:arity])
         elif primitive.decompose is not None:

@@ -18,6 +18,7 @@ from shadergrad.core.planning.stages import DeviceStage, HostStage, Origin, orig
 from shadergrad.core.runtime.backend import Launch
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.storage import Storage, StoredValue
+from shadergrad.core.sizes import fixed
 
 
 class Plan:
@@ -128,11 +129,12 @@ def compute_constant(constant: Node, seen: set[Node], kept: dict[Node, Node], op
         rebuilt: dict[Node, Node] = {}
         for node in nodes:
             inputs = (kept.get(child) or rebuilt[child] for child in node.inputs)
-            rebuilt[node] = node.with_inputs(inputs) if node.primitive else node
+            spec, attrs = fixed((node.spec, node.attrs))  # the value holds only for these sizes
+            rebuilt[node] = Node(spec, node.device, node.primitive, attrs, tuple(inputs)) if node.primitive else node
         wanted = [node for node in nodes if node.primitive and (node in seen or node is constant)]
         storages = make_plan(Graph([], [rebuilt[node] for node in wanted]), constant.device, options).run([])
         for node, storage in zip(wanted, storages, strict=True):
-            kept[node] = constant_node(StoredValue(node.spec, node.device, storage))
+            kept[node] = constant_node(StoredValue(rebuilt[node].spec, node.device, storage))
         seen.update(nodes)
     value = kept[constant].stored
     assert value is not None

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from shadergrad.core.sizes import Symbolic, example, greatest, is_symbolic
+from shadergrad.core.sizes import example, greatest, identity_key, is_symbolic
 
 
 class Need(NamedTuple):
@@ -71,8 +71,8 @@ def pack(needs: Sequence[Need]) -> tuple[list[tuple[Hashable, int]], list[int]]:
 
 def _for_every_size(need: Need) -> Need:
     """A need that is exact may share a block only with those that are equal to it at every size."""
-    formula = ("place", need.capacity.place) if isinstance(need.capacity, Symbolic) else need.capacity
-    return need._replace(kind=(need.kind, formula if need.is_exact else None), capacity=example(need.capacity))
+    kind = (need.kind, identity_key(need.capacity) if need.is_exact else None)
+    return need._replace(kind=kind, capacity=example(need.capacity))
 
 
 def _pack_numbers(needs: Sequence[Need]) -> tuple[list[tuple[Hashable, int]], list[int]]:

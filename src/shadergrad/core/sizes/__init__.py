@@ -7,7 +7,7 @@ So code that was written for ints stays right, and the helpers here only let it 
 
 from shadergrad.core.sizes.helpers import as_int, decided, greatest, is_same, least, per_size
 from shadergrad.core.sizes.numbers import Size, SizeFloat
-from shadergrad.core.sizes.scope import Scope, Symbolic, derived, example, fixed, is_symbolic, replaced
+from shadergrad.core.sizes.scope import Scope, Symbolic, derived, example, fixed, identity_key, is_symbolic, replaced
 
 __all__ = [
     "Scope",
@@ -20,6 +20,7 @@ __all__ = [
     "example",
     "fixed",
     "greatest",
+    "identity_key",
     "is_same",
     "is_symbolic",
     "least",

@@ -19,6 +19,16 @@ _TENSOR_PRIORITY = 100.0
 
 def _binary(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
     def method(self: _Number, other: Any) -> Any:
+        # Each layer of a network repeats the same arithmetic, so the commonest cases are remembered here.
+        if self.free and (type(other) is int or (type(other) is Size and other.scope is self.scope)):
+            key = (method, self.place, None, other.place) if type(other) is Size else (method, self.place, other)
+            known = self.scope.known
+            if key not in known:
+                known[key] = compute(self, other)
+            return known[key]
+        return compute(self, other)
+
+    def compute(self: _Number, other: Any) -> Any:
         if type(other) in _OPERANDS:
             other = int(other) if type(other) is bool else other
             return derived(function, other, self) if reflected else derived(function, self, other)

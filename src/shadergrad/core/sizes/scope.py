@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -32,7 +31,7 @@ class Symbolic:
         self.free = True
 
     def __hash__(self) -> int:
-        return hash(self.place if self.free and self.scope.hashes_by_identity else fixed(self))
+        return hash(fixed(self))
 
     def __eq__(self, other: object) -> bool:
         return self is other or bool(derived(operator.eq, self, other))
@@ -66,13 +65,12 @@ class Scope:
     """Every value has a *place*: the given numbers come first, then constants and results as they were needed."""
 
     def __init__(self, numbers: Sequence[int | float]) -> None:
-        self.hashes_by_identity = False
         self.values: list[Any] = []  # by place, for the given numbers
         self._steps: list[_Step] = []
         self._constants: dict[Hashable, int] = {}
         self._constant_places: set[int] = set()
         self._tuples: dict[Hashable, int] = {}
-        self._results: dict[Hashable, Any] = {}
+        self.known: dict[Hashable, Any] = {}  # results, by how they were computed
         self._made: list[Symbolic] = []
         self._polynomials: dict[int, Polynomial] = {}
         self._by_polynomial: dict[Hashable, Symbolic] = {}
@@ -87,16 +85,7 @@ class Scope:
         """From now on, its sizes that someone kept are the numbers that they were."""
         for symbolic in self._made:
             symbolic.free = False
-        self._made, self._results, self._by_polynomial, self.symbols = [], {}, {}, []
-
-    @contextmanager
-    def hashing_by_identity(self) -> Iterator[None]:
-        """For tables in which a miss only costs speed. Elsewhere a hash ties the code to the value."""
-        self.hashes_by_identity, before = True, self.hashes_by_identity
-        try:
-            yield
-        finally:
-            self.hashes_by_identity = before
+        self._made, self.known, self._by_polynomial, self.symbols = [], {}, {}, []
 
     def evaluate(self, numbers: Sequence[int | float]) -> list[Any] | None:
         """The value at each place for other numbers, or `None` if the code would have gone another way."""
@@ -141,9 +130,9 @@ class Scope:
         """`function(*arguments)` as a step. A bool is no symbolic value: it becomes a guard at once."""
         operands = tuple(map(self.place_of, arguments))
         key = (function, operands)
-        if key not in self._results:
-            self._results[key] = self._new_result(function, operands)
-        return self._results[key]
+        if key not in self.known:
+            self.known[key] = self._new_result(function, operands)
+        return self.known[key]
 
     def pin(self, x: Symbolic) -> None:
         x.free = False
@@ -269,6 +258,11 @@ def fixed(x: Any) -> Any:
 def example(x: Any) -> Any:
     """`x` with this call's values, and no guard: only for messages, and for choices that can't change a result."""
     return replaced(x, operator.attrgetter("value"))
+
+
+def identity_key(x: Any) -> Hashable:
+    """A key for `x` in a table where a miss only costs speed. Hashing `x` itself would tie the code to its values."""
+    return replaced(x, lambda item: (Symbolic, item.place) if item.free else item.value)  # type: ignore[no-any-return]
 
 
 def derived(function: Callable[..., Any], *arguments: Any) -> Any:

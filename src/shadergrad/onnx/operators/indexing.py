@@ -8,9 +8,11 @@ import numpy as np
 import shadergrad as sg
 from shadergrad import Tensor
 from shadergrad.core.dtypes import accumulator, is_float
+from shadergrad.core.sizes import greatest
 from shadergrad.core.spec import Shape, as_axes, as_axis, strides_of
 from shadergrad.onnx.limits import check_iterations
 from shadergrad.onnx.registry import operator
+from shadergrad.onnx.size_arrays import SizeArray
 from shadergrad.onnx.values import Value, choice, ints, table, tensor
 from shadergrad.ops.gathering import require_in_range
 from shadergrad.primitives.elementwise import widened
@@ -22,7 +24,7 @@ def sliced(x: Tensor, axis: int, start: int, stop: int) -> Tensor:
     return x[(slice(None),) * axis + (slice(start, stop),)]
 
 
-@operator("Slice", reads="starts ends axes steps")
+@operator("Slice", reads="starts ends axes steps", takes_sizes=True)
 def slice_of(x: Tensor, starts: Any = None, ends: Any = None, axes: Any = None, steps: Any = None) -> Tensor:
     count, key = len(ints(starts)), [slice(None)] * x.ndim
     chosen = as_axes("axes", range(count) if axes is None else ints(axes), x.ndim)
@@ -30,14 +32,15 @@ def slice_of(x: Tensor, starts: Any = None, ends: Any = None, axes: Any = None, 
     if not len(chosen) == len(ints(ends)) == len(strides) == count:
         raise ValueError("starts, ends, axes and steps differ in length")
     for axis, start, end, step in zip(chosen, ints(starts), ints(ends), strides, strict=True):
-        key[axis] = slice(max(start, -x.shape[axis]), end, step)  # unlike Python, a start before the first is the first
+        # Unlike Python, a start before the first is the first.
+        key[axis] = slice(greatest(start, -x.shape[axis]) if start < 0 and step < 0 else start, end, step)
     return x[tuple(key)]
 
 
-@operator("Gather", peeks="indices")
+@operator("Gather", peeks="indices", takes_sizes=True)
 def gather(x: Tensor, indices: Value, *, axis: int = 0) -> Tensor:
     axis = as_axis("axis", axis, x.ndim)
-    if isinstance(indices, np.ndarray) and indices.shape == ():
+    if isinstance(indices, np.ndarray | SizeArray) and indices.shape == ():
         return x[(slice(None),) * axis + (*ints(indices),)]
     return sg.take(x, tensor(indices), axis=axis)
 
@@ -68,7 +71,7 @@ def _rows(x: Tensor, indices: Tensor, batch_dims: int = 0) -> tuple[Tensor, Tens
     if not 0 <= batch_dims < indices.ndim or end > x.ndim or x.shape[:batch_dims] != indices.shape[:batch_dims]:
         raise ValueError(f"indices of shape {indices.shape} don't fit shape {x.shape}")
     lengths, batch = x.shape[batch_dims:end], x.shape[:batch_dims]
-    require_in_range("indices", indices, max(lengths, default=0))
+    require_in_range("indices", indices, greatest(0, *lengths))
     rows = sg.sum(_from_start(indices, table(lengths)) * table(strides_of(lengths)), axis=-1)
     if batch_dims:
         rows = rows + sg.arange(math.prod(batch)).reshape(batch + (1,) * (rows.ndim - batch_dims)) * math.prod(lengths)

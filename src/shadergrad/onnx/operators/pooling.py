@@ -7,6 +7,7 @@ import shadergrad as sg
 from shadergrad import Tensor
 from shadergrad.core import dtypes
 from shadergrad.core.dtypes import HostArray
+from shadergrad.core.sizes import greatest
 from shadergrad.onnx.operators.windows import Windows, padded_windows, windows_of
 from shadergrad.onnx.registry import operator
 from shadergrad.onnx.values import ints
@@ -60,7 +61,8 @@ def lp_pool(x: Tensor, *, p: int = 2, ceil_mode: int = 0, **attributes: Any) -> 
     # With the overhang as padding, each mean is over all of the window's taps.
     axes = zip(windows.counts(bool(ceil_mode)), windows.strides, windows.spans, windows.size, windows.pads, strict=True)
     pads = [
-        (before, max(0, (count - 1) * stride + span - size - before)) for count, stride, span, size, (before, _) in axes
+        (before, greatest(0, (count - 1) * stride + span - size - before))
+        for count, stride, span, size, (before, _) in axes
     ]
     means = _pool("avg", abs(widened(x)) ** p, windows._replace(pads=pads), False)
     return ((means * math.prod(windows.taps)) ** (1 / p)).astype(x.dtype)

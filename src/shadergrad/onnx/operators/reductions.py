@@ -106,7 +106,7 @@ operator("CumSum", reads="axis")(_running("cumulative_sum"))
 operator("CumProd", reads="axis")(_running("cumulative_prod"))
 
 
-@operator("TopK", reads="k")
+@operator("TopK", reads="k", takes_sizes=True)
 def top_k(x: Tensor, k: Any = None, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Tensor, Tensor]:
     values, indices = sg.topk(x, number(k), axis=axis, largest=bool(largest))
     return values, indices.astype(sg.int64)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,13 @@ import shadergrad as sg
 from shadergrad import Tensor
 from shadergrad.core import dtypes
 from shadergrad.core.dtypes import HostArray, is_integer
+from shadergrad.core.sizes import per_size
 from shadergrad.core.spec import as_axes
-from shadergrad.nn.resize import cubic_weights, resample
+from shadergrad.nn.resize import Tables, cubic_weights, resample
 from shadergrad.onnx.limits import check_size
 from shadergrad.onnx.registry import operator
-from shadergrad.onnx.values import choice, ints, table
+from shadergrad.onnx.values import choice, ints
+from shadergrad.ops import transfer
 
 _ROUNDINGS: dict[str, Callable[[HostArray], HostArray]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
@@ -57,24 +59,58 @@ def _weights(
     return indices, weights / weights.sum(1, keepdims=True)
 
 
+class _AxisResize(NamedTuple):
+    old: int
+    new: int
+    scale: float
+    crop: tuple[float, ...]
+    transformation: str
+    rounding: str | None  # for the mode "nearest"
+    cubic: float | None
+    antialias: bool
+    exclude_outside: bool
+
+    def source(self) -> Any:
+        # Rounding is done in single precision, so that ties fall as they do in other runtimes.
+        dtype = np.float32 if self.rounding else np.float64
+        return _source(self.transformation, self.old, self.new, self.scale, self.crop, dtype)
+
+    def outside(self) -> Any:
+        return ~((self.source() >= 0) & (self.source() <= self.old - 1))
+
+    def tables(self) -> Tables:
+        source = self.source()
+        if self.transformation == "tf_crop_and_resize":
+            source = np.clip(np.nan_to_num(source), 0, self.old - 1)
+        if self.rounding:
+            return _ROUNDINGS[self.rounding](source), None
+        stretch = max(1 / self.scale, 1) if self.antialias else 1
+        return _weights(source, self.old, self.cubic, stretch, self.exclude_outside)
+
+
+@per_size
+def _scaled(size: int, factor: float) -> int:
+    return int(np.float32(size) * np.float32(factor))
+
+
 def _new_sizes(old: list[int], scales: Any, sizes: Any, policy: str) -> tuple[list[int], list[float]]:
     has_sizes = sizes is not None and len(sizes) > 0
     given = sizes if has_sizes else scales
-    if given is None or np.shape(given) != (len(old),):
+    if given is None or (given.shape if hasattr(given, "shape") else np.shape(given)) != (len(old),):
         raise ValueError(f"needs scales or sizes for {len(old)} axes")
     if not has_sizes:
         factors = np.asarray(scales, np.float32)
         if not (np.isfinite(factors) & (factors > 0)).all():
             raise ValueError(f"scales {factors.tolist()} are not all positive")
-        return [int(np.float32(size) * factor) for size, factor in zip(old, factors, strict=True)], factors.tolist()
+        return list(map(_scaled, old, factors.tolist())), factors.tolist()
     ratios = [new / size if size else 1.0 for new, size in zip(ints(sizes), old, strict=True)]
     if choice("keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller") == "stretch":
         return ints(sizes), ratios
     ratio = min(ratios) if policy == "not_larger" else max(ratios)
-    return [int(size * ratio + 0.5) for size in old], [ratio] * len(old)
+    return [math.trunc(size * ratio + 0.5) for size in old], [ratio] * len(old)
 
 
-@operator("Resize", reads="roi scales sizes")
+@operator("Resize", reads="roi scales sizes", takes_sizes=True)
 def resize(
     x: Tensor,
     roi: Any = None,
@@ -93,7 +129,7 @@ def resize(
     keep_aspect_ratio_policy: str = "stretch",
 ) -> Tensor:
     transformation = choice("coordinate_transformation_mode", coordinate_transformation_mode, *_TRANSFORMATIONS)
-    rounding = _ROUNDINGS[choice("nearest_mode", nearest_mode, *_ROUNDINGS)]
+    choice("nearest_mode", nearest_mode, *_ROUNDINGS)
     cubic = cubic_coeff_a if choice("mode", mode, "nearest", "linear", "cubic") == "cubic" else None
     if opset < 11:
         roi, scales, transformation = None, roi, "asymmetric"
@@ -107,24 +143,21 @@ def resize(
         raise ValueError("there is nothing to resize")
     crops = [[0.0, 1.0]] * len(chosen)
     if transformation == "tf_crop_and_resize" and roi is not None and roi.size:
-        crops = np.reshape(roi, (2, len(chosen))).T.tolist()
+        crops = np.asarray(roi).reshape(2, len(chosen)).T.tolist()
     y, outside = x, []
     for axis, new, scale, crop in sorted(zip(chosen, counts, factors, crops, strict=True), reverse=True):
         old = x.shape[axis]
         if (new, scale, crop) == (old, 1, [0, 1]):
             continue
-        # Rounding is done in single precision, so that ties fall as they do in other runtimes.
-        source = _source(transformation, old, new, scale, crop, np.float32 if mode == "nearest" else np.float64)
+        rounding = None if mode != "nearest" else nearest_mode if opset >= 11 else "ceil" if scale < 1 else "floor"
+        settings = (transformation, rounding, cubic, bool(antialias), bool(exclude_outside))
+        along = _AxisResize(old, new, scale, tuple(crop), *settings)
         if transformation == "tf_crop_and_resize":
-            outside.append((~((source >= 0) & (source <= old - 1))).reshape(new, *(1,) * (x.ndim - axis - 1)))
-            source = np.clip(np.nan_to_num(source), 0, old - 1)
-        if mode == "nearest":
-            y = resample(y, axis, (rounding if opset >= 11 else np.ceil if scale < 1 else np.floor)(source))
-        else:
-            stretch = max(1 / scale, 1) if antialias else 1
-            y = resample(y, axis, *_weights(source, old, cubic, stretch, bool(exclude_outside)))
+            column = (new, *(1,) * (x.ndim - axis - 1))
+            outside.append(transfer.table(_AxisResize.outside, along, shape=column, dtype=dtypes.bool_))
+        y = resample(y, axis, new, _AxisResize.tables, along)
     for is_outside in outside:
-        y = sg.where(table(is_outside, dtypes.bool_), extrapolation_value, y)
+        y = sg.where(is_outside, extrapolation_value, y)
     if y.dtype != x.dtype and is_integer(x.dtype):
         y = sg.clip(sg.round(y), float(dtypes.lowest(x.dtype)), float(dtypes.highest(x.dtype)))
     return y.astype(x.dtype)

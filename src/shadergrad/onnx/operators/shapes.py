@@ -1,17 +1,18 @@
 """Operators that make tensors, or ask about or change their shape. The structural ones also take host values."""
 
+import itertools
 import math
 from typing import Any
-
-import numpy as np
 
 import shadergrad as sg
 from shadergrad import Tensor
 from shadergrad.core.dtypes import HostArray
+from shadergrad.core.sizes import greatest, least
 from shadergrad.core.spec import as_axes, as_axis, broadcast, ceil_div
 from shadergrad.onnx.limits import check_size
 from shadergrad.onnx.operators.indexing import sliced
 from shadergrad.onnx.registry import operator
+from shadergrad.onnx.size_arrays import host_value
 from shadergrad.onnx.values import Value, choice, dtype_of, ints, number, tensor
 
 
@@ -21,19 +22,20 @@ def identity(x: Value) -> Value:
 
 
 @operator("Shape", structural=True)
-def shape_of(x: Value, *, start: int = 0, end: int | None = None) -> HostArray:
-    return np.array(x.shape[start:end], np.int64)
+def shape_of(x: Value, *, start: int = 0, end: int | None = None) -> Value:
+    sizes = x.shape[start:end]
+    return host_value(sizes, (len(sizes),), sg.int64)
 
 
 @operator("Size", structural=True)
-def size_of(x: Value) -> HostArray:
-    return np.array(x.size, np.int64)
+def size_of(x: Value) -> Value:
+    return host_value([x.size], (), sg.int64)
 
 
-@operator("Reshape", reads="shape", structural=True)
+@operator("Reshape", reads="shape", structural=True, takes_sizes=True)
 def reshape(x: Value, shape: HostArray, *, allowzero: int = 0) -> Value:
     sizes = ints(shape)
-    if min(sizes, default=0) < -1 or (not allowzero and 0 in sizes[x.ndim :]):
+    if any(size < -1 for size in sizes) or (not allowzero and 0 in sizes[x.ndim :]):
         raise ValueError(f"can't turn shape {x.shape} into {sizes}")
     return x.reshape([x.shape[axis] if size == 0 and not allowzero else size for axis, size in enumerate(sizes)])
 
@@ -73,13 +75,13 @@ def concat(*parts: Tensor, axis: int) -> Tensor:
 
 
 def pieces(x: Tensor, axis: int, sizes: list[int]) -> list[Tensor]:
-    if min(sizes, default=0) < 0 or sum(sizes) != x.shape[axis]:
+    if any(size < 0 for size in sizes) or sum(sizes) != x.shape[axis]:
         raise ValueError(f"can't split {x.shape[axis]} elements into {sizes}")
-    ends = np.cumsum(sizes, dtype=int).tolist()
+    ends = itertools.accumulate(sizes)
     return [sliced(x, axis, end - size, end) for size, end in zip(sizes, ends, strict=True)]
 
 
-@operator("Split", reads="split")
+@operator("Split", reads="split", takes_sizes=True)
 def split(x: Tensor, split: Any = None, *, outputs: int, axis: int = 0, num_outputs: int = 0) -> tuple[Tensor, ...]:
     axis = as_axis("axis", axis, x.ndim)
     if split is not None and len(split):
@@ -88,19 +90,19 @@ def split(x: Tensor, split: Any = None, *, outputs: int, axis: int = 0, num_outp
     return tuple(sliced(x, axis, index * size, (index + 1) * size) for index in range(outputs))
 
 
-@operator("Expand", reads="shape")
+@operator("Expand", reads="shape", takes_sizes=True)
 def expand(x: Tensor, shape: HostArray) -> Tensor:
     return sg.broadcast_to(x, broadcast("expand", x.shape, tuple(ints(shape))))
 
 
-@operator("Tile", reads="repeats")
+@operator("Tile", reads="repeats", takes_sizes=True)
 def tile(x: Tensor, repeats: HostArray) -> Tensor:
     if repeats.size != x.ndim:
         raise ValueError(f"{ints(repeats)} is not a count for each axis")
     return sg.tile(x, tuple(ints(repeats)))
 
 
-@operator("Pad", reads="pads axes", peeks="value")
+@operator("Pad", reads="pads axes", peeks="value", takes_sizes=True)
 def pad(x: Tensor, pads: Any = None, value: Value = None, axes: Any = None, *, mode: str = "constant") -> Tensor:
     chosen, counts = as_axes("axes", None if axes is None else ints(axes), x.ndim), ints(pads)
     if len(counts) != 2 * len(chosen):
@@ -110,8 +112,8 @@ def pad(x: Tensor, pads: Any = None, value: Value = None, axes: Any = None, *, m
         size = x.shape[axis] + before + after
         if size < 0:
             raise ValueError(f"pads {counts} remove more than there is")
-        x = sliced(x, axis, max(-before, 0), max(x.shape[axis] + min(after, 0), 0))
-        first = min(max(before, 0), size)
+        x = sliced(x, axis, greatest(-before, 0), greatest(x.shape[axis] + least(after, 0), 0))
+        first = least(greatest(before, 0), size)
         widths[axis] = (first, size - first - x.shape[axis])
     check_size([size + sum(pair) for size, pair in zip(x.shape, widths, strict=True)], x.dtype.itemsize)
     if value is None or not getattr(value, "size", 1):
@@ -140,12 +142,12 @@ def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
     return blocks.reshape(batch, channels * blocksize**2, rows, columns)
 
 
-@operator("ConstantOfShape", reads="shape")
+@operator("ConstantOfShape", reads="shape", takes_sizes=True)
 def constant_of_shape(shape: HostArray, *, value: HostArray | None = None) -> Tensor:
     return sg.zeros(ints(shape)) if value is None else sg.full(ints(shape), number(value), dtype=value.dtype)
 
 
-@operator("Range", reads="start limit delta")
+@operator("Range", reads="start limit delta", takes_sizes=True)
 def range_of(start: HostArray, limit: HostArray, delta: HostArray, *, stash_type: int = 1) -> Tensor:
     return sg.arange(number(start), number(limit), number(delta), dtype=start.dtype)
 
@@ -167,9 +169,9 @@ def triangle(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
     return sg.where(kept, x, sg.zeros((), dtype=x.dtype))
 
 
-@operator("OneHot", reads="depth", peeks="values")
+@operator("OneHot", reads="depth", peeks="values", takes_sizes=True)
 def one_hot(indices: Tensor, depth: HostArray, values: Value, *, axis: int = -1) -> Tensor:
-    count, axis = int(number(depth)), as_axis("axis", axis, indices.ndim + 1)
+    count, axis = math.trunc(number(depth)), as_axis("axis", axis, indices.ndim + 1)
     if count < 1 or values.shape != (2,):
         raise ValueError("needs a positive depth and two values")
     positions = sg.expand_dims(indices.astype(sg.int64), axis)

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from shadergrad import Tensor
+from shadergrad.core.sizes import greatest
 from shadergrad.core.spec import Shape, ceil_div
+from shadergrad.nn.geometry import overhanging_windows
 from shadergrad.onnx.limits import check_size
 from shadergrad.onnx.values import choice
 
@@ -12,7 +14,7 @@ from shadergrad.onnx.values import choice
 def _per_axis(name: str, values: Sequence[int] | None, count: int, least: int) -> tuple[int, ...]:
     if not values:
         return (least,) * count
-    if len(values) != count or min(values) < least:
+    if len(values) != count or any(value < least for value in values):
         raise ValueError(f"{name} must be {count} integers of at least {least}, not {list(values)}")
     return tuple(values)
 
@@ -48,8 +50,8 @@ class Windows(NamedTuple):
         """How many windows each axis has. One that would start in the padding after the end doesn't count."""
         counts = []
         for size, span, stride, (before, after) in zip(self.size, self.spans, self.strides, self.pads, strict=True):
-            count = (size + before + after - span + (stride - 1 if ceil_mode else 0)) // stride + 1
-            counts.append(count - (ceil_mode and (count - 1) * stride >= size + before))
+            whole = (size + before + after - span) // stride + 1
+            counts.append(overhanging_windows(size, span, stride, before, after) if ceil_mode else whole)
         return counts
 
 
@@ -74,7 +76,9 @@ def windows_of(
         windows = windows._replace(pads=[(0, 0)] * rank)
     elif auto_pad.startswith("SAME"):
         axes = zip(size, windows.strides, windows.spans, strict=True)
-        same = [halves(max(0, (ceil_div(n, stride) - 1) * stride + span - n), auto_pad) for n, stride, span in axes]
+        same = [
+            halves(greatest(0, (ceil_div(n, stride) - 1) * stride + span - n), auto_pad) for n, stride, span in axes
+        ]
         windows = windows._replace(pads=same)
     return windows
 

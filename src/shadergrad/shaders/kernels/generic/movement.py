@@ -12,7 +12,7 @@ from shadergrad.core.spec import around_axis, strides_of
 from shadergrad.primitives.movement import CONCAT, IOTA, PAD, SLICE, TAKE, TRANSPOSE, Slice
 from shadergrad.primitives.scalars import shader_kind
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, numbered
-from shadergrad.shaders.types import constant_uniforms, has_quads
+from shadergrad.shaders.types import are_quads, constant_uniforms, has_quads
 
 _HERE = Path(__file__).parent
 _MAX_CONCAT_INPUTS = 7
@@ -46,23 +46,19 @@ def view_of(call: Call) -> View:
     return View(offset, *zip(*axes or [(1, 1)], strict=True))
 
 
-def _all_quads(*counts: int) -> bool:
-    return all(count % 4 == 0 for count in counts)
-
-
 def _copy(
-    call: Call, template: str, inputs: Mapping[str, Tensor], sizes: Mapping[str, int], aligned: bool, **parameters: Any
+    call: Call, template: str, inputs: Mapping[str, Tensor], sizes: Mapping[str, int], aligned: int, **parameters: Any
 ) -> Tensor:
     """`aligned` says that each quad of the output is a quad of an input. As a uniform, it costs no second program."""
     unit = "quad" if call.target.fast_kernels and has_quads(call.output.dtype) else "value"
-    return dispatch(call, _HERE / template, inputs, {**sizes, "aligned": int(aligned)}, unit=unit, **parameters)
+    return dispatch(call, _HERE / template, inputs, {**sizes, "aligned": aligned}, unit=unit, **parameters)
 
 
 @gpu_kernel(SLICE)
 @gpu_kernel(TRANSPOSE)
 def strided_copy(call: Call, x: Tensor) -> Tensor:
     view = view_of(call)
-    aligned = view.strides[-1] == 1 and _all_quads(view.offset, view.sizes[-1], *view.strides[:-1])
+    aligned = are_quads(view.offset, view.sizes[-1], *view.strides[:-1]) if view.strides[-1] == 1 else 0
     return _copy(call, "strided_copy.wgsl", {"x": x}, view.uniforms, aligned, RANK=len(view.sizes))
 
 
@@ -94,7 +90,7 @@ def concat(call: Call, *tensors: Tensor) -> Tensor:
     inner = around_axis(call.output.shape, axis)[2]
     bounds = list(itertools.accumulate((part.shape[axis] * inner for part in parts), initial=0))
     inputs = {f"part{k}": part for k, part in enumerate(parts)}
-    return _copy(call, "concat.wgsl", inputs, numbered("bound", bounds), _all_quads(*bounds), PARTS=len(parts))
+    return _copy(call, "concat.wgsl", inputs, numbered("bound", bounds), are_quads(*bounds), PARTS=len(parts))
 
 
 @gpu_kernel(TAKE)
@@ -102,7 +98,7 @@ def take(call: Call, x: Tensor, indices: Tensor) -> Tensor:
     _, length, inner = around_axis(x.shape, call.attrs)
     sizes = {"length": length, "inner": inner, "picks": indices.size}
     return _copy(
-        call, "take.wgsl", {"x": x, "indices": indices}, sizes, _all_quads(inner), INDEX=shader_kind(indices.dtype)
+        call, "take.wgsl", {"x": x, "indices": indices}, sizes, are_quads(inner), INDEX=shader_kind(indices.dtype)
     )
 
 

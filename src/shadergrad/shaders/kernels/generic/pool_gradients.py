@@ -4,6 +4,7 @@ from pathlib import Path
 
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
+from shadergrad.core.sizes import least
 from shadergrad.core.spec import ceil_div
 from shadergrad.primitives.pooling import POOL_PICK, POOL_SPREAD, POOL_WINNERS
 from shadergrad.primitives.windows import Window, as_nchw
@@ -29,7 +30,7 @@ def pool_spread(call: Call, dy: Tensor, winners: Tensor | None = None) -> Tensor
     sizes = _sizes(call)
     for axis, name in enumerate("yx"):
         sizes[f"span_{name}"] = span = (window.filter_size[axis] - 1) * window.dilation[axis] + 1
-        sizes[f"cover_{name}"] = min(ceil_div(span, window.stride[axis]), window.output_size[axis])
+        sizes[f"cover_{name}"] = least(ceil_div(span, window.stride[axis]), window.output_size[axis])
     inputs = {"dy": dy} if winners is None else {"dy": dy, "winners": winners}
     terms = sizes["cover_y"] * sizes["cover_x"]
     return contract(call, "pool_spread.wgsl", inputs, sizes, terms, LAYOUT=window.layout, TO_WINNERS=len(inputs) == 2)

@@ -8,6 +8,7 @@ from pathlib import Path
 from shadergrad.core.dtypes import int64
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
+from shadergrad.core.sizes import least
 from shadergrad.core.spec import ceil_div, spec_of
 from shadergrad.primitives.sorting import ARGSORT, SEARCH
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, is_compute
@@ -22,9 +23,9 @@ def _merge_rows(call: Call, items: Tensor, kept: int) -> Tensor:
     (rows, length), width = items.shape, 1
     per_block = _ITEMS_PER_THREAD if is_compute(call) else _ITEMS_PER_TEXEL
     while width < length:
-        merged_width = min(2 * width, kept)
+        merged_width = least(2 * width, kept)
         pairs, rest = divmod(length, 2 * width)
-        merged_length = pairs * merged_width + min(rest, merged_width)
+        merged_length = pairs * merged_width + least(rest, merged_width)
         # As scalars, these stay uniforms under every option, and one program serves all passes.
         sizes = {"scalar_width": width, "scalar_merged_width": merged_width}
         sizes |= {"length": length, "merged_length": merged_length}

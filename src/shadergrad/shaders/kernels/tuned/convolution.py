@@ -20,10 +20,6 @@ from shadergrad.shaders.kernels.tuned import gemm
 _MAX_STRIDE = 64  # finding a phase's first live tap loops over the stride
 
 
-def _is_pointwise(window: Window) -> bool:
-    return window[1:5] == (window.input_size, (1, 1), (1, 1), (0, 0)) and window.groups == 1
-
-
 def _through_nhwc(call: Call, primitive: Primitive, image: Tensor, w: Tensor) -> Tensor:
     """For one NCHW convolution on its own. Two copies cost little beside its arithmetic; `jit` avoids even those."""
     result = apply(primitive, call.attrs._replace(layout="NHWC"), image.transpose(TO_NHWC), w)
@@ -57,7 +53,7 @@ def _conv_product(call: Call) -> gemm.Product:
 @gpu_kernel(CONV, _condition(_conv_product, 1), priority=10)
 def conv(call: Call, x: Tensor, w: Tensor) -> Tensor:
     window: Window = call.attrs
-    if _is_pointwise(window):
+    if window.is_pointwise:
         return _mix_channels(call, x, w.reshape(w.shape[:2]))
     if window.layout == "NCHW":
         return _through_nhwc(call, CONV, x, w)
@@ -100,7 +96,7 @@ def _is_tiled(call: Call) -> bool:
 @gpu_kernel(BACKPROP_INPUT, _is_tiled, priority=10)
 def backprop_input(call: Call, dy: Tensor, w: Tensor) -> Tensor:
     window: Window = call.attrs
-    if _is_pointwise(window):
+    if window.is_pointwise:
         return _mix_channels(call, dy, w.reshape(w.shape[:2]).mT)
     if window.layout == "NCHW":
         return _through_nhwc(call, BACKPROP_INPUT, dy, w)

@@ -4,6 +4,7 @@ from shadergrad.core.dtypes import float32
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
+from shadergrad.core.sizes import greatest
 from shadergrad.core.spec import ceil_div, round_up, spec_of
 from shadergrad.primitives.convolution import CONV
 from shadergrad.primitives.movement import SLICE, Slice
@@ -62,7 +63,7 @@ def _suits_nhwc(call: Call) -> bool:
     filters, _, height, width = call.inputs[1].shape
     if not _is_depthwise(call, "NHWC") or filters != call.attrs.groups:
         return False
-    padded = max(call.inputs[0].size, call.output.size) // filters * round_up(filters, 4)
+    padded = greatest(call.inputs[0].size, call.output.size) // filters * round_up(filters, 4)
     return (
         height <= LOOP_LIMIT
         and width <= 2 * _MOST_UNROLLED_TAPS

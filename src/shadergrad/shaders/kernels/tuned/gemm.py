@@ -9,6 +9,7 @@ from shadergrad.core import dtypes
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.planning.kernels import Call
+from shadergrad.core.sizes import decided, greatest, least
 from shadergrad.core.spec import ceil_div, round_up, spec_of
 from shadergrad.shaders.dispatch import dispatch, dispatch_planes, is_compute
 from shadergrad.shaders.types import in_registers, quad_type
@@ -92,6 +93,7 @@ def _pads_much(size: int, side: int) -> bool:
     return round_up(size, side) > 1.1 * round_up(size, side // 2)
 
 
+@decided
 def _tile_for(product: Product) -> Tile:
     batches, rows, columns, depth = product[:4]
     if rows <= _DIRECT.rows or rows * columns <= 64:
@@ -114,7 +116,7 @@ def choose(product: Product) -> tuple[Tile, int]:
     if product.depth <= 384:  # adding up the parts would take as long
         return tile, 1
     wanted, shortest_part = {_DIRECT: (98304, 64), _SMALL: (512, 64)}.get(tile, (_BUSY_GROUPS, 192))
-    return tile, max(1, min(wanted // product.tiles(tile), product.depth // shortest_part))
+    return tile, greatest(1, least(wanted // product.tiles(tile), product.depth // shortest_part))
 
 
 def suits(call: Call) -> bool:
@@ -135,7 +137,7 @@ def multiply(
     because a branch around a load makes the thread wait for it.
     """
     tile, parts = choose(product) if is_compute(call) else (_DIRECT, 1)
-    parts = min(max(parts, ceil_div(product.depth, _MAX_PART_DEPTH)), _MAX_PARTS)
+    parts = least(greatest(parts, ceil_div(product.depth, _MAX_PART_DEPTH)), _MAX_PARTS)
     part_depth = round_up(ceil_div(product.depth, parts), tile.depth)
     parts = ceil_div(product.depth, part_depth)
     row_quads = ceil_div(product.columns, 4)
@@ -181,6 +183,6 @@ def has_room(call: Call, product: Product) -> bool:
     parts = ceil_div(product.depth, _MAX_PART_DEPTH)
     columns = round_up(product.columns, 4)
     padded_result = parts * call.output.size // product.columns * columns
-    padded_operand = call.inputs[1].size // min(product.columns, 4) * 4 if product.columns % 4 else 0
-    largest = spec_of((max(padded_result, padded_operand),), dtypes.float32)
+    padded_operand = call.inputs[1].size // least(product.columns, 4) * 4 if product.columns % 4 else 0
+    largest = spec_of((greatest(padded_result, padded_operand),), dtypes.float32)
     return parts <= _MAX_PARTS and call.target.limits.holds(largest)

@@ -2,6 +2,7 @@
 
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
+from shadergrad.core.sizes import greatest, least
 from shadergrad.core.spec import ceil_div
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, gpu_kernel, is_compute
@@ -34,7 +35,7 @@ def matmul(call: Call, a: Tensor, b: Tensor) -> Tensor:
 def _is_long_row(call: Call) -> bool:
     """Deep enough that the tiled kernel would split it, and with columns enough to repay the longer loops."""
     batches, rows, columns, depth = _product(call)[:4]
-    deepest = min(4 * max(batches * columns, 1024), LOOP_LIMIT * _ROW_ROUND)
+    deepest = least(4 * greatest(batches * columns, 1024), LOOP_LIMIT * _ROW_ROUND)
     return is_compute(call) and gemm.suits(call) and rows == 1 and columns % 4 == 0 and _ROW_ROUND < depth <= deepest
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from shadergrad.core.dtypes import encode, float32
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
+from shadergrad.core.sizes import greatest, least
 from shadergrad.core.spec import ceil_div
 from shadergrad.primitives.normalization import SOFTMAX, STANDARDIZE
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, writes_words
@@ -18,7 +19,7 @@ _LONGEST_ROW = 1 << 16  # a longer one deserves more than one workgroup
 
 def _normalize(call: Call, name: str, x: Tensor, length: int, constants: dict[str, int]) -> Tensor:
     # Teams of 32 read whole cache lines.
-    team = min(THREADS, power_of_two_above(max(ceil_div(length, _KEPT), min(length, 32))))
+    team = least(THREADS, power_of_two_above(greatest(ceil_div(length, _KEPT), least(length, 32))))
     rows = x.size // length
     return dispatch(
         call, Path(__file__).with_name("normalize_rows.wgsl"), {"x": x},

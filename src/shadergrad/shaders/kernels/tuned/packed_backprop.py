@@ -5,6 +5,7 @@ from typing import Any
 from shadergrad.core.dtypes import float32
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
+from shadergrad.core.sizes import greatest
 from shadergrad.core.spec import ceil_div, spec_of
 from shadergrad.primitives.convolution import BACKPROP_INPUT
 from shadergrad.primitives.movement import TRANSPOSE
@@ -49,7 +50,7 @@ def _suits(call: Call) -> bool:
     quads_a_tap = 1 if _is_depthwise(call) else sizes["filter_quads"]
     padded_dy = call.inputs[0].size // sizes["filters"] * sizes["dy_quads"]
     padded_w = taps * 4 * quads_a_tap * sizes["pixel_quads"]
-    largest = 4 * max(sizes["blocks"] * (_PIXELS["compute"] if is_compute(call) else 1), padded_dy, padded_w)
+    largest = 4 * greatest(sizes["blocks"] * (_PIXELS["compute"] if is_compute(call) else 1), padded_dy, padded_w)
     live_taps = ceil_div(sizes["taps_y"], sizes["period_y"]) * ceil_div(sizes["taps_x"], sizes["period_x"])
     fits = live_taps * quads_a_tap <= 4 * LOOP_LIMIT and call.target.limits.holds(spec_of((largest,), float32))
     return gemm.suits(call) and has_small_stride(call) and fits

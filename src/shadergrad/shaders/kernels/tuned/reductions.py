@@ -5,11 +5,12 @@ from pathlib import Path
 from shadergrad.core import dtypes
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
+from shadergrad.core.sizes import greatest, least
 from shadergrad.core.spec import ceil_div, round_up, spec_of
 from shadergrad.primitives.reductions import REDUCE
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, writes_words
 from shadergrad.shaders.kernels.generic.reductions import as_one_axis
-from shadergrad.shaders.types import constant_uniforms
+from shadergrad.shaders.types import are_quads, constant_uniforms
 
 THREADS = 256
 _WIDEST = 32  # quads of one row that a workgroup reads together
@@ -28,19 +29,19 @@ def reduce(call: Call, x: Tensor) -> Tensor:
     outer, length, inner = merged
     # -0.0 rather than 0.0, which would turn a sum of negative zeros positive.
     neutral = {"add": -0.0, "multiply": 1, "maximum": dtypes.lowest(x.dtype), "minimum": dtypes.highest(x.dtype)}[name]
-    width = min(_WIDEST, power_of_two_above(ceil_div(inner, 4)))
+    width = least(_WIDEST, power_of_two_above(ceil_div(inner, 4)))
     tiles_x = ceil_div(inner, 4 * width)
     while True:
         loads = ceil_div(length, 4) if inner == 1 else length
-        team = min(THREADS // width, power_of_two_above(ceil_div(loads, _FEWEST_LOADS)))
+        team = least(THREADS // width, power_of_two_above(ceil_div(loads, _FEWEST_LOADS)))
         per_thread = ceil_div(loads, team)
-        parts = max(ceil_div(per_thread, _MOST_LOADS), min(_BUSY_GROUPS // (outer * tiles_x), per_thread // 16))
+        parts = greatest(ceil_div(per_thread, _MOST_LOADS), least(_BUSY_GROUPS // (outer * tiles_x), per_thread // 16))
         part_length = round_up(ceil_div(length, parts), 4)
         parts = ceil_div(length, part_length)
         sizes = {
             **{"rows": outer * parts, "length": length, "inner": inner, "parts": parts, "part_length": part_length},
             **{"width": width, "team": team, "tiles_x": tiles_x},
-            "aligned": int((length if inner == 1 else inner) % 4 == 0),
+            "aligned": are_quads(length if inner == 1 else inner),
             **constant_uniforms("neutral", dtypes.encode(neutral, x.dtype), x.dtype),
         }
         x = dispatch(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
+from shadergrad.core.sizes import least
 from shadergrad.core.spec import ceil_div, strides_of
 from shadergrad.primitives.movement import TRANSPOSE
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, numbered, writes_words
@@ -18,7 +19,7 @@ def _suits(call: Call) -> bool:
     if not writes_words(call) or call.output.size < _FEWEST_ELEMENTS:
         return False
     _, sizes, strides = view_of(call)
-    return strides[-1] != 1 and min(sizes[-1], sizes[strides.index(1)]) >= _SHORTEST_AXIS
+    return strides[-1] != 1 and least(sizes[-1], sizes[strides.index(1)]) >= _SHORTEST_AXIS
 
 
 @gpu_kernel(TRANSPOSE, _suits, priority=10)
