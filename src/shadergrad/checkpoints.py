@@ -5,131 +5,184 @@ Every later release has to open it, so nothing else goes in.
 """
 
 import os
-import stat
-from collections.abc import Mapping
-from contextlib import suppress
+import sys
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from shadergrad.core.dtypes import HostArray, kind_of
+from shadergrad import tensor_files
+from shadergrad.core.dtypes import DType, HostArray, is_float, is_integer
 from shadergrad.core.graph.tensor import Tensor
-from shadergrad.ops.transfer import asarray
+from shadergrad.core.runtime.device import Device
+from shadergrad.ops.transfer import concrete, default_device, dtype_argument, from_host
+from shadergrad.tensor_files import ELEMENT_TYPES, Entry, Reader, Source
 from shadergrad.transforms import trees
 
 _VERSION_KEY = "shadergrad_format"
 _VERSION = 1
-_ELEMENT_TYPES = {
-    "BOOL": "?", "I8": "i1", "U8": "u1", "I16": "<i2", "U16": "<u2", "I32": "<i4", "U32": "<u4", "I64": "<i8",
-    "U64": "<u8", "F16": "<f2", "F32": "<f4", "F64": "<f8", "C64": "<c8",
-}  # fmt: skip
 
 
-def _safetensors(operation: str) -> Any:
-    try:
-        import safetensors.numpy
-    except ImportError as error:
-        raise ImportError(f"{operation}: needs safetensors; pip install 'shadergrad[safetensors]'") from error
-    return safetensors
+def _is_from_pytorch(leaf: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(leaf, torch.Tensor)
 
 
-def _arrays_of(tree: Any) -> dict[str, HostArray]:
+def _is_array(leaf: Any) -> bool:
+    return hasattr(leaf, "__array__") and hasattr(leaf, "dtype") and not isinstance(leaf, type)
+
+
+def _described(leaf: Any) -> str:
+    return f"{type(leaf).__module__}.{type(leaf).__qualname__}".removeprefix("builtins.")
+
+
+def _pytorch_values(x: Any) -> HostArray:
+    torch = sys.modules["torch"]
+    array: HostArray = (x.detach().view(torch.int16) if x.dtype == torch.bfloat16 else x).numpy(force=True)
+    return array
+
+
+def _source(path: str, leaf: Any) -> Source:
+    if isinstance(leaf, Tensor):
+        value = concrete(leaf)  # now, so that a step on another thread can't change it halfway through the file
+        type_name, values = leaf.dtype.name, partial(value.storage.on_host, value.spec, value.device)
+    elif _is_from_pytorch(leaf):
+        type_name, values = str(leaf.dtype).removeprefix("torch."), partial(_pytorch_values, leaf)
+    else:
+        type_name, values = np.dtype(leaf.dtype).name, partial(np.asarray, leaf)
+    if path == "__metadata__" or type_name not in ELEMENT_TYPES:
+        raise TypeError(f"save: safetensors can't hold {path!r} of type {type_name}")
+    return Source(path, type_name, tuple(leaf.shape), values)
+
+
+def _sources(tree: Any) -> Iterator[Source]:
     leaves = trees.named_leaves("save", tree)
-    arrays = {}
     for (path, role), leaf in zip(trees.describe(trees.flatten(tree)[1]), leaves.values(), strict=True):
-        if isinstance(leaf, Tensor | np.ndarray | np.generic):
-            arrays[path] = np.asarray(leaf, order="C")
+        if isinstance(leaf, Tensor | np.ndarray | np.generic) or (role == "plain" and _is_array(leaf)):
+            yield _source(path, leaf)
         elif role == "plain" and leaf is not None:  # a layer's functions and settings come from its code
-            raise TypeError(f"save: {path!r} is a {type(leaf).__name__}; make it a tensor, or put it in the metadata")
-    return arrays
-
-
-def _replace_with(path: Path, data: bytes) -> None:
-    """At every moment, and after a power cut, `path` holds either all of its old bytes or all of the new ones."""
-    temporary = path.with_name(f".{path.name[:64]}.{os.urandom(8).hex()}.tmp")
-    try:
-        with temporary.open("xb") as file:
-            with suppress(FileNotFoundError):
-                temporary.chmod(stat.S_IMODE(path.stat().st_mode))
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, path)
-    finally:
-        temporary.unlink(missing_ok=True)
+            advice = (
+                "save its state_dict()"
+                if hasattr(leaf, "state_dict")
+                else "make it a tensor, or put it in the metadata"
+            )
+            raise TypeError(f"save: {repr(path) if path else 'the tree'} is a {_described(leaf)}; {advice}")
 
 
 def save(path: str | os.PathLike[str], tree: Any, /, *, metadata: Mapping[str, str] | None = None) -> None:
-    """Write the tensors of a layer, an optimiser or any nested container to a safetensors file, atomically."""
-    safetensors = _safetensors("save")
+    """Write the tensors of a layer, an optimiser or any nested container to a safetensors file, atomically.
+
+    NumPy's arrays and PyTorch's tensors may be among them, as in a state dict.
+    """
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"save: the path comes first, and then what to save; got a {_described(path)}")
     notes = {**(metadata or {}), _VERSION_KEY: str(_VERSION)}
     if not all(isinstance(item, str) for pair in notes.items() for item in pair):
         raise TypeError("save: metadata must map strings to strings")
-    arrays = _arrays_of(tree)
-    for name, array in arrays.items():
-        if name == "__metadata__" or array.dtype.newbyteorder("<") not in map(np.dtype, _ELEMENT_TYPES.values()):
-            raise TypeError(f"save: safetensors can't hold {name!r} of type {array.dtype}")
-    destination = Path(os.path.realpath(path))
+    sources, destination = list(_sources(tree)), Path(os.path.realpath(path))
     if not destination.parent.is_dir():
         raise FileNotFoundError(f"save: there is no folder {str(destination.parent)!r}")
-    _replace_with(destination, safetensors.numpy.save(arrays, notes))
+    if destination.is_dir():
+        raise IsADirectoryError(f"save: {str(destination)!r} is a folder; name a file in it")
+    tensor_files.write(destination, sources, notes)
 
 
-def _decoded(name: str, entry: Mapping[str, Any]) -> HostArray:
-    if entry["dtype"] == "BF16":  # the upper half of a float32
-        flat = (np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
-    elif entry["dtype"] in _ELEMENT_TYPES:
-        flat = np.frombuffer(entry["data"], _ELEMENT_TYPES[entry["dtype"]])
-    else:
-        raise TypeError(f"load: {name!r} has the unsupported type {entry['dtype']}")
-    return flat.reshape(entry["shape"])
+def _warn(message: str) -> None:
+    """At the line that called `load`."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals is globals():
+        level, frame = level + 1, frame.f_back
+    warnings.warn(f"load: {message}", RuntimeWarning, stacklevel=level)
 
 
-def _read(path: str | os.PathLike[str]) -> dict[str, HostArray]:
-    import json
-
-    safetensors, data = _safetensors("load"), Path(path).read_bytes()
-    try:
-        entries = dict(safetensors.deserialize(data))
-    except safetensors.SafetensorError as error:
-        raise ValueError(f"load: {os.fspath(path)!r} is not a whole safetensors file: {error}") from None
-    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    version = (header.get("__metadata__") or {}).get(_VERSION_KEY, "1")  # other programs write none
-    if not version.isdecimal() or int(version) > _VERSION:
-        raise ValueError(f"load: {os.fspath(path)!r} has format {version}, which needs a newer shadergrad")
-    return {name: _decoded(name, entries[name]) for name in sorted(entries)}
+def _tensor(reader: Reader, name: str, dtype: DType, device: Device) -> Tensor:
+    array, unfit = reader.read(reader.entry(name), dtype)
+    if unfit is not None:
+        if is_integer(dtype):
+            raise ValueError(f"load: {name!r} holds {unfit}, which doesn't fit {dtype}")
+        _warn(f"{name!r} holds {unfit:g}, which is infinite in {dtype}; load it in a wider type")
+    return from_host(array, device)
 
 
-def _restore(arrays: Mapping[str, HostArray], tree: Any, strict: bool) -> None:
-    leaves = trees.named_leaves("load", tree)
+def _are_equal(reader: Reader, first: Entry, second: Entry) -> bool:
+    pairs = zip(reader.pieces(first), reader.pieces(second), strict=True)
+    return all(np.array_equal(a, b, equal_nan=True) for (_, a), (_, b) in pairs)
+
+
+def _value_for(reader: Reader, target: Tensor, names: Sequence[str]) -> Tensor:
+    """A tensor at several paths is read once, from the last of them."""
+    *others, last = names
+    for name in others:
+        if not _are_equal(reader, reader.entry(name), reader.entry(last)):
+            _warn(f"{name!r} and {last!r} differ in the file, but are one tensor, which gets {last!r}")
+    return _tensor(reader, last, target.dtype, target.device)
+
+
+def _check_fits(name: str, entry: Entry, target: Tensor) -> None:
+    converts = any(is_kind(entry.dtype) and is_kind(target.dtype) for is_kind in (is_float, is_integer))
+    if entry.shape != target.shape or not (entry.dtype == target.dtype or converts):
+        raise ValueError(
+            f"load: {name!r} is {entry.type_name}{list(entry.shape)} in the file, not {target._value.spec}"
+        )
+
+
+def _fill(reader: Reader, tree: Any, strict: bool) -> None:
+    leaves, stored = trees.named_leaves("load", tree), set(reader.names)
     targets = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Tensor)}
-    if foreign := [name for name in arrays if isinstance(leaves.get(name), np.ndarray | np.generic)]:
-        raise TypeError(f"load: only tensors can be filled in place, not the NumPy arrays at {foreign}")
-    missing, unexpected = sorted(targets.keys() - arrays.keys()), sorted(arrays.keys() - targets.keys())
-    if (strict and (missing or unexpected)) or (targets and len(missing) == len(targets)):
+    if foreign := [name for name in reader.names if name not in targets and _is_array(leaves.get(name))]:
+        kind = _described(leaves[foreign[0]])
+        raise TypeError(f"load: only shadergrad's tensors can be filled in place, not the {kind} at {foreign}")
+    if not targets and leaves.get("") is not None:
+        raise TypeError(f"load: can't fill a {_described(tree)}; pass a layer, or a container of tensors")
+    names_by_tensor: dict[int, list[str]] = {}
+    for name in sorted(targets.keys() & stored):
+        names_by_tensor.setdefault(id(targets[name]), []).append(name)
+    missing = sorted(name for name, target in targets.items() if id(target) not in names_by_tensor)
+    unexpected = sorted(stored - targets.keys())
+    if (strict and (missing or unexpected)) or (targets and not names_by_tensor):
         raise ValueError(f"load: the file lacks {missing}, and nothing takes its {unexpected}")
-    changes = []
-    for name in sorted(targets.keys() & arrays.keys()):
-        target, array = targets[name], arrays[name]
-        if array.shape != target.shape or not (
-            array.dtype == target.dtype or kind_of(array.dtype) == kind_of(target.dtype) == "f"
-        ):
-            raise ValueError(
-                f"load: {name!r} is {array.dtype}{list(array.shape)} in the file, not {target._value.spec}"
-            )
-        changes.append((target, asarray(array, dtype=target.dtype, device=target.device)))
+    for name in sorted(targets.keys() & stored):
+        _check_fits(name, reader.entry(name), targets[name])
+    groups = [(targets[names[0]], names) for names in names_by_tensor.values()]
+    changes = [(target, _value_for(reader, target, names)) for target, names in groups]
     for target, value in changes:
         target._assign(value)
 
 
-def load(path: str | os.PathLike[str], /, *, into: Any = None, strict: bool = True) -> Any:
+def _float_type(dtype: Any) -> DType | None:
+    """`None` where each tensor decides."""
+    if dtype is None or (isinstance(dtype, str) and dtype == "stored"):
+        return None
+    if not is_float(found := dtype_argument("load", dtype)):
+        raise TypeError(f"load: dtype must be a float type, 'stored' or None, not {found}")
+    return found
+
+
+def _as_dict(reader: Reader, floats: DType | None) -> dict[str, Tensor]:
+    device, dtypes = default_device(), {name: reader.entry(name).dtype for name in reader.names}
+    return {
+        name: _tensor(reader, name, floats if floats is not None and is_float(dtype) else dtype, device)
+        for name, dtype in dtypes.items()
+    }
+
+
+def load(path: str | os.PathLike[str], /, dtype: Any = None, *, into: Any = None, strict: bool = True) -> Any:
     """A safetensors file as a dict of tensors, or with `into`, that container after filling its tensors in place.
 
-    Nothing changes unless everything fits. Without `strict`, names that only one side has are passed over.
+    A float type as `dtype` converts the dict's floats, and "stored" keeps each tensor's type. With `into`, nothing
+    changes unless everything fits, and without `strict`, names that only one side has are passed over.
     """
-    arrays = _read(path)
-    if into is None:
-        return {name: asarray(array, dtype=array.dtype) for name, array in arrays.items()}
-    _restore(arrays, into, strict)
+    floats = _float_type(dtype)
+    if into is not None and dtype is not None:
+        raise TypeError("load: the tensors of `into` keep their own types, so leave `dtype` out")
+    with tensor_files.reading(path) as reader:
+        version = reader.metadata.get(_VERSION_KEY, "1")  # other programs write none
+        if not version.isdecimal() or int(version) > _VERSION:
+            raise ValueError(f"load: {reader.label} has format {version}, which needs a newer shadergrad")
+        if into is None:
+            return _as_dict(reader, floats)
+        _fill(reader, into, strict)
     return into

@@ -1,17 +1,21 @@
 """Reading a model file and its tensors. Nothing in it is trusted."""
 
+import io
 import math
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from shadergrad.core.dtypes import HostArray, is_bool
+from shadergrad.file_kinds import HEAD_BYTES, other_kind
 from shadergrad.onnx.limits import check_size
 from shadergrad.onnx.native import messages
 from shadergrad.onnx.values import dtype_of
+from shadergrad.onnx.wire import KEY_BYTES, IrregularError, Splitter
 
 _FIELDS = {
     "float32": "float_data",
@@ -21,39 +25,56 @@ _FIELDS = {
     "uint64": "uint64_data",
 }
 _LFS_POINTER = b"version https://git-lfs"
-_LFS_ADVICE = "is a Git LFS pointer, not the data; fetch that with `git lfs pull`"
 
 
-def read_model(source: Any) -> tuple[messages.ModelProto, Path | None]:
-    """The model, and the folder that its external data may be in."""
-    folder = None
+class Origin(NamedTuple):
+    """Where a model's tensors are, if not in its messages."""
+
+    folder: Path | None = None  # of its external data
+    taken: Mapping[bytes, HostArray] = {}  # their bytes, by the key that stands in their `raw_data`
+
+
+def read_model(source: Any) -> tuple[messages.ModelProto, Origin]:
     if isinstance(source, messages.ModelProto):
-        model = source
+        model, origin = source, Origin()
+        _check_whole(model)
     elif isinstance(source, str | os.PathLike):
-        model, folder = _decoded(Path(source).read_bytes()), Path(source).absolute().parent
+        with Path(source).open("rb") as file:
+            model, origin = _decoded(
+                file if file.seekable() else io.BytesIO(file.read()), Path(source).absolute().parent
+            )
     elif isinstance(source, bytes | bytearray | memoryview):
-        model = _decoded(bytes(source))
+        model, origin = _decoded(io.BytesIO(bytes(source)), None)
     else:
         raise TypeError(f"expected a path, bytes or a ModelProto, got {type(source).__name__}")
+    return model, origin
+
+
+def _check_whole(model: messages.ModelProto) -> None:
     if not model.HasField("graph") or not model.graph.output:
         raise ValueError("the file has no graph with outputs: it is truncated, or not an ONNX model")
     if not model.opset_import:
         raise ValueError("the file names no opset: it is truncated, or not an ONNX model")
-    return model, folder
 
 
-def _decoded(data: bytes) -> messages.ModelProto:
-    if not data:
-        raise ValueError("the file is empty")
-    if data.startswith(_LFS_POINTER):
-        raise ValueError(f"the file {_LFS_ADVICE}")
-    if data[:64].lstrip().lower().startswith((b"<!doctype", b"<html")):
-        raise ValueError("the file is a web page, not an ONNX model")
+def _decoded(file: BinaryIO, folder: Path | None) -> tuple[messages.ModelProto, Origin]:
+    head, splitter = file.read(HEAD_BYTES), Splitter(file)
+    try:
+        data = splitter.model()
+    except IrregularError:
+        splitter.taken.clear()
+        file.seek(0)
+        data = head if other_kind(head, "an ONNX model") else file.read()
     try:
         model: messages.ModelProto = messages.ModelProto.FromString(data)
-    except DecodeError as error:
+        _check_whole(model)
+    except (DecodeError, ValueError) as error:
+        if kind := other_kind(head, "an ONNX model"):
+            raise ValueError(f"the file is not an ONNX model: it is {kind}") from None
+        if isinstance(error, ValueError):
+            raise
         raise ValueError(f"the file is truncated, nested too deeply, or not an ONNX model ({error})") from None
-    return model
+    return model, Origin(folder, splitter.taken)
 
 
 def _external_path(location: str, folder: Path | None) -> Path:
@@ -78,7 +99,7 @@ def _external_bytes(proto: messages.TensorProto, size: int, folder: Path | None)
     path, offset = _external_path(location, folder), int(entries.get("offset", 0))
     with path.open("rb") as file:
         if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-            raise ValueError(f"{location!r} {_LFS_ADVICE}")
+            raise ValueError(f"{location!r} is {other_kind(_LFS_POINTER)}")
         if offset < 0 or int(entries.get("length", size)) != size:
             raise ValueError(f"its offset or length in {location!r} doesn't fit its {size:,} bytes")
         if offset + size > (available := path.stat().st_size):
@@ -87,14 +108,16 @@ def _external_bytes(proto: messages.TensorProto, size: int, folder: Path | None)
         return file.read(size)
 
 
-def read_tensor(proto: messages.TensorProto, folder: Path | None) -> HostArray:
+def read_tensor(proto: messages.TensorProto, origin: Origin) -> HostArray:
     dtype, shape = dtype_of(proto.data_type), tuple(proto.dims)
     check_size(shape, dtype.itemsize)
     size = math.prod(shape) * dtype.itemsize
+    data: Any
     if proto.data_location == messages.TensorProto.EXTERNAL:
-        data = _external_bytes(proto, size, folder)
+        data = _external_bytes(proto, size, origin.folder)
     elif proto.HasField("raw_data"):
         data = proto.raw_data
+        data = origin.taken.get(data, data) if len(data) == KEY_BYTES else data
     else:
         values = getattr(proto, _FIELDS.get(dtype.name, "int32_data"))
         if len(values) != math.prod(shape):
@@ -108,8 +131,8 @@ def read_tensor(proto: messages.TensorProto, folder: Path | None) -> HostArray:
     return np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype, copy=False).view(dtype).reshape(shape)
 
 
-def read_sparse_tensor(proto: messages.SparseTensorProto, folder: Path | None) -> HostArray:
-    values, indices = read_tensor(proto.values, folder), read_tensor(proto.indices, folder)
+def read_sparse_tensor(proto: messages.SparseTensorProto, origin: Origin) -> HostArray:
+    values, indices = read_tensor(proto.values, origin), read_tensor(proto.indices, origin)
     check_size(proto.dims, values.itemsize)
     dense = np.zeros(tuple(proto.dims), values.dtype)
     if indices.ndim == 2:

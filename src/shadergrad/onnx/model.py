@@ -169,9 +169,9 @@ def load(source: Any, /, *, precision: str = "float32", max_tensor_bytes: int = 
         raise ValueError(f"load: precision must be 'float32' or 'float16', not {precision!r}")
     settings = Settings(precision == "float16", operator.index(max_tensor_bytes))
     try:
-        proto, folder = read_model(source)
+        proto, origin = read_model(source)
         with settings.applied():
-            graph = Parser(settings, folder, proto.functions).model(proto)
+            graph = Parser(settings, origin, proto.functions).model(proto)
     except (ValueError, TypeError, MemoryError) as error:
         kind = next(kind for kind in (UnsupportedError, MemoryError, TypeError, ValueError) if isinstance(error, kind))
         raise kind(f"load: {error}") from None

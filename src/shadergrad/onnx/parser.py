@@ -5,12 +5,11 @@ from __future__ import annotations
 import functools
 from collections import ChainMap
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from shadergrad.onnx.files import read_sparse_tensor, read_tensor
+from shadergrad.onnx.files import Origin, read_sparse_tensor, read_tensor
 from shadergrad.onnx.graph import Body, Graph, Settings, Step
 from shadergrad.onnx.limits import MAX_DEPTH, MAX_NODES
 from shadergrad.onnx.native import messages, schemas, whole_package
@@ -112,9 +111,10 @@ def _in_order(steps: Sequence[Step], outputs: Sequence[str], defined: set[str]) 
 
 class Parser:
     def __init__(
-        self, settings: Settings, folder: Path | None = None, functions: Iterable[messages.FunctionProto] = ()
+        self, settings: Settings, origin: Origin | None = None, functions: Iterable[messages.FunctionProto] = ()
     ) -> None:
-        self.settings, self.folder = settings, folder
+        self.settings, self.origin = settings, origin or Origin()
+        self.external_weights: dict[Hashable, Value] = {}
         self.functions = {(_domain(item.domain), item.name, item.overload): item for item in functions}
         self.unsupported: set[str] = set()
         self.nodes = self.depth = self.deepest = 0
@@ -151,13 +151,22 @@ class Parser:
         if not self._supports_type(values.data_type):
             return np.zeros(0)
         try:
-            return read_sparse_tensor(proto, self.folder) if is_sparse else read_tensor(proto, self.folder)
+            return read_sparse_tensor(proto, self.origin) if is_sparse else read_tensor(proto, self.origin)
         except (ValueError, IndexError, MemoryError, FileNotFoundError) as error:
             kind = type(error) if isinstance(error, MemoryError | FileNotFoundError) else ValueError
             raise kind(f"tensor {values.name!r}: {error}") from None
 
+    def _weight(self, proto: messages.TensorProto) -> Value:
+        """Tied weights may be written as several names for the same external bytes. They are held once."""
+        if proto.data_location != messages.TensorProto.EXTERNAL:
+            return constant(self._tensor(proto))
+        key = (proto.data_type, tuple(proto.dims), *((entry.key, entry.value) for entry in proto.external_data))
+        if key not in self.external_weights:
+            self.external_weights[key] = constant(self._tensor(proto))
+        return self.external_weights[key]
+
     def _graph(self, proto: messages.GraphProto, outer: Mapping[str, Value]) -> Graph:
-        weights = {item.name: constant(self._tensor(item)) for item in proto.initializer}
+        weights = {item.name: self._weight(item) for item in proto.initializer}
         weights |= {item.values.name: constant(self._tensor(item)) for item in proto.sparse_initializer}
         inputs = [item.name for item in proto.input]
         return self._body(proto.node, inputs, [item.name for item in proto.output], weights, outer)

@@ -16,14 +16,14 @@ from shadergrad.core import dtypes
 from shadergrad.core.dtypes import DType, HostArray, is_float, is_integer
 from shadergrad.core.errors import TracingError
 from shadergrad.core.graph.tensor import Tensor
-from shadergrad.core.graph.tracing import current_trace
+from shadergrad.core.graph.tracing import current_trace, recording
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.sizes import is_symbolic
 from shadergrad.onnx.limits import MAX_RANK
 from shadergrad.onnx.native import messages
 from shadergrad.onnx.size_arrays import SizeArray, host_value, items_of
 from shadergrad.ops import transfer
-from shadergrad.ops.transfer import default_device, from_host
+from shadergrad.ops.transfer import concrete, default_device, from_host
 from shadergrad.transforms.dynamic import OpenNumbers
 
 Value: TypeAlias = Any
@@ -65,19 +65,34 @@ def dtype_of(code: int) -> DType:
 
 
 class Weight:
-    """A large constant. Each device gets one tensor, so that all traces share its upload and its repacked forms."""
+    """A large constant. Each device gets one tensor, so that all traces share its upload and its repacked forms.
 
-    _lock = threading.Lock()
+    The first tensor takes over the array. So, like any tensor's, it leaves the host once it is uploaded as it is.
+    """
+
+    _lock = threading.RLock()
 
     def __init__(self, array: HostArray) -> None:
-        self.array = array
+        self._array: HostArray | None = array
         self._tensors: dict[Device, Tensor] = {}
+
+    @property
+    def array(self) -> HostArray:
+        """The values, downloaded if no device has kept them on the host."""
+        with self._lock:
+            if self._array is not None:
+                return self._array
+            with recording(None):
+                values = [concrete(x) for x in self._tensors.values()]
+            value = min(values, key=lambda value: value.storage.host is None)
+        return value.storage.on_host(value.spec, value.device)
 
     def tensor(self) -> Tensor:
         device = default_device()
         with self._lock:
             if device not in self._tensors:
                 self._tensors[device] = from_host(self.array, device)
+                self._array = None
             return self._tensors[device]
 
 
