@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -78,6 +79,16 @@ def kernels_run(function, *args, **kwargs):
     with sg.profile() as profile:
         result = function(*args, **kwargs)
     return result, [kernel.name for kernel in profile.kernels]
+
+
+def peak_host_bytes(function, *args, **kwargs):
+    """The most that Python and NumPy held at once for the call."""
+    tracemalloc.start()
+    try:
+        function(*args, **kwargs)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def run_python(code, timeout=300, **environment):

@@ -51,6 +51,20 @@ def test_a_single_row_takes_its_bias_and_activation_along(compute_backend):
     assert_same(result, np.maximum(x @ weights + bias, 0))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.float16])
+def test_a_few_columns(compute_backend, dtype):
+    rng = np.random.default_rng(6)
+    for rows, depth, columns in [(4096, 64, 1), (4099, 132, 1), (4101, 260, 2), (4097, 68, 3), (4103, 200, 4)]:
+        check(*(small_integers(rng, shape, dtype) for shape in ((rows, depth), (depth, columns))), "matrix_vector")
+
+
+def test_a_few_columns_take_their_bias_and_activation_along(compute_backend):
+    weights, x, bias = (small_integers(np.random.default_rng(7), shape) for shape in ((4099, 64), (64, 3), (4099, 1)))
+    result, names = kernels_run(sg.jit(lambda w, x, b: sg.nn.relu(w @ x + b)), weights, x, bias)
+    assert names == ["matrix_vector"]
+    assert_same(result, np.maximum(weights @ x + bias, 0))
+
+
 def test_integers_are_exact(gpu_backend):
     rng = np.random.default_rng(3)
     check(*(rng.integers(-6000, 6000, shape, np.int32) for shape in ((9, 50), (50, 7))))

@@ -209,10 +209,36 @@ def test_a_wrong_feed(feeds, error, cause):
         model.run(feeds)
 
 
-def test_feeds_of_other_forms():
+def test_feeds_of_other_forms(backend):
     model = sg.onnx.load(dense())
-    for x in (X.tolist(), X.astype(np.float64), X.astype(">f4"), np.asfortranarray(X), sg.asarray(X)):
+    for x in (X.tolist(), X.astype(np.float64), X.astype(">f4"), X.astype(">f8"), np.asfortranarray(X), sg.asarray(X)):
         assert_close(model.run({"x": x})["y"], X @ W)
+
+
+@pytest.mark.parametrize(
+    ("declared", "given"),
+    [("int64", "int32"), ("int64", "bool"), ("int32", ">i8"), ("bool", "int64"), ("float", "f2"), ("float16", "f8")],
+)
+def test_a_feed_of_another_width_is_converted(backend, declared, given):
+    model = sg.onnx.load(parsed(f"g ({declared}[3] x) => (y) {{ y = Concat <axis = 0> (x, x) }}"))
+    x, wanted = np.array([1, 0, 1], given), model.inputs[0].dtype
+    model.precompile({"x": x}).wait()
+    for feed in [x, x.tolist(), sg.asarray(x, dtype=x.dtype)][: 3 if np.can_cast(given, wanted) else 2]:
+        assert_same(model.run({"x": feed})["y"], np.array([1, 0, 1] * 2, wanted))
+
+
+def test_a_feed_that_does_not_fit_is_never_narrowed_in_silence():
+    def run(declared, x):
+        return results(parsed(f"g ({declared}[1] x) => (y) {{ y = Identity (x) }}"), {"x": x})[0]
+
+    for declared, x in (("int32", np.int64([1 << 40])), ("uint8", [-1]), ("bool", np.int32([2]))):
+        with pytest.raises(OverflowError, match=f"'x' holds {x[0]}, which doesn't fit {declared}"):
+            run(declared, x)
+    with pytest.raises(TypeError, match="must be int32, not int64"):
+        run("int32", sg.asarray([1], dtype=sg.int64))
+    for declared, x in (("float16", np.float32([1e5])), ("float", np.array([1e300]))):
+        with pytest.warns(RuntimeWarning, match="'x' holds values that are infinite"):
+            assert run(declared, x) == np.inf
 
 
 def test_an_error_in_a_run_names_the_node():

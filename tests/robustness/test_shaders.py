@@ -38,6 +38,8 @@ NETWORK_CALLS = [
     (sg.matmul, (3, 68, 36), (36, 132)),
     (sg.matmul, (5, 4500), (4500, 7)),
     (sg.matmul, (2, 1, 601), (2, 601, 44)),
+    (sg.matmul, (4099, 68), (68, 1)),
+    (sg.matmul, (4099, 132), (132, 3)),
     (sg.jit(attention_by_heads), (2, 37, 3, 12), (2, 35, 3, 12), (2, 1, 1, 35)),
     (partial(F.conv2d, padding=1, stride=2), (2, 5, 19, 21), (35, 5, 3, 3)),
     (partial(F.conv2d, padding=2, dilation=2, layout="NHWC"), (2, 13, 11, 8), (36, 8, 3, 3)),

@@ -102,8 +102,8 @@ def test_random_inputs_follow_the_seed_and_outputs_keep_any_name(expected, comma
         ("bench dense.onnx -s 2x6 -n 0", 2, "--runs"),
         ("run dense.onnx -s 2x5", 1, "must have shape"),
         ("run absent.onnx", 1, "absent.onnx"),
-        ("run x.npy", 1, "load:"),
-        ("run dense.onnx -i dense.onnx", 1, "not a whole .npy"),
+        ("run x.npy", 1, "it is a NumPy .npy array"),
+        ("run dense.onnx -i dense.onnx", 1, "not a whole .npy or .npz file of numbers: it is an ONNX model"),
         ("run dense.onnx -i x.npy -d cpu:5", 3, "no device cpu:5"),
     ],
 )
@@ -153,3 +153,60 @@ def test_progress_shows_only_on_long_work(capsys, monkeypatch):
             time.sleep(0.02)
             shown += capsys.readouterr().err
     assert "quick" not in shown
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run dense.onnx -i ./in.npz -o ./in.npz",
+        "run dense.onnx -i x=folder/../in.npz -o {here}/in.npz",
+        "run dense.onnx -i link.npz -o in.npz",
+        "run dense.onnx -i in.npz -o folder/up/in.npz",
+        "run dense.onnx -i x=~/in.npz -o in.npz",
+        "run dense.onnx -i ./dense.outputs.npz",
+        "bench dense.onnx -i in.npz --trace ./in.npz",
+        "bench dense.onnx -i in.npz --trace {here}/dense.onnx",
+    ],
+)
+def test_an_input_is_never_overwritten_however_it_is_spelled(expected, command, tmp_path, monkeypatch, line):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("in.npz", "dense.outputs.npz"):
+        np.savez(name, x=np.load("x.npy"))
+    os.mkdir("folder")
+    os.symlink("..", "folder/up")
+    os.symlink("in.npz", "link.npz")
+    before = {path: path.read_bytes() for path in tmp_path.glob("*.*")}
+    status, _, err = command(line.format(here=tmp_path))
+    assert status == 2 and "would overwrite the input" in err
+    assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == before
+
+
+@pytest.mark.parametrize(
+    ("file", "given", "save"),
+    [
+        ("wide.npy", "wide.npy", lambda file, x: np.save(file, np.asfortranarray(x, ">f8"))),
+        ("IN.NPZ", "IN.NPZ", lambda file, x: np.savez_compressed(file, x=x)),
+        ("x=1.npy", "x=1.npy", np.save),
+        ("x=1.npy", "x=x=1.npy", np.save),
+        ("rate=0.1.npy", "rate=0.1.npy", np.save),
+        ("other.npz", "other.npz", lambda file, x: np.savez(file, photo=x)),
+    ],
+)
+def test_inputs_as_people_save_them(expected, command, backend, file, given, save):
+    with open(file, "wb") as opened:
+        save(opened, np.load("x.npy"))
+    assert command(f"run dense.onnx -i {given} -o OUT.NPZ")[::2] == (0, "")
+    assert_close(np.load("OUT.NPZ")["y"], expected)
+
+
+def test_integer_inputs_of_another_width(expected, command, backend):
+    save_text("m.onnx", "m (int64[2] ids, int32[2] b) => (int64[2] y, int32[2] z) { y = Neg(ids)  z = Neg(b) }")
+    np.savez("in.npz", ids=np.int32([5, 7]), b=np.int64([1, 2]))
+    assert command("bench m.onnx -i in.npz -n 1 --compare")[0] == command("run m.onnx -i in.npz -o out.npz")[0] == 0
+    assert [x.tolist() for x in np.load("out.npz").values()] == [[-5, -7], [-1, -2]]
+
+
+@pytest.mark.parametrize("shape", ["2X6", "2×6", "(2,6)", "x=[2,6]"])
+def test_ways_to_write_a_shape(expected, command, shape):
+    assert command(f"run dense.onnx -s {shape} --json")[1]["inputs"]["x"]["shape"] == [2, 6]

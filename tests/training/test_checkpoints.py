@@ -1,7 +1,10 @@
+import gzip
 import json
 import os
 import struct
 import sys
+import threading
+import warnings
 
 import numpy as np
 import pytest
@@ -10,7 +13,8 @@ import torch
 
 import shadergrad as sg
 from shadergrad import nn, optim
-from tests.support import assert_close, assert_same
+from tests.support import assert_close, assert_same, peak_host_bytes
+from tests.tools.models import save_dense
 from tests.training.reference import normal
 
 
@@ -168,3 +172,125 @@ def test_the_missing_extra_is_named(on_cpu, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "safetensors.numpy", None)
     with pytest.raises(ImportError, match=r"shadergrad\[safetensors\]"):
         sg.save(tmp_path / "weights", {})
+
+
+def test_dtype_converts_the_floats_alone(backend, tmp_path):
+    theirs = {"a": torch.tensor([1.5, -2]), "b": torch.tensor([3.0]).bfloat16(), "c": torch.tensor([0.1]).double()}
+    safetensors.torch.save_file(theirs | {"n": torch.tensor([7])}, path := tmp_path / "weights")
+    for dtype in (sg.float16, "float32"):
+        loaded = sg.load(path, dtype=dtype)
+        assert_same(loaded.pop("n"), np.int64([7]))
+        for name, x in loaded.items():
+            assert_same(x, theirs[name].double().numpy().astype(dtype))
+    assert [str(x.dtype) for x in sg.load(path).values()] == ["float32", "float32", "float64", "int64"]
+    assert [str(sg.load(path, "stored")[name].dtype) for name in "acn"] == ["float32", "float64", "int64"]
+    for settings in ({"dtype": sg.int32}, {"dtype": "half precision"}, {"dtype": sg.float16, "into": {}}):
+        with pytest.raises(TypeError, match=r"^load: "):
+            sg.load(path, **settings)
+
+
+def test_a_value_that_does_not_fit_is_named(backend, tmp_path):
+    x = np.zeros(600_000, np.float32)
+    x[:2], x[-1] = [np.inf, np.nan], 1e5
+    sg.save(path := tmp_path / "weights", {"w": x, "fits": x[:-1], "n": np.int64([3, 1 << 40]), "m": np.int64([3])})
+    for load in (
+        lambda: sg.load(path, into={"w": sg.zeros(x.size, dtype=sg.float16)}, strict=False),
+        lambda: sg.load(path, dtype=sg.float16),
+    ):
+        with pytest.warns(RuntimeWarning, match="'w' holds 100000, which is infinite in float16") as caught:
+            assert load()["w"][-1].item() == np.inf
+        assert [warning.filename for warning in caught] == [__file__]
+    tree = {"m": sg.zeros(1, dtype=sg.int32), "n": sg.zeros(2, dtype=sg.int32)}
+    with pytest.raises(ValueError, match=f"'n' holds {1 << 40}, which doesn't fit int32"):
+        sg.load(path, into=tree, strict=False)
+    assert tree["m"].tolist() == [0]
+    assert sg.load(path, into={"m": tree["m"]}, strict=False)["m"].tolist() == [3]
+
+
+def test_a_pytorch_state_dict_can_be_saved(backend, tmp_path):
+    theirs = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.BatchNorm1d(2).bfloat16())
+    tree = theirs.state_dict(keep_vars=True) | {"view": torch.arange(6.0).bfloat16().reshape(2, 3).T}
+    sg.save(path := tmp_path / "weights", tree)
+    stored, loaded = safetensors.torch.load_file(path), sg.load(path)
+    for name, x in tree.items():
+        assert stored[name].dtype == x.dtype and torch.equal(stored[name], x)
+        assert loaded[name].tolist() == x.tolist()
+    for call, words in (
+        (lambda: sg.save(path, theirs), r"torch\..*Sequential; save its state_dict\(\)"),
+        (lambda: sg.save(tree, path), "the path comes first"),
+        (lambda: sg.load(path, into=tree, strict=False), r"not the torch\.nn\.parameter\.Parameter at"),
+        (lambda: sg.load(path, into=theirs, strict=False), r"can't fill a torch\."),
+    ):
+        with pytest.raises(TypeError, match=words):
+            call()
+
+
+NEAR_MISSES = {
+    "a PyTorch file; convert": lambda file: torch.save({"w": torch.ones(2)}, file),
+    "a PyTorch file": lambda file: torch.save({"w": torch.ones(2)}, file, _use_new_zipfile_serialization=False),
+    "a NumPy .npz": lambda file: np.savez(file, w=np.ones(2)),
+    "a NumPy .npy": lambda file: np.save(file, np.ones(2)),
+    "compressed": lambda file: file.write(gzip.compress(laid_out(FORMAT_1, {}))),
+    "a Git LFS pointer": lambda file: file.write(b"version https://git-lfs.github.com/spec/v1\n"),
+    "a web page": lambda file: file.write(b"\n<!DOCTYPE html>"),
+    "a GGUF file": lambda file: file.write(b"GGUF\3\0\0\0" + bytes(16)),
+    "the index of a sharded": lambda file: file.write(b'{\n "metadata": {"total_size": 8},\n "weight_map": {}}'),
+    "empty": lambda file: None,
+}
+
+
+@pytest.mark.parametrize("kind", NEAR_MISSES)
+def test_a_file_of_another_kind_is_named(on_cpu, tmp_path, kind):
+    with (tmp_path / "file").open("wb") as file:
+        NEAR_MISSES[kind](file)
+    for load in (sg.load, sg.onnx.load):
+        with pytest.raises(ValueError, match=f"^load: .*it is {kind}"):
+            load(tmp_path / "file")
+
+
+def test_each_loader_points_to_the_other(on_cpu, tmp_path):
+    save_dense(tmp_path)
+    sg.save(tmp_path / "weights", {"x": sg.ones(2)})
+    with pytest.raises(ValueError, match=r"`sg\.onnx\.load` reads"):
+        sg.load(tmp_path / "dense.onnx")
+    with pytest.raises(ValueError, match=r"`sg\.load` reads"):
+        sg.onnx.load(tmp_path / "weights")
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_can_be_read(on_cpu, tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    (writer := threading.Thread(target=path.write_bytes, args=[laid_out(FORMAT_1, {})])).start()
+    assert sg.load(path)["sgd.steps"].item() == 13
+    writer.join()
+
+
+def test_saving_and_loading_hold_the_weights_once(backend, tmp_path):
+    arrays = {f"w{n}": np.full((1024, 512), n, np.float32) for n in range(8)}
+    size, path = 16 << 20, tmp_path / "weights"
+    tensors = {name: sg.asarray(x) + 0 for name, x in arrays.items()}
+    assert peak_host_bytes(sg.save, path, {"odd": np.ones((2048, 2048), ">f4").T[::-1]}) < 0.2 * size
+    assert peak_host_bytes(sg.save, path, tensors) < 0.3 * size
+    assert peak_host_bytes(sg.load, path) < 1.05 * size
+    assert peak_host_bytes(sg.load, path, into=tensors) < 1.05 * size
+    assert peak_host_bytes(sg.load, path, dtype=sg.float16) < 0.7 * size
+    loaded = sg.load(path)
+    with path.open("r+b") as file:
+        file.write(bytes(size))
+    path.unlink()
+    for name, x in arrays.items():
+        assert_same(loaded[name] + 1, x + 1)
+        assert (loaded[name]._value.storage.host is None) == (backend != "cpu")
+
+
+def test_a_tied_tensor_is_read_once_from_whichever_paths_the_file_has(backend, tmp_path):
+    path, table, tied = tmp_path / "weights", normal(2048, 1024), sg.zeros((2048, 1024))
+    for names in (["embedding", "head"], ["embedding"]):
+        sg.save(path, dict.fromkeys(names, table := table + 1))
+        with warnings.catch_warnings(action="error"):
+            assert peak_host_bytes(sg.load, path, into={"embedding": tied, "head": tied}) < 1.2 * table.nbytes
+        assert_same(tied, table)
+    sg.save(path, {"embedding": table, "head": -table})
+    with pytest.warns(RuntimeWarning, match="'embedding' and 'head' differ in the file, but are one tensor"):
+        sg.load(path, into={"embedding": tied, "head": tied})
+    assert_same(tied, -table)

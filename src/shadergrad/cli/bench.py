@@ -11,7 +11,7 @@ from typing import Any
 
 import shadergrad as sg
 from shadergrad.cli.reporting import Progress, Report, UsageError
-from shadergrad.cli.session import Session, add_model_arguments, described, flattened, opened
+from shadergrad.cli.session import Session, add_model_arguments, described, flattened, opened, refuse_to_overwrite
 from shadergrad.core.dtypes import HostArray
 
 _TOLERANCES = {"float32": 1e-4, "float16": 2e-2}
@@ -72,6 +72,8 @@ def execute(arguments: Namespace) -> Report:
         raise UsageError("--runs must be at least 1, and --top and --tolerance at least 0")
     if arguments.trace and not arguments.trace.parent.is_dir():
         raise UsageError(f"--trace must be in a folder that exists, not {arguments.trace.parent}")
+    if arguments.trace:
+        refuse_to_overwrite("--trace", arguments.trace, arguments)
     if arguments.compare and find_spec("onnxruntime") is None:
         raise ModuleNotFoundError("--compare needs ONNX Runtime: pip install onnxruntime")
     with Progress(arguments.quiet) as progress, opened(arguments, progress, may_invent=True) as session:

@@ -9,7 +9,7 @@ import numpy as np
 
 import shadergrad as sg
 from shadergrad.cli.reporting import Progress, Report, UsageError
-from shadergrad.cli.session import add_model_arguments, described, opened
+from shadergrad.cli.session import add_model_arguments, described, opened, refuse_to_overwrite
 from shadergrad.core.dtypes import HostArray
 
 
@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def _write(path: Path, arrays: dict[str, HostArray]) -> None:
     """All or nothing. `numpy.savez` would take an output named "file" or "allow_pickle" for its own argument."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft = path.with_name(f".{path.name[:64]}.{os.getpid()}")
     try:
         with zipfile.ZipFile(draft, "w") as archive:
             for name, array in arrays.items():
@@ -33,10 +33,9 @@ def _write(path: Path, arrays: dict[str, HostArray]) -> None:
 
 def execute(arguments: Namespace) -> Report:
     path: Path = arguments.output or Path(f"{arguments.model.stem}.outputs.npz")
-    if path.suffix != ".npz" or path.is_dir() or not path.parent.is_dir():
+    if path.suffix.lower() != ".npz" or path.is_dir() or not path.parent.is_dir():
         raise UsageError(f"--output must name a .npz file in a folder that exists, not {path}")
-    if any(given == str(path) or given.endswith(f"={path}") for given in arguments.input):
-        raise UsageError(f"--output would overwrite the input {path}")
+    refuse_to_overwrite("--output", path, arguments)
     with Progress(arguments.quiet) as progress, opened(arguments, progress, may_invent=False) as session:
         progress.step("compiling and running")
         before = sg.stats().fallbacks

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import re
 import time
 import zipfile
+import zlib
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +19,7 @@ import shadergrad as sg
 from shadergrad.cli.reporting import Progress, UsageError
 from shadergrad.core.dtypes import HostArray, is_float
 from shadergrad.core.runtime.discovery import as_device
+from shadergrad.file_kinds import other_kind_at
 
 if TYPE_CHECKING:
     from shadergrad.onnx import Model, ValueInfo
@@ -44,9 +48,34 @@ def _split(given: str, model: Model) -> tuple[str | None, str]:
     for info in model.inputs:
         if given.startswith(f"{info.name}="):
             return info.name, given[len(info.name) + 1 :]
-    if "=" in given and not Path(given).exists():
+    if "=" in given:
         raise UsageError(f"the model has no input {given.partition('=')[0]!r}; its inputs are {_names(model)}")
     return None, given
+
+
+def _name_and_file(given: str, model: Model) -> tuple[str | None, str]:
+    """A file may be called x=1.npy. That is taken for NAME=FILE only if x is an input, and 1.npy is there too."""
+    if os.path.exists(given) and not any(given.startswith(f"{info.name}=") for info in model.inputs):
+        return None, given
+    name, path = _split(given, model)
+    if not os.path.exists(path):
+        path = os.path.expanduser(path)  # not every shell expands a tilde after the sign
+    return (None, given) if os.path.exists(given) and not os.path.exists(path) else (name, path)
+
+
+def _is_same_file(a: str | Path, b: str | Path) -> bool:
+    try:
+        return os.path.samefile(a, b)
+    except OSError:
+        return os.path.realpath(a) == os.path.realpath(b)
+
+
+def refuse_to_overwrite(flag: str, output: Path, arguments: Namespace) -> None:
+    """However the two are spelled. The inputs' names aren't known yet, so a file may start after any equals sign."""
+    files = [given[at:] for given in arguments.input for at in range(len(given)) if not at or given[at - 1] == "="]
+    for file in (arguments.model, *files, *map(os.path.expanduser, files)):
+        if _is_same_file(file, output):
+            raise UsageError(f"{flag} would overwrite the input {file}")
 
 
 def _names(model: Model) -> str:
@@ -59,17 +88,28 @@ def _only_input(model: Model, given: str) -> str:
     return model.inputs[0].name
 
 
-def _read(given: str, model: Model) -> dict[str, HostArray]:
-    name, path = _split(given, model)
+def _content(path: str) -> HostArray | dict[str, HostArray]:
     try:
         content = np.load(path, allow_pickle=False)
         if isinstance(content, np.ndarray):
-            return {name or _only_input(model, given): content}
+            return content
         with content:
-            arrays = dict(content)
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise ValueError(f"{path} is not a whole .npy or .npz file of numbers") from error
-    if name is None and list(arrays) != ["arr_0"]:  # what `numpy.savez` calls an array without a name
+            # Archivers add files of their own, which NumPy hands over as bytes.
+            arrays = {name: x for name, x in content.items() if isinstance(x, np.ndarray)}
+            if arrays or not content.files:
+                return arrays
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+        pass
+    kind = other_kind_at(path, "NumPy", "zip")
+    raise ValueError(f"{path} is not a whole .npy or .npz file of numbers" + (f": it is {kind}" if kind else ""))
+
+
+def _read(given: str, model: Model) -> dict[str, HostArray]:
+    name, path = _name_and_file(given, model)
+    arrays = _content(path)
+    if not isinstance(arrays, dict):
+        return {name or _only_input(model, given): arrays}
+    if name is None and (len(arrays) != 1 or arrays.keys() <= model._ports.keys()):
         return arrays
     name = name or _only_input(model, given)
     if name not in arrays and len(arrays) != 1:
@@ -79,7 +119,8 @@ def _read(given: str, model: Model) -> dict[str, HostArray]:
 
 def _shape(given: str, model: Model) -> tuple[str, tuple[int, ...]]:
     name, text = _split(given, model)
-    sizes = text.replace("x", ",").split(",") if text else []
+    inside = text.strip().strip("()[]").removesuffix(",")  # as Python prints one
+    sizes = re.split("[xX×,]", inside) if inside else []
     if not all(size.strip().isdecimal() for size in sizes):
         raise UsageError(f"{text!r} is not a shape like 1x3x224x224")
     return name or _only_input(model, given), tuple(map(int, sizes))

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import shadergrad as sg
-from shadergrad.core.dtypes import DType, float32, float64, kind_of
+from shadergrad.core.dtypes import DType, float32, float64
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Shape, Spec, as_shape
+from shadergrad.onnx.feeds import as_array, converts, widened_to
 from shadergrad.onnx.files import read_model
 from shadergrad.onnx.graph import Graph, Settings
 from shadergrad.onnx.limits import MAX_TENSOR_BYTES
@@ -58,23 +59,13 @@ class _Port:
             return value
         if not self.is_tensor:
             return _with_tensors(value)
-        if not isinstance(value, Tensor):
-            value = self._as_array(value)
+        name, _, wanted = self.info
+        value = widened_to(value, wanted) if isinstance(value, Tensor) else as_array(name, value, wanted)
         self.check("run", value.shape, value.dtype)
         if value.dtype == float64:
             return sg.asarray(value, dtype=float64)  # jit would narrow an array
         self.accepted = (value.shape, value.dtype)
         return value
-
-    def _as_array(self, value: Any) -> Any:
-        name, _, wanted = self.info
-        array = np.asarray(value)
-        if kind_of(array.dtype) not in "biuf":
-            raise TypeError(f"run: input {name!r} must be an array of numbers, not {type(value).__name__}")
-        if wanted is not None and not hasattr(value, "dtype") and np.can_cast(array.dtype, wanted, "same_kind"):
-            return np.asarray(value, wanted)
-        narrows = array.dtype == float64 and wanted == float32  # as everywhere in shadergrad
-        return array.astype(float32 if narrows else array.dtype.newbyteorder("="), copy=False)
 
     def spec(self, given: Any) -> Spec:
         name, declared, dtype = self.info
@@ -87,6 +78,8 @@ class _Port:
             if hasattr(given, "dtype")
             else Spec(as_shape("precompile", given), dtype or float32)
         )
+        if dtype is not None and not isinstance(given, Spec) and converts(spec.dtype, dtype):  # as `run` would
+            spec = Spec(spec.shape, dtype)
         self.check("precompile", *spec)
         return spec
 

@@ -8,6 +8,7 @@ from shadergrad.passes.inline import inline
 from shadergrad.passes.layout import choose_layout
 from shadergrad.passes.recognise import recognise
 from shadergrad.passes.simplify import simplify
+from shadergrad.passes.tied_tables import share_tied_tables
 
 PASSES.extend([recognise, inline, simplify, fold_scales, choose_layout, simplify])
-PASSES.extend([merge_projections, read_heads_in_place, fuse])
+PASSES.extend([share_tied_tables, merge_projections, read_heads_in_place, fuse])

@@ -1,4 +1,4 @@
-"""Matrix products: tiled, or for a single row streamed."""
+"""Matrix products: tiled, or for a single row or a few columns streamed."""
 
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
@@ -10,6 +10,7 @@ from shadergrad.shaders.kernels.tuned import gemm
 
 _ROW_THREADS, _ROW_WIDTH, _ROW_LOADS = 256, 4, 4
 _ROW_ROUND = _ROW_THREADS // _ROW_WIDTH * _ROW_LOADS  # the terms that a workgroup has in flight
+_COLUMN_THREADS, _COLUMN_TEAM = 256, 32
 
 
 def _product(call: Call) -> gemm.Product:
@@ -47,4 +48,22 @@ def vector_matrix(call: Call, a: Tensor, b: Tensor) -> Tensor:
     return dispatch(
         call, gemm.HERE / "vector_matrix.wgsl", {"a": a, "b": b}, sizes,
         unit="group", count=batches * tiles, threads=_ROW_THREADS, trusted=True, WIDTH=_ROW_WIDTH, LOADS=_ROW_LOADS,
+    )  # fmt: skip
+
+
+def _is_tall(call: Call) -> bool:
+    """So few columns that a tile would be nearly all padding, and rows enough to fill a GPU without a split."""
+    batches, rows, columns, depth = _product(call)[:4]
+    if not (is_compute(call) and gemm.suits(call) and batches == 1 and rows >= 4096 and columns <= 4):
+        return False
+    return depth % 4 == 0 and 2 * _COLUMN_TEAM <= depth <= 4 * _COLUMN_TEAM * 512
+
+
+@gpu_kernel(MATMUL, _is_tall, priority=20)
+def matrix_vector(call: Call, a: Tensor, b: Tensor) -> Tensor:
+    _, rows, columns, depth = _product(call)[:4]
+    return dispatch(
+        call, gemm.HERE / "matrix_vector.wgsl", {"a": a, "b": b}, {"rows": rows, "depth_quads": depth // 4},
+        unit="group", count=ceil_div(rows, _COLUMN_THREADS // _COLUMN_TEAM), threads=_COLUMN_THREADS, trusted=True,
+        TEAM=_COLUMN_TEAM, COLUMNS=int(columns),
     )  # fmt: skip
