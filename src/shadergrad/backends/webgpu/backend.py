@@ -54,9 +54,16 @@ class Pages:
 class _Step:
     """A launch, with the bind group for the memories that it last ran on."""
 
-    __slots__ = ("bound", "compiled", "dispatch", "grid", "maker", "pages", "pipeline", "serials_of")
+    __slots__ = ("bound", "compiled", "dispatch", "grid", "maker", "pages", "pipeline", "serials_of", "uniforms")
 
-    def __init__(self, queue: native.Queue, launch: Launch, compiled: Pipeline, slots: Sequence[int]) -> None:
+    def __init__(
+        self,
+        launch: Launch,
+        compiled: Pipeline,
+        slots: Sequence[int],
+        maker: native.BindGroupMaker,
+        uniforms: native.UniformRange,
+    ) -> None:
         shader: Any = launch.program
         arguments: Any = launch.arguments
         bindings = zip(slots, (*shader.inputs, shader.output), strict=True)
@@ -64,7 +71,7 @@ class _Step:
         self.compiled = compiled
         self.pipeline = native.handle(compiled.pipeline)
         self.grid = arguments.grid
-        self.maker = native.BindGroupMaker(queue, compiled.layout, arguments.uniforms, len(self.pages))
+        self.maker, self.uniforms = maker, uniforms
         self.serials_of = itemgetter(*slots)
         self.bound: Any = None
         self.dispatch: Any = None
@@ -100,6 +107,8 @@ class WebGPUBackend(Backend):
         )
         self._compiler = Compiler(self.device)
         self._queue = native.Queue(self.device, 0 if adapter.info["adapter_type"] == "CPU" else _SPIN_SECONDS)
+        self._uniforms = native.Uniforms(self._queue)
+        self._makers: dict[Any, native.BindGroupMaker] = {}  # by layout
         self._staging: Any = None
         self._timer: tuple[Any, Any] | None = None
         self._batch = 0
@@ -211,12 +220,25 @@ class WebGPUBackend(Backend):
         return wgsl_source(program)
 
     def prepare(self, launch: Launch, compiled: Any, slots: Sequence[int]) -> _Step:
+        shader: Any = launch.program
+        uniforms: bytes = launch.arguments.uniforms
+        if (maker := self._makers.get(compiled.layout)) is None:
+            buffers = sum(binding.pages for binding in (*shader.inputs, shader.output))
+            maker = self._makers[compiled.layout] = native.BindGroupMaker(self._queue, compiled.layout, buffers)
         try:
-            return _Step(self._queue, launch, compiled, slots)
+            return _Step(launch, compiled, slots, maker, self._uniforms.place(uniforms))
         except wgpu.GPUError as error:
-            raise self._allocation_error(error, len(launch.arguments.uniforms)) from error
+            raise self._allocation_error(error, len(uniforms)) from error
+
+    def _send_uniforms(self) -> None:
+        try:
+            self._uniforms.send()
+        except wgpu.GPUError as error:
+            raise self._allocation_error(error, len(self._uniforms.unsent)) from error
 
     def run(self, steps: Sequence[Any], memories: Sequence[Memory]) -> None:
+        if self._uniforms.unsent:
+            self._send_uniforms()
         serials = [memory.serial for memory in memories]
         batch, marked = self._queue.batch, False
         for step in steps:
@@ -226,7 +248,8 @@ class WebGPUBackend(Backend):
                 marked = True
             bound = step.serials_of(serials)
             if bound != step.bound:
-                bind_group = step.maker.make([memories[slot].handle.ranges[page] for slot, page in step.pages])
+                ranges = [memories[slot].handle.ranges[page] for slot, page in step.pages]
+                bind_group = step.maker.make(step.uniforms, ranges)
                 step.dispatch, step.bound = (step.pipeline, bind_group, *step.grid, step.compiled), bound
             batch.append(step.dispatch)
             if len(batch) >= self._batch_length:

@@ -190,25 +190,64 @@ class Queue:
         return True
 
 
-class BindGroupMaker:
-    """Makes bind groups of a fixed layout: a uniform buffer of its own, then whole storage buffers."""
+UniformRange: TypeAlias = tuple[Any, int, int]  # a buffer, an offset and a size
 
-    def __init__(self, queue: Queue, layout: Any, uniforms: bytes, storage_buffers: int) -> None:
+
+class Uniforms:
+    """Launches' uniforms, many to a buffer: making and writing one for each would cost more than a short replay.
+
+    A buffer is only appended to, and lives as long as a launch that uses it.
+    """
+
+    _BUFFER_BYTES = 16 << 10
+    _ALIGNMENT = 256  # the most that a device may ask for
+
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+        self._buffer: Any = None
+        self._placed: dict[bytes, UniformRange] = {}
+        self._sent = 0
+        self.unsent = bytearray()
+
+    def place(self, data: bytes) -> UniformRange:
+        """Where `data` will be, once it is sent."""
+        if data not in self._placed:
+            if self._buffer is None or self._sent + len(self.unsent) + len(data) > self._BUFFER_BYTES:
+                self._start_buffer()
+            place = (self._buffer, self._sent + len(self.unsent), len(data))
+            self.unsent += data.ljust(-(-len(data) // self._ALIGNMENT) * self._ALIGNMENT, b"\0")
+            self._placed[data] = place
+        return self._placed[data]
+
+    def send(self) -> None:
+        if self.unsent:
+            self._queue.write(self._buffer, self._sent, bytes(self.unsent))
+            self._sent, self.unsent = self._sent + len(self.unsent), bytearray()
+
+    def _start_buffer(self) -> None:
+        self.send()
+        usage = lib.WGPUBufferUsage_Uniform | lib.WGPUBufferUsage_CopyDst
+        descriptor = ffi.new("WGPUBufferDescriptor *", {"size": self._BUFFER_BYTES, "usage": usage})
+        created = libf.wgpuDeviceCreateBuffer(self._queue.device, descriptor)
+        self._buffer, self._placed, self._sent = ffi.gc(created, self._queue.dead_buffers.append), {}, 0
+
+
+class BindGroupMaker:
+    """Makes bind groups of one layout: uniforms, then whole storage buffers."""
+
+    def __init__(self, queue: Queue, layout: Any, storage_buffers: int) -> None:
         self._device = queue.device
         self._retire = queue.dead_bind_groups.append
-        usage = lib.WGPUBufferUsage_Uniform | lib.WGPUBufferUsage_CopyDst
-        descriptor = ffi.new("WGPUBufferDescriptor *", {"size": len(uniforms), "usage": usage})
-        self._uniforms = ffi.gc(libf.wgpuDeviceCreateBuffer(self._device, descriptor), queue.dead_buffers.append)
-        queue.write(self._uniforms, 0, uniforms)
         count = storage_buffers + 1
         self._entries = ffi.new("WGPUBindGroupEntry[]", [{"binding": n} for n in range(count)])
-        self._entries[0].buffer, self._entries[0].size = self._uniforms, len(uniforms)
-        self._storage_entries = [self._entries[n] for n in range(1, count)]
+        self._first, *self._storage_entries = (self._entries[n] for n in range(count))
         fields = {"layout": layout._internal, "entryCount": count, "entries": self._entries}
         self._descriptor = ffi.new("WGPUBindGroupDescriptor *", fields)
 
-    def make(self, ranges: Sequence[tuple[Any, int]]) -> Any:
+    def make(self, uniforms: UniformRange, ranges: Sequence[tuple[Any, int]]) -> Any:
         """Each buffer comes with its size: wgpu pads vertex buffers, so a whole page could pass the binding limit."""
+        first = self._first
+        first.buffer, first.offset, first.size = uniforms
         for entry, extent in zip(self._storage_entries, ranges, strict=True):
             entry.buffer, entry.size = extent
         return ffi.gc(lib.wgpuDeviceCreateBindGroup(self._device, self._descriptor), self._retire)

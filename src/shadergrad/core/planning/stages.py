@@ -89,6 +89,7 @@ class DeviceStage:
         self.runtime = self.device._runtime
         self.launches: Sequence[Launch] = tuple(node.attrs for node in nodes)
         self.steps: list[Any] = []
+        self._programs: list[Any] = []  # shared with its resized copies
 
         def kind(spec: Spec) -> Hashable:
             return self.runtime.backend.memory_kind(limits, spec.dtype)
@@ -127,7 +128,9 @@ class DeviceStage:
         return result
 
     def prepare(self, compiled: Mapping[Hashable, Future[Any]]) -> None:
-        programs = [compiled[launch.program].result() for launch in self.launches]
+        programs = self._programs
+        if not programs:
+            programs[:] = [compiled[launch.program].result() for launch in self.launches]
         self.steps = self.runtime.call(list, map(self.runtime.backend.prepare, self.launches, programs, self.bindings))
 
     def run(self, values: list[Any]) -> None:
