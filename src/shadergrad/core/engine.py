@@ -8,7 +8,7 @@ from shadergrad.core.dtypes import is_inexact
 from shadergrad.core.graph.nodes import Graph, Node, output_nodes
 from shadergrad.core.graph.primitive import LAUNCH, OUTPUT, RESHAPE, Application, Output, Primitive
 from shadergrad.core.graph.tensor import Tensor
-from shadergrad.core.graph.tracing import Recorders, recorders
+from shadergrad.core.graph.tracing import Recorders, open_tapes, recorders
 from shadergrad.core.options import Options, current_options
 from shadergrad.core.planning.kernels import registry
 from shadergrad.core.planning.lowering import largest_size
@@ -90,7 +90,9 @@ def apply(primitive: Primitive, attrs: Hashable, *tensors: Tensor, device: Devic
     """Apply a primitive. `device` matters only when there are no inputs."""
     active = recorders.get()
     if active is not None:
-        return _record(active, primitive, attrs, tensors, device)  # type: ignore[no-any-return]
+        return apply_with(active, primitive, attrs, tensors, device)  # type: ignore[no-any-return]
+    if open_tapes:  # this may be a worker thread of a function under `grad`
+        return apply_with(Recorders(None, tuple(open_tapes)), primitive, attrs, tensors, device)  # type: ignore[no-any-return]
     return _execute(primitive, attrs, tensors, device)  # type: ignore[no-any-return]
 
 
@@ -129,9 +131,10 @@ def _execute(primitive: Primitive, attrs: Hashable, tensors: Sequence[Tensor], d
     return Tensor(StoredValue(call.spec, device, run(storages)))
 
 
-def _record(
-    active: Recorders, primitive: Primitive, attrs: Hashable, tensors: Sequence[Tensor], device: Device | None
+def apply_with(
+    active: Recorders, primitive: Primitive, attrs: Hashable, tensors: Sequence[Tensor], device: Device | None = None
 ) -> Any:
+    """`apply`, with these recorders in place of the current ones."""
     trace = active.trace
     tapes = [tape for tape in active.tapes if any(tensor._value in tape.watched for tensor in tensors)]
     if tapes and primitive.gradient is None and primitive.decompose is not None:

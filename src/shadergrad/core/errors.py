@@ -1,4 +1,7 @@
-"""The two errors that no built-in type describes."""
+"""The two errors that no built-in type describes, and warnings."""
+
+import sys
+import warnings
 
 
 class BackendError(RuntimeError):
@@ -7,3 +10,11 @@ class BackendError(RuntimeError):
 
 class TracingError(TypeError):
     """A value was needed that doesn't exist while `jit` traces a function."""
+
+
+def warn(message: str) -> None:
+    """A `RuntimeWarning` that points at the nearest line outside shadergrad."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "shadergrad":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, RuntimeWarning, stacklevel=level)

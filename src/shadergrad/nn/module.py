@@ -1,6 +1,7 @@
 """Objects that `grad`, `jit` and `save` look into, as they do into a dict."""
 
 import inspect
+import marshal
 from collections.abc import Callable, Hashable, Iterator
 from functools import cache
 from typing import Any, ClassVar
@@ -8,6 +9,7 @@ from typing import Any, ClassVar
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.transforms import trees
+from shadergrad.transforms.attributes import Followed, blank
 from shadergrad.transforms.grad import is_parameter
 
 _SETTING_TYPES = frozenset({bool, int, float, str})
@@ -20,19 +22,20 @@ def _is_setting(value: Any) -> bool:
 def _split(module: "Module") -> tuple[Hashable, list[Any]]:
     names, children, settings = [], [], []
     for name, value in vars(module).items():
-        if type(value) is not Tensor and _is_setting(value):
+        if type(value) in _SETTING_TYPES or (type(value) is tuple and _is_setting(value)):
             settings.append((name, value))
         else:
             names.append(name)
             children.append(value)
-    return (tuple(names), tuple(settings)), children
+    # As bytes, 1 differs from 1.0 and True, 0.0 from -0.0, and NaN equals NaN. Version 2 depends on no identities.
+    return (tuple(names), marshal.dumps(settings, 2)), children
 
 
 def _join(cls: type["Module"], extra: Any, children: list[Any]) -> "Module":
-    module = object.__new__(cls)
+    module = blank(cls)
     names, settings = extra
     vars(module).update(zip(names, children, strict=True))
-    vars(module).update(settings)
+    vars(module).update(marshal.loads(settings))
     return module
 
 
@@ -43,7 +46,7 @@ def _roles(cls: type["Module"], extra: Any) -> list[trees.Role]:
 _MODULE = trees.Container(_split, _join, lambda _, extra: extra[0], _roles)
 
 
-class Module:
+class Module(Followed):
     """The base of layers and models: set attributes in `__init__`, and compute in `__call__`.
 
     Float tensors among the attributes are parameters, also inside other modules, lists, tuples and dicts. Those

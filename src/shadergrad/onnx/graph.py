@@ -174,6 +174,12 @@ def _explained(error: Exception, step: Step, arguments: Sequence[Value]) -> Exce
     return kind(f"{step.label} on ({specs}): {cause}")
 
 
+def _apart(method: Callable[..., Any], *arguments: Any) -> Any:
+    """The method's results as new tensors, since a caller may assign to one that is also a feed or a weight."""
+    leaves, structure = trees.flatten(method(*arguments))
+    return trees.unflatten(structure, [leaf.copy() if isinstance(leaf, Tensor) else leaf for leaf in leaves])
+
+
 class Graph:
     def __init__(
         self,
@@ -218,7 +224,9 @@ class Graph:
 
     def _jit(self, method: Callable[..., Any], position: int) -> Jitted[Any]:
         key = (method.__name__, position)
-        return self._jitted.get(key) or self._jitted.setdefault(key, sg.jit(functools.partial(method, position)))
+        return self._jitted.get(key) or self._jitted.setdefault(
+            key, sg.jit(functools.partial(_apart, method, position))
+        )
 
     def _value(self, name: str, values: Mapping[str, Value]) -> Value:
         if name in values:

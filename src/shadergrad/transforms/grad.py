@@ -7,12 +7,13 @@ from typing import Any
 from shadergrad.core.dtypes import is_float, is_inexact
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
-from shadergrad.core.graph.tracing import Tape, current_tapes, current_trace, recording
+from shadergrad.core.graph.tracing import Tape, current_tapes, current_trace, open_tapes, recording
 from shadergrad.core.spec import as_ints
 from shadergrad.ops.creation import ones_like, zeros_like
 from shadergrad.ops.transfer import as_tensor, asarray
 from shadergrad.transforms import trees
 from shadergrad.transforms.grad_tape import Gradients, alias, walk_back
+from shadergrad.transforms.substitution import Substitution
 
 
 def is_parameter(leaf: Any, role: trees.Role) -> bool:
@@ -58,11 +59,22 @@ def gradients_like(operation: str, gradients: Any, structure: trees.Structure, l
     return result
 
 
+def _tied(leaves: Sequence[Any]) -> list[list[int]]:
+    """The positions of each tensor that stands at several."""
+    groups: dict[int, list[int]] = {}
+    for position, leaf in enumerate(leaves):
+        if isinstance(leaf, Tensor):
+            groups.setdefault(id(leaf), []).append(position)
+    return [positions for positions in groups.values() if len(positions) > 1]
+
+
 class _Run:
     """One recorded call of `function(*primals)`."""
 
     def __init__(self, operation: str, function: Callable[..., Any], primals: Sequence[Any], has_aux: bool) -> None:
-        leaves, self._structure = trees.flatten(tuple(primals))
+        parts = trees.take_apart(tuple(primals))
+        leaves, self._structure = parts.leaves, parts.structure
+        self._tied = _tied(leaves)
         self._tape, enclosing = Tape(), current_tapes()
         like = next((leaf for leaf in leaves if isinstance(leaf, Tensor)), None)
         self._sources: list[Tensor | None] = []
@@ -74,15 +86,22 @@ class _Run:
                 self._tape.watched.add(source._value)
             self._sources.append(source)
         given = [leaf if source is None else source.copy() for leaf, source in zip(leaves, self._sources, strict=True)]
-        with recording(current_trace(), (*enclosing, self._tape)):
-            result = function(*trees.unflatten(self._structure, given))
-        for leaf, source, stand_in in zip(leaves, self._sources, given, strict=True):
-            if source is not None and isinstance(leaf, Tensor) and stand_in._value is not source._value:
-                leaf._assign(stand_in)  # as a plain call would have
+        arguments = Substitution(parts, given)
+        self._tape.twins = arguments.twins()
+        try:
+            open_tapes[self._tape] = None
+            with recording(current_trace(), (*enclosing, self._tape)):
+                result = function(*arguments.tree)
+        finally:
+            del open_tapes[self._tape]
+            self._tape.twins = {}
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(f"{operation}: with has_aux, the function must return a pair (value, aux)")
-        self.value = result[0] if has_aux else result
-        self.aux = result[1] if has_aux else None
+        value, aux = result if has_aux else (result, None)
+        # Copies: an output may be a stand-in, and the caller may assign to any before the gradient is taken.
+        outputs, self.output_structure = trees.flatten(value)
+        self.outputs = [y.copy() if isinstance(y, Tensor) else y for y in outputs]
+        self.value, self.aux = arguments.finish((value, aux))
 
     def gradients(self, outputs: Sequence[Any], seeds: Gradients, is_last_use: bool) -> Any:
         tape = self._tape
@@ -91,8 +110,14 @@ class _Run:
             tape.watched, tape.entries = set(self._tape.watched), list(self._tape.entries)
         found = walk_back(tape, zip(outputs, seeds, strict=True))
         leaves = [
-            None if x is None else found[x._value].copy() if x._value in found else zeros_like(x) for x in self._sources
+            None if x is None else Tensor(found[x._value].copy()._value) if x._value in found else zeros_like(x)
+            for x in self._sources
         ]
+        for positions in self._tied:
+            tie = object()
+            for position in positions:
+                if (share := leaves[position]) is not None:
+                    share._tie = tie
         return trees.unflatten(self._structure, leaves)
 
 
@@ -102,8 +127,7 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> t
     The pullback maps a gradient for the result to a tuple with one for each primal. It may be called many times.
     """
     run = _Run("vjp", function, primals, has_aux)
-    leaves, structure = trees.flatten(run.value)
-    outputs = [y.copy() if isinstance(y, Tensor) else y for y in leaves]
+    outputs, structure = run.outputs, run.output_structure
 
     def pullback(gradient: Any) -> Any:
         return run.gradients(outputs, gradients_like("vjp", gradient, structure, outputs), is_last_use=False)
@@ -132,7 +156,7 @@ def _differentiated(
         if not isinstance(value, Tensor) or value.ndim or not is_float(value.dtype):
             kind = value._value.spec if isinstance(value, Tensor) else type(value).__name__
             raise TypeError(f"{operation}: the function must return one real float, not {kind}; see vjp and has_aux")
-        gradients = run.gradients([value], [ones_like(value)], is_last_use=True)
+        gradients = run.gradients([as_tensor(run.outputs[0])], [ones_like(value)], is_last_use=True)
         return (value, run.aux) if has_aux else value, gradients if isinstance(argnums, Sequence) else gradients[0]
 
     return value_and_gradient

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from shadergrad.core.dtypes import is_complex, is_inexact
-from shadergrad.core.engine import apply
+from shadergrad.core.engine import apply_with
 from shadergrad.core.graph.primitive import RESHAPE, Application, Primitive
 from shadergrad.core.graph.tensor import Tensor
-from shadergrad.core.graph.tracing import Tape, current_tapes, current_trace, recording
+from shadergrad.core.graph.tracing import Recorders, Tape, current_tapes, current_trace
 from shadergrad.core.namespace import xp
 
 Gradients: TypeAlias = Sequence[Tensor | None]  # `None` is zero
@@ -22,8 +22,8 @@ class _HandWritten(NamedTuple):
 
 def alias(x: Tensor, tapes: Iterable[Tape]) -> Tensor:
     """The same data as a new value, which only `tapes` connect with `x`."""
-    with recording(current_trace(), tuple(tapes)):
-        return apply(RESHAPE, x.shape, x)
+    result: Tensor = apply_with(Recorders(current_trace(), tuple(tapes)), RESHAPE, x.shape, [x])
+    return result
 
 
 def is_watched(*tensors: Tensor) -> bool:

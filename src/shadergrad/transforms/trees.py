@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Spec
+from shadergrad.transforms.keys import ExactKeys
 
 # `None` for a leaf, else the container's type, what it needs besides its children, and their structures.
 Structure: TypeAlias = tuple[type, Hashable, tuple["Structure", ...]] | None
@@ -25,33 +26,55 @@ class Container(NamedTuple):
 
 _SEQUENCE = Container(lambda items: (None, items), lambda cls, _, children: cls(children))
 _NAMED_TUPLE = Container(_SEQUENCE.split, lambda cls, _, children: cls(*children), lambda cls, _: cls._fields)
+_STRINGS = frozenset({str})
 _MAPPING = Container(
-    lambda items: (tuple(items), items.values()),
+    lambda items: (tuple(items) if _STRINGS.issuperset(map(type, items)) else ExactKeys(items), items.values()),
     lambda cls, keys, children: cls(zip(keys, children, strict=True)),
     lambda _, keys: keys,
 )
 CONTAINERS: dict[type, Container] = {list: _SEQUENCE, tuple: _SEQUENCE, dict: _MAPPING, OrderedDict: _MAPPING}
 
 
-def _other_container(cls: type) -> Container | None:
+def container_of(cls: type) -> Container | None:
+    if container := CONTAINERS.get(cls):
+        return container
     return _NAMED_TUPLE if issubclass(cls, tuple) and hasattr(cls, "_fields") and cls is not Spec else None
 
 
-def _walk(tree: Any, leaves: list[Any]) -> Structure:
+def _walk(tree: Any, leaves: list[Any], holders: list[Any]) -> Structure:
     cls = type(tree)
-    container = None if cls is Tensor else CONTAINERS.get(cls) or _other_container(cls)
+    container = CONTAINERS.get(cls) or container_of(cls)
     if container is None:
         leaves.append(tree)
         return None
-    if container is _SEQUENCE:
-        return cls, None, tuple([_walk(child, leaves) for child in tree])
-    extra, children = container.split(tree)
-    return cls, extra, tuple([_walk(child, leaves) for child in children])
+    extra, children = (None, tree) if container is _SEQUENCE else container.split(tree)
+    structures: list[Structure] = []
+    for child in children:
+        if type(child) is Tensor:
+            leaves.append(child)
+            structures.append(None)
+        else:
+            structures.append(_walk(child, leaves, holders))
+    if cls is not tuple and container is not _NAMED_TUPLE:
+        holders.append(tree)
+    return cls, extra, tuple(structures)
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
     leaves: list[Any] = []
-    return leaves, _walk(tree, leaves)
+    return leaves, _walk(tree, leaves, [])
+
+
+class Parts(NamedTuple):
+    leaves: list[Any]
+    structure: Structure
+    holders: list[Any]  # the containers that can change, so all but tuples: one for each path, inner ones first
+
+
+def take_apart(tree: Any) -> Parts:
+    leaves: list[Any] = []
+    holders: list[Any] = []
+    return Parts(leaves, _walk(tree, leaves, holders), holders)
 
 
 def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
@@ -63,6 +86,44 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
     return _build(structure, iter(leaves))
+
+
+def rebuild(
+    structure: Structure, leaves: Iterable[Any], holders: Iterable[Any], choose: Callable[[Any, Any, list[Any]], Any]
+) -> tuple[Any, list[Any]]:
+    """As `unflatten`, with `choose(holder, its copy, the copy's children)` in each holder's place. Also lists those."""
+    chosen: list[Any] = []
+    return _rebuild(structure, iter(leaves), iter(holders), choose, chosen), chosen
+
+
+def _rebuild(
+    structure: Structure, leaves: Iterator[Any], holders: Iterator[Any], choose: Callable[..., Any], chosen: list[Any]
+) -> Any:
+    if structure is None:
+        return next(leaves)
+    cls, extra, structures = structure
+    children = [_rebuild(child, leaves, holders, choose, chosen) for child in structures]
+    copy = CONTAINERS.get(cls, _NAMED_TUPLE).join(cls, extra, children)
+    if issubclass(cls, tuple):
+        return copy
+    chosen.append(choose(next(holders), copy, children))
+    return chosen[-1]
+
+
+def with_leaves(parts: Parts, leaves: Iterable[Any]) -> tuple[Any, list[Any]]:
+    """A new tree, and its holders. What was one holder at two paths still is, if it gets the same children at both."""
+    first: dict[int, tuple[Any, list[Any]]] = {}
+
+    def shared(holder: Any, copy: Any, children: list[Any]) -> Any:
+        earlier, its_children = first.setdefault(id(holder), (copy, children))
+        return earlier if earlier is copy or _are_same(children, its_children) else copy
+
+    return rebuild(parts.structure, leaves, parts.holders, shared)
+
+
+def _are_same(these: Iterable[Any], those: Iterable[Any]) -> bool:
+    pairs = zip(these, those, strict=True)
+    return all(a is b or (isinstance(a, tuple) and isinstance(b, tuple) and _are_same(a, b)) for a, b in pairs)
 
 
 def describe(structure: Structure, prefix: str = "", role: Role = "plain") -> Iterator[tuple[str, Role]]:
@@ -103,16 +164,31 @@ def tree_map(function: Callable[..., Any], tree: Any, /, *others: Any) -> Any:
     """A new `tree` with `function` applied to each of `tree_leaves`, and to the leaves at its path in `others`.
 
     A leaf stays as it is where another tree has `None`, which is the gradient of what isn't a parameter.
+    A tensor at several paths gives one result, where the other trees' leaves at those paths are one object too.
     """
-    leaves, structure = flatten(tree)
-    described = list(describe(structure))
+    parts = take_apart(tree)
+    described = list(describe(parts.structure))
     tables = [named_leaves("tree_map", other) for other in others]
     for table in tables:
         if differing := table.keys() ^ {path for path, _ in described}:
             raise ValueError(f"tree_map: the trees differ at {sorted(differing)}")
-    results = []
-    for leaf, (path, role) in zip(leaves, described, strict=True):
-        partners = [table[path] for table in tables]
-        applies = _holds_data(leaf, role) and all(partner is not None for partner in partners)
-        results.append(function(leaf, *partners) if applies else leaf)
-    return unflatten(structure, results)
+    results, known = [], dict[tuple[int, ...], Any]()
+    for leaf, (path, role) in zip(parts.leaves, described, strict=True):
+        operands = [leaf, *(table[path] for table in tables)]
+        if not _holds_data(leaf, role) or any(operand is None for operand in operands):
+            results.append(leaf)
+            continue
+        key = tuple(map(id, operands))
+        if key not in known or not isinstance(leaf, Tensor):
+            known[key] = _with_tie(function(*operands), operands)
+        results.append(known[key])
+    return with_leaves(parts, results)[0]
+
+
+def _with_tie(result: Any, operands: list[Any]) -> Any:
+    """What is made from one path's share of a gradient is that path's share of something too."""
+    tie = next((x._tie for x in operands if isinstance(x, Tensor) and x._tie), None)
+    if tie and isinstance(result, Tensor) and result._tie is not tie:
+        result = result.copy()  # it may be a tensor that the caller has elsewhere
+        result._tie = tie
+    return result

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from shadergrad.core.dtypes import DType, HostArray, is_integer
 from shadergrad.core.errors import TracingError
+from shadergrad.core.graph.changes import Write, commit, latest
 from shadergrad.core.graph.nodes import Node
-from shadergrad.core.graph.tracing import current_tapes, current_trace
+from shadergrad.core.graph.tracing import current_tapes, current_trace, open_tapes, recorders
 from shadergrad.core.namespace import xp
 from shadergrad.core.pickling import Reduction, reduction
 from shadergrad.core.runtime.device import Device
@@ -55,21 +56,20 @@ def _refuse_out(operation: str, out: object) -> None:
 class Tensor:
     """An n-dimensional array on a device. Make one with `asarray`."""
 
-    __slots__ = ("__weakref__", "_value")
+    __slots__ = ("__weakref__", "_tie", "_value")
     __array_priority__ = 100.0  # NumPy's operators defer to ours, while its functions still download
     __hash__: ClassVar[None]  # type: ignore[assignment]
-    _assignments: ClassVar[int] = 0  # lets a replay skip looking at what it captured
 
     def __init__(self, value: StoredValue | Node) -> None:
         self._value = value
+        self._tie: object = None  # the same object in each path's share of one tensor's gradient
 
     def _assign(self, other: Tensor) -> None:
-        if trace := current_trace():
-            trace.node_of(self)  # a captured tensor gets its old value back after the trace
-            self._value = trace.node_of(other)
+        if recorders.get() is not None or open_tapes:
+            assign_all([(self, other)])
         else:
             self._value = other._value
-        Tensor._assignments += 1
+            latest.assignment = object()
 
     @property
     def shape(self) -> Shape:
@@ -209,7 +209,9 @@ class Tensor:
 
     def __copy__(self) -> Tensor:
         trace = current_trace()
-        return Tensor(trace.node_of(self) if trace else self._value)
+        copy = Tensor(trace.node_of(self) if trace else self._value)
+        copy._tie = self._tie
+        return copy
 
     def __deepcopy__(self, memo: Any) -> Tensor:
         return self.__copy__()
@@ -351,3 +353,19 @@ class Tensor:
     __ge__ = _operators("greater_equal")[0]
     __eq__ = _operators("equal")[0]  # type: ignore[assignment]
     __ne__ = _operators("not_equal")[0]  # type: ignore[assignment]
+
+
+def assign_all(pairs: Iterable[tuple[Tensor, Tensor]], others: Iterable[Write] = ()) -> None:
+    """Give the first of each pair the second's value, and make the other writes: all of it or, under Ctrl-C, none."""
+    trace, tapes = current_trace(), current_tapes()
+    targets, values = [], []
+    for target, source in pairs:
+        twins = [target]
+        for tape in reversed(tapes):
+            twins += [twin for tensor in twins for twin in tape.twins.get(id(tensor), ())]
+        for twin in twins:
+            if trace:
+                trace.node_of(twin)  # a captured tensor gets its old value back after the trace
+            targets.append(twin)
+            values.append(trace.node_of(source) if trace else source._value)
+    commit(targets, values, others)

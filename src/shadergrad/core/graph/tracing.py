@@ -67,6 +67,8 @@ class Tape:
     def __init__(self) -> None:
         self.watched: set[StoredValue | Node] = set()
         self.entries: list[tuple[Primitive, Application]] = []
+        # Each path of an argument has a stand-in. By its id: the objects that get whatever is assigned to it.
+        self.twins: dict[int, list[Any]] = {}
 
 
 class Recorders(NamedTuple):
@@ -76,6 +78,10 @@ class Recorders(NamedTuple):
 
 recorders: ContextVar[Recorders | None] = ContextVar("shadergrad_recorders", default=None)
 
+# The tapes of the functions that `grad` is running now, outermost first. A worker thread has no recorders of its own,
+# so it records on these. Each watches values of its own making, so a thread with other business adds nothing.
+open_tapes: dict[Tape, None] = {}
+
 
 def current_trace() -> Trace | None:
     active = recorders.get()
@@ -84,7 +90,7 @@ def current_trace() -> Trace | None:
 
 def current_tapes() -> tuple[Tape, ...]:
     active = recorders.get()
-    return active.tapes if active else ()
+    return active.tapes if active else tuple(open_tapes)
 
 
 @contextmanager

@@ -1,0 +1,255 @@
+"""The closure variables, globals and attributes of plain objects that a function can reach.
+
+Nothing reports their use, as a module's attributes do. So they are found before a trace, from the names in the
+function's code and in the code that those lead to, and looked at again afterwards.
+"""
+
+import dis
+import functools
+import random
+import sys
+import sysconfig
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from shadergrad.core.graph.late_float import LateFloat
+from shadergrad.core.graph.nodes import Node
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.transforms.attributes import Followed, within
+from shadergrad.transforms.holders import ABSENT, Snapshot, table_of
+from shadergrad.transforms.keys import exact, is_plain_data
+
+MAX_OBJECTS = 20_000  # that one search looks into
+MAX_ENTRIES = 4096  # of a list or dict that is looked into
+
+_NAMED_LOADS = frozenset({"LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD", "LOAD_CONST"})
+_ALWAYS_CALLED = ("__call__", "__wrapped__", "__getitem__", "__next__")
+
+
+class Variable:
+    """`value` is what `read` gave before the trace."""
+
+    __slots__ = ("label", "name", "read", "value")
+
+    def __init__(self, label: str, name: str, read: Callable[[], Any]) -> None:
+        self.label, self.name, self.read, self.value = label, name, read, read()
+
+
+@functools.lru_cache(1024)
+def _loads(code: CodeType) -> Counter[tuple[str, str]]:
+    """How often the code, with the functions inside it, loads each name and each string, by instruction."""
+    instructions = dis.get_instructions(code)
+    loads = Counter((x.opname, x.argval) for x in instructions if x.opname in _NAMED_LOADS and type(x.argval) is str)
+    return sum((_loads(inner) for inner in code.co_consts if isinstance(inner, CodeType)), loads)
+
+
+@functools.cache
+def _is_library(module_name: str | None) -> bool:
+    """The state of shadergrad, of Python and of installed packages is their own affair."""
+    package = str(module_name).partition(".")[0]
+    if package == "__main__":
+        return False
+    path = getattr(sys.modules.get(package), "__file__", None) or ""
+    is_installed = path.startswith((sysconfig.get_path("purelib"), sysconfig.get_path("platlib")))
+    return package == "shadergrad" or package in sys.stdlib_module_names or is_installed
+
+
+def is_own_function(function: Any) -> bool:
+    """Whether shadergrad put it under `jit` for its own ends, as the parts of an ONNX model are."""
+    return isinstance(function, functools.partial) and str(function.func.__module__).startswith("shadergrad.onnx")
+
+
+def _random_state(value: Any) -> Callable[[], Any] | None:
+    if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
+        return value.getstate
+    if "numpy.random" in sys.modules:
+        if isinstance(value, np.random.Generator):
+            return lambda: repr(value.bit_generator.state)
+        if isinstance(value, np.random.RandomState):
+            return lambda: repr(value.get_state(legacy=False))
+    return None
+
+
+def _is_traced(item: Any) -> bool:
+    is_node = isinstance(item, Tensor) and isinstance(item._value, Node) and not item._value.is_constant
+    return is_node or isinstance(item, LateFloat)
+
+
+class Reach:
+    """What can be reached from `roots`, as it was when this was made."""
+
+    def __init__(self, roots: Iterable[Any]) -> None:
+        self.variables: list[Variable] = []
+        self.holders: dict[int, Snapshot] = {}
+        self._labels: dict[int, str] = {}
+        self._generators: list[Variable] = []
+        self._loads = Counter[str]()
+        self._objects: dict[int, Any] = {}
+        self._parents = defaultdict[int, list[int]](list)
+        self._known: set[tuple[int, str]] = set()
+        self._namespaces: list[tuple[Any, Any, str]] = []  # an owner, its table, and the form of an entry's label
+        self._pending = deque((root, "an argument") for root in roots)
+        while self._pending and len(self._objects) < MAX_OBJECTS:
+            self._enter(*self._pending.popleft())
+            if not self._pending:  # the code seen since may name more entries
+                self._follow_names()
+
+    def _link(self, parent: Any, child: Any, label: str) -> None:
+        if not is_plain_data(child):
+            self._parents[id(child)].append(id(parent))
+            self._pending.append((child, label))
+
+    def _add(self, owner: Any, place: Any, variable: Variable) -> None:
+        self._link(owner, variable.value, variable.label)
+        if (id(place), variable.name) not in self._known:
+            self._known.add((id(place), variable.name))
+            self.variables.append(variable)
+
+    def _enter(self, item: Any, label: str) -> None:
+        if id(item) in self._objects:
+            return
+        self._objects[id(item)], self._labels[id(item)] = item, label
+        cls = type(item)  # `isinstance` would run a proxy's code
+        if cls is FunctionType:
+            self._enter_function(item)
+        elif issubclass(cls, ModuleType | type):
+            self._enter_namespace(item, label)
+        elif not issubclass(cls, Tensor | np.ndarray):
+            for child in self._children(item, label):
+                self._link(item, child, label)
+
+    def _enter_function(self, function: FunctionType) -> None:
+        code = function.__code__
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        reads = {name: functools.partial(_contents, cell) for name, cell in cells.items()}
+        if _is_library(function.__globals__.get("__name__")):  # it may wrap the user's, as `grad` does
+            for read in reads.values():
+                if callable(inner := read()):
+                    self._link(function, inner, "a function")
+            return
+        for (instruction, name), count in _loads(code).items():
+            self._loads[name] += count
+            if instruction == "LOAD_GLOBAL" and name in function.__globals__:
+                read = functools.partial(function.__globals__.get, name, ABSENT)
+                self._add(function, function.__globals__, Variable(f"the global {name!r}", name, read))
+        for name, cell in cells.items():
+            self._add(function, cell, Variable(f"the closure variable {name!r}", name, reads[name]))
+        for default in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
+            self._link(function, default, f"a default argument of {function.__name__}")
+
+    def _enter_namespace(self, item: Any, label: str) -> None:
+        if item is random:
+            self._generators.append(Variable("the state of 'random'", "", random.getstate))
+        elif item is np and "numpy.random" in sys.modules:
+            self._pending.append((vars(np.random.mtrand)["_rand"], "'numpy.random'"))
+        elif isinstance(item, ModuleType):
+            if not _is_library(item.__name__):
+                self._namespaces.append((item, vars(item), f"the global '{item.__name__}.{{}}'"))
+        else:
+            for cls in item.__mro__:
+                if not _is_library(cls.__module__):
+                    self._namespaces.append((item, vars(cls), f"the attribute '{cls.__name__}.{{}}'"))
+
+    def _children(self, item: Any, label: str) -> Iterator[Any]:
+        cls = type(item)
+        if issubclass(cls, list | tuple | dict):
+            if len(item) <= MAX_ENTRIES:
+                if cls is not tuple and issubclass(cls, list | dict):
+                    self.holders[id(item)] = Snapshot(item)
+                if issubclass(cls, dict):
+                    self._namespaces.append((item, item, f"the entry '{{}}' of {label}"))
+                yield from list(item.values() if issubclass(cls, dict) else item)
+        elif cls is MethodType:
+            yield from (item.__func__, item.__self__)
+        elif issubclass(cls, functools.partial):
+            yield from (item.func, *item.args, *item.keywords.values())
+        elif issubclass(cls, property):
+            yield item.fget
+        elif issubclass(cls, staticmethod | classmethod):
+            yield item.__func__
+        elif issubclass(cls, Followed):
+            yield cls
+            # Its lists and dicts are followed with it. What else it holds isn't.
+            yield from (
+                x for x in within(list(table_of(item).values())) if not issubclass(type(x), list | tuple | dict)
+            )
+        elif state := _random_state(item):
+            self._generators.append(Variable(f"the state of {label}", "", state))
+        elif str(cls.__module__).startswith("shadergrad."):
+            yield getattr(item, "__dict__", {}).get("__wrapped__")
+        else:
+            yield cls
+            self._namespaces.append((item, _Attributes(item), f"the attribute '{cls.__name__}.{{}}'"))
+
+    def _follow_names(self) -> None:
+        names = {*self._loads, *_ALWAYS_CALLED}
+        for owner, table, form in self._namespaces:
+            place = owner if isinstance(table, _Attributes) else table
+            for name in list(table):
+                if name in names and (id(place), name) not in self._known:
+                    read = functools.partial(table.get, name, ABSENT)
+                    self._add(owner, place, Variable(form.replace("{}", name, 1), name, read))
+
+    def leading_to(self, used: Iterable[int]) -> set[int]:
+        """The ids of these objects, and of all that they were reached through."""
+        found, pending = set[int](), list(used)
+        while pending:
+            if (item := pending.pop()) not in found:
+                found.add(item)
+                pending += self._parents.get(item, ())
+        return found
+
+    def lost_changes(self, used: set[int]) -> Iterator[str]:
+        """What the trace changed, where a later call would have seen the change. `used` is from `leading_to`."""
+        named = set()
+        for variable in self.variables:
+            before, now = variable.value, variable.read()
+            if now is before:
+                continue
+            loads = self._loads[variable.name]
+            # A count of traces is loaded once, to be raised. A constant in the place of `None` is a cache.
+            is_count = is_plain_data(before) and is_plain_data(now) and loads > 1 and exact(before) != exact(now)
+            if id(before) in used or (is_count and before is not None) or (loads and any(map(_is_traced, within(now)))):
+                named.add(id(before))
+                yield variable.label
+        for key, snapshot in self.holders.items():
+            if not snapshot.has_same_values():
+                gone = set(map(id, snapshot.values)) - set(map(id, within(snapshot.holder)))
+                if not used.isdisjoint(gone - named):
+                    yield f"an entry of {self._labels[key]}"
+        yield from (state.label for state in self._generators if state.read() != state.value)
+
+
+def _contents(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return ABSENT
+
+
+class _Attributes:
+    """A plain object's own attributes, in its `__dict__` or its slots, read without running any of its code."""
+
+    def __init__(self, item: Any) -> None:
+        self._item = item
+        classes = [cls for cls in type(item).__mro__ if "__slots__" in vars(cls)]
+        self._slots = {name: x for cls in classes for name, x in vars(cls).items() if type(x) is MemberDescriptorType}
+        try:
+            self._table = object.__getattribute__(item, "__dict__")
+        except AttributeError:
+            self._table = {}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self._table, *self._slots])
+
+    def get(self, name: str, default: Any) -> Any:
+        if name not in self._slots:
+            return self._table.get(name, default)
+        try:
+            return self._slots[name].__get__(self._item)
+        except AttributeError:
+            return default
