@@ -11,6 +11,7 @@ from shadergrad import ops as ops
 from shadergrad import passes as passes
 from shadergrad import types as types
 from shadergrad.checkpoints import load, save
+from shadergrad.core.dtypes import bfloat16 as _bfloat16
 from shadergrad.core.dtypes import bool_ as bool
 from shadergrad.core.dtypes import (
     complex64,
@@ -170,6 +171,9 @@ if typing.TYPE_CHECKING:
     from shadergrad import interop as interop
     from shadergrad import onnx as onnx
     from shadergrad import testing as testing
+    from shadergrad.core.dtypes import DType as _DType
+
+    bfloat16: _DType
 else:
     _STANDARD_NAMES = {
         "absolute": "abs", "arccos": "acos", "arcsin": "asin", "arctan": "atan", "arctan2": "atan2",
@@ -181,8 +185,13 @@ else:
     def __getattr__(name):
         if name in ("extend", "interop", "onnx", "testing"):  # slow to import, and most programs need none
             return importlib.import_module(f"shadergrad.{name}")
+        if name == "bfloat16":  # not in `__all__`, where `import *` would import ml_dtypes
+            return _bfloat16()
         hint = f"; in place of NumPy's name, use {_STANDARD_NAMES[name]!r}" if name in _STANDARD_NAMES else ""
         raise AttributeError(f"module 'shadergrad' has no attribute {name!r}{hint}")
+
+    def __dir__():
+        return [*globals(), "bfloat16"]
 
 
 __all__ = [

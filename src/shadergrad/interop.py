@@ -60,7 +60,7 @@ def _checked_kind(operation: str, device: Device, spec: Spec, stage: str) -> Any
     target = device._target(current_options())
     if target.limits.stage != stage:
         raise ValueError(f"{operation}: needs the opengl option gl_stage={stage!r}")
-    if spec.dtype not in target.limits.dtypes:
+    if not target.limits.stores(spec.dtype):
         raise TypeError(f"{operation}: {spec.dtype} doesn't live on the GPU")
     check_fits(operation, spec, target)
     if target.limits.pages(spec) > 1:

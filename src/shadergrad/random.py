@@ -10,13 +10,14 @@ from typing import Any
 
 from shadergrad.core.dtypes import (
     DType,
-    float16,
     float32,
     float64,
+    float_info,
     highest,
     int32,
     int64,
     is_float,
+    is_half,
     is_integer,
     is_unsigned,
     lowest,
@@ -105,7 +106,7 @@ def _unit_interval(output: Spec, key: Tensor) -> Tensor:
     if dtype == float64:
         high, low = _word_pairs(key, shape)
         return high.astype(dtype) * 2.0**-32 + (low >> 11).astype(dtype) * 2.0**-53
-    digits = 10 if dtype == float16 else 23
+    digits: int = float_info(dtype).nmant
     return ((_words(key, shape) >> (32 - digits)).astype(float32) * 2.0**-digits).astype(dtype)
 
 
@@ -194,7 +195,7 @@ def uniform(key: Tensor, shape: _ShapeLike = (), dtype: Any = float32, minval: A
     unit = apply(_UNIT_INTERVAL, output, key)
     if type(minval) is type(maxval) is float and (minval, maxval) == (0, 1):
         return unit
-    wide = unit.astype(float32) if output.dtype == float16 else unit
+    wide = unit.astype(float32) if is_half(output.dtype) else unit
     return xp.astype(wide * (maxval - minval) + minval, output.dtype)
 
 

@@ -96,6 +96,8 @@ def _module(name, page):
             lines.append(_item(public + _signature(value), value))
         elif not inspect.ismodule(value):
             values.append(f"`{public}`")
+    if name == "shadergrad":  # not in `__all__`, because it is imported on first use
+        values = sorted([*values, "`bfloat16`"], key=str.lower)
     constants = [f"Constants: {', '.join(values)}.", ""] if values else []
     return ["", f"## {name}", "", f"Explained in [{page}]({page}).", "", *constants, *lines]
 

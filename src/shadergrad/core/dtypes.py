@@ -1,5 +1,6 @@
 """Element types, which are NumPy's own, their traits, and the rules that combine them."""
 
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,12 +26,26 @@ float64: DType = np.dtype("float64")
 complex64: DType = np.dtype("complex64")
 complex128: DType = np.dtype("complex128")
 
+# What a backend of interface version 1 knows. bfloat16 is a feature that a device declares beside these.
 GPU_DTYPES = frozenset({bool_, int8, uint8, int32, uint32, int64, float16, float32})
 ALL_DTYPES = GPU_DTYPES | {int16, uint16, uint64, float64, complex64, complex128}
 
 _CANONICAL = {dtype: dtype for dtype in ALL_DTYPES}
 _PYTHON_DEFAULTS: dict[type, DType] = {bool: bool_, int: int32, float: float32, complex: complex64}
 _KIND_ORDER = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+
+
+@cache
+def bfloat16() -> DType:
+    """A function, because `ml_dtypes` can be slow to import and most programs don't need it."""
+    import ml_dtypes
+
+    dtype: DType = np.dtype(ml_dtypes.bfloat16)
+    return dtype
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.type.__name__ == "bfloat16"
 
 
 class Traits(NamedTuple):
@@ -44,6 +59,8 @@ class _TraitsTable(dict[DType, Traits]):
     """Ask this, never `dtype.kind`, which is "V" for the floats that other packages add to NumPy."""
 
     def __missing__(self, dtype: DType) -> Traits:
+        if is_bfloat16(dtype):
+            return self.setdefault(dtype, self[float16])
         return Traits(dtype.kind, dtype, 0, 0)  # of a foreign array, which is about to be converted or refused
 
 
@@ -111,7 +128,10 @@ def as_dtype(dtype: Any) -> DType:
     """The element type that a NumPy type, a name or a Python number type stands for."""
     if isinstance(dtype, type) and dtype in _PYTHON_DEFAULTS:
         return _PYTHON_DEFAULTS[dtype]
-    found = None if dtype is None else _CANONICAL.get(np.dtype(dtype).newbyteorder("="))
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        return bfloat16()
+    given = None if dtype is None else np.dtype(dtype)
+    found = given if given is None else bfloat16() if is_bfloat16(given) else _CANONICAL.get(given.newbyteorder("="))
     if found is None:
         raise TypeError(f"{dtype} is not a supported element type")
     return found
@@ -124,6 +144,8 @@ def promote(a: DType, b: DType) -> DType:
     low, high = sorted((a, b), key=lambda dtype: _KIND_ORDER[kind_of(dtype)])
     if is_inexact(high) and not is_inexact(low):
         return high
+    if is_bfloat16(a) or is_bfloat16(b):  # neither half type holds the other
+        a, b = working_dtype(a), working_dtype(b)
     result = np.promote_types(a, b)
     if is_integer(high) and is_float(result):
         raise TypeError(f"no integer type holds both {a} and {b}; cast one of them with astype")
@@ -151,6 +173,15 @@ def accumulator(dtype: DType) -> DType:
     if not is_inexact(dtype) and dtype.itemsize < 4:
         return uint32 if is_unsigned(dtype) else int32
     return dtype
+
+
+def float_info(dtype: DType) -> Any:
+    """`np.finfo`, for every float type."""
+    if not is_bfloat16(dtype):
+        return np.finfo(dtype)
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
 def lowest(dtype: DType) -> bool | int | float:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
+from shadergrad.backends.cpu.kernel import HostFunction, cpu_kernel
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Application, Primitive
@@ -89,7 +89,7 @@ def _run_shader(call: Call, *inputs: Tensor) -> Tensor:
     return dispatch(call, _TEMPLATE, operands, sizes, name=op.name, NAMES=op.inputs, SOURCE=_source(call))
 
 
-@numpy_kernel(CUSTOM, condition=lambda call: call.attrs.numpy is not None)
+@cpu_kernel(CUSTOM, condition=lambda call: call.attrs.numpy is not None)
 def _run_numpy(call: Call) -> HostFunction:
     op, (shape, dtype) = call.attrs, call.output
 

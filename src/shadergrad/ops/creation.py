@@ -12,7 +12,6 @@ from shadergrad.core.dtypes import (
     accumulator,
     complex128,
     encode_argument,
-    float16,
     float32,
     float64,
     highest,
@@ -23,6 +22,7 @@ from shadergrad.core.dtypes import (
     is_integer,
     lowest,
     promote,
+    working_dtype,
 )
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.late_float import LateFloat
@@ -116,7 +116,7 @@ def _first_12_bits(step: float) -> float:
 
 def _ramp(counter: Tensor, start: Any, step: Any, dtype: DType) -> Tensor:
     """`start + counter * step`, each value within about a unit in its last place."""
-    if dtype not in (float16, float32):
+    if working_dtype(dtype) != float32:
         return cast(cast(counter, complex128 if is_complex(dtype) else float64) * step + start, dtype)
     # Counting from the value nearest zero avoids cancellation, and a 12-bit step gives exact products.
     origin, coarse = _nearest_zero(start, step, counter.size), _first_12_bits(step)

@@ -4,7 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shadergrad.core.dtypes import DType, is_float, is_inexact, is_integer, kind_of, real_part
+from shadergrad.core.dtypes import (
+    DType,
+    float_info,
+    is_bfloat16,
+    is_float,
+    is_inexact,
+    is_integer,
+    kind_of,
+    promote,
+    real_part,
+)
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.sizes import Size, SizeFloat
@@ -51,6 +61,8 @@ def can_cast(from_: Any, to: Any, /) -> bool:
     source, target = _dtype_of("can_cast", from_), dtype_argument("can_cast", to)
     if is_integer(source) and is_inexact(target):
         return source.itemsize < real_part(target).itemsize
+    if is_bfloat16(source) or is_bfloat16(target):
+        return promote(source, target) == target
     return bool(np.can_cast(source, target))
 
 
@@ -97,7 +109,7 @@ def finfo(type: Any, /) -> FloatInfo:
     dtype = real_part(_dtype_of("finfo", type))
     if not is_float(dtype):
         raise ValueError(f"finfo: {dtype} is not a float type")
-    info = np.finfo(dtype)
+    info = float_info(dtype)
     return FloatInfo(info.bits, float(info.eps), float(info.max), float(info.min), float(info.smallest_normal), dtype)
 
 

@@ -9,7 +9,8 @@ from shadergrad.core.errors import BackendError
 from shadergrad.core.graph.tensor import DLPACK_HOST, Tensor
 from shadergrad.core.pickling import restores
 from shadergrad.core.runtime.discovery import as_device
-from shadergrad.ops.transfer import asarray, from_foreign_dlpack
+from shadergrad.ops.dlpack import capsule_of, from_foreign_dlpack
+from shadergrad.ops.transfer import asarray
 
 
 class CopyNeededError(BufferError, ValueError):
@@ -32,7 +33,7 @@ def to_dlpack(x: Tensor, stream: Any, max_version: Any, dl_device: Any, copy: bo
         raise CopyNeededError("__dlpack__: a tensor never shares its memory, so copy=False is impossible")
     if stream is not None or (dl_device is not None and tuple(dl_device) != DLPACK_HOST):
         raise BufferError("__dlpack__: a tensor is exported only to host memory, which has no streams")
-    return x.numpy().__dlpack__(max_version=max_version)
+    return capsule_of(x.numpy(), max_version)
 
 
 @restores("Tensor", 1)

@@ -76,5 +76,5 @@ def aligned_vectors(operation: str, x1: Any, x2: Any, axis: int) -> list[Tensor]
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
     """Dot products of the vectors along `axis`, with `x1` conjugated."""
     a, b = aligned_vectors("vecdot", x1, x2, axis)
-    products = widened(a) * widened(b) if a.dtype == dtypes.float16 else xp.conj(a) * b
+    products = widened(a) * widened(b) if dtypes.is_half(a.dtype) else xp.conj(a) * b
     return cast(products.sum(-1), a.dtype)

@@ -24,7 +24,7 @@ from shadergrad.core.engine import apply
 from shadergrad.core.errors import TracingError
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.primitive import TABLE, Table
-from shadergrad.core.graph.tensor import DLPACK_HOST, Tensor
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import current_tapes, current_trace, recording
 from shadergrad.core.namespace import xp
 from shadergrad.core.options import current_options
@@ -35,6 +35,7 @@ from shadergrad.core.runtime.discovery import as_device
 from shadergrad.core.runtime.storage import Storage, StoredValue
 from shadergrad.core.sizes import Size, SizeFloat, example, fixed, is_symbolic
 from shadergrad.core.spec import Shape, spec_of
+from shadergrad.ops.dlpack import from_foreign_dlpack
 
 _NARROWED = {float64: float32, complex128: complex64}
 
@@ -52,16 +53,14 @@ def default_dtype(dtype: DType) -> DType:
     return _NARROWED.get(dtype, dtype)
 
 
-def from_foreign_dlpack(data: Any) -> HostArray:
-    """The array's own memory if that is on the host, else a copy that its library makes."""
-    return np.from_dlpack(data) if data.__dlpack_device__()[0] == DLPACK_HOST[0] else np.from_dlpack(data, device="cpu")
-
-
 def _as_numpy(data: Any) -> HostArray:
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise ValueError("asarray: a masked array's hidden values would be read; call its filled() first")
-    if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
-        return from_foreign_dlpack(data)
+    if hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray):
+        # PyTorch gives NumPy neither its parameters nor its bfloat16.
+        data = data.detach() if getattr(data, "requires_grad", False) else data
+        if not hasattr(data, "__array__") or str(getattr(data, "dtype", "")) == "torch.bfloat16":
+            return from_foreign_dlpack(data)
     try:
         array = np.asarray(data)
     except ValueError as error:
@@ -169,8 +168,8 @@ def as_tensor(x: Any, like: Tensor | None = None) -> Tensor:
         return x
     if like is None:
         return asarray(x)
-    precise = like.dtype in _NARROWED and not _holds_tensors(x) and np.asarray(x).dtype in _NARROWED
-    return asarray(x, dtype=np.asarray(x).dtype if precise else None, device=like.device)
+    precise = like.dtype in _NARROWED and not _holds_tensors(x) and _as_numpy(x).dtype in _NARROWED
+    return asarray(x, dtype=_as_numpy(x).dtype if precise else None, device=like.device)
 
 
 def as_tensors(*operands: Any) -> list[Tensor]:
@@ -214,7 +213,7 @@ def to_device(x: Tensor, device: Any) -> Tensor:
     array, runtime = concrete(x), device._runtime
     storage = Storage(array.storage.host, array.storage.lease, pinned=True)
     target = device._target(current_options())
-    if runtime is not None and x.dtype in target.limits.dtypes and not current_trace():
+    if runtime is not None and target.limits.stores(x.dtype) and not current_trace():
         check_fits("to_device", array.spec, target)
         runtime.call(storage.on_device, array.spec, device, runtime.backend.memory_kind(target.limits, x.dtype))
     return _new_tensor(StoredValue(array.spec, device, storage))

@@ -9,9 +9,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TypeAlias
 
-import numpy as np
-
-from shadergrad.core.dtypes import DType, float32, is_float, promote
+from shadergrad.core.dtypes import DType, float32, float_info, is_float, is_half, promote
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.nodes import Graph, Node, unreshaped
 from shadergrad.core.graph.rewriting import rewrite
@@ -100,7 +98,7 @@ def _is_close(a: float, b: float, tolerance: float) -> bool:
 
 def _near(node: Node, *pairs: tuple[Operand, float]) -> bool:
     """Exporters print single-precision constants to seven digits. Half precision has no digit to spare."""
-    tolerance = float(np.finfo(node.spec.dtype).eps) * (4 if node.spec.dtype.itemsize > 2 else 1)
+    tolerance = float(float_info(node.spec.dtype).eps) * (1 if is_half(node.spec.dtype) else 4)
     return all(isinstance(found, float) and derived(_is_close, found, wanted, tolerance) for found, wanted in pairs)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from shadergrad.core.dtypes import DType, float16, is_complex, kind_of
+from shadergrad.core.dtypes import DType, float16, is_complex, is_half, kind_of
 from shadergrad.core.namespace import xp
 from shadergrad.primitives import special
 
@@ -23,7 +23,7 @@ def shader_kind(dtype: DType) -> str:
 class Scalar:
     """`shader` is one expression over `{x}`, `{y}` and `{z}`, or one for each group of shader kinds; a lone
     expression serves floats. `{k}` is the kind's letter, which ends the names in shaders/library.
-    The group "h" is for float16, where rounding the float32 result would be wrong.
+    The groups "h" and "g" are for float16 and bfloat16, where rounding the float32 result would be wrong.
 
     `gradient` takes the output's gradient, the operands and the output. There is one for each operand.
     Complex gradients aren't conjugated, as in JAX. `takes` lists the NumPy kinds accepted. `gives` is "float" where
@@ -43,8 +43,8 @@ class Scalar:
     def shader_for(self, dtype: DType) -> str | None:
         """`None` where operands of this type fall back to the CPU."""
         table = {"f": self.shader} if isinstance(self.shader, str) else self.shader
-        if dtype == float16 and "h" in table:
-            return table["h"]
+        if is_half(dtype) and (group := "h" if dtype == float16 else "g") in table:
+            return table[group]
         return next((text for kinds, text in table.items() if shader_kind(dtype) in kinds), None)
 
     def gradient_for(self, operand: int) -> Callable[..., Any] | None:
@@ -124,7 +124,8 @@ Scalar("conj", np.conj, {}, lambda g, x, y: xp.conj(g), "c", "same")
 Scalar("signbit", np.signbit, {"f": "has_sign_bit({x})", "i": "{x} < 0", "l": "i32({x}.y) < 0", "ub": "false"},
        None, _REALS, "bool")
 Scalar("copysign", np.copysign, "copysign_f({x}, {y})", (lambda g, x, y, r: g * xp.sign(x) * xp.sign(r), None), _REALS)
-Scalar("nextafter", special.nextafter, {"f": "nextafter_f({x}, {y})", "h": "nextafter_h({x}, {y})"},
+Scalar("nextafter", special.nextafter,
+       {"f": "nextafter_f({x}, {y})", "h": "nextafter_h({x}, {y})", "g": "nextafter_g({x}, {y})"},
        (lambda g, x, y, r: g, None), _REALS)
 
 # Rounding

@@ -37,7 +37,7 @@ def gpu_kernel(
 
     def register(lower: _Lower) -> _Lower:
         kernel = Kernel(
-            lower, condition, priority, tuned=priority > 0, fuses=fuses, features=frozenset(features), takes_sizes=True
+            lower, condition, priority, priority > 0, fuses, frozenset(features), takes_sizes=True, bfloat16=True
         )
         add_kernel(primitive.name, Family(FAMILY), kernel)
         return lower

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from shadergrad.core.runtime.backend import Limits
+from shadergrad.core.runtime.backend import BFLOAT16, Limits
 from shadergrad.shaders.kernels import register_all
 
 FAMILY = "shaders"  # its launches hold a `Shader` as their program, and `Arguments`
@@ -16,4 +16,4 @@ PACKED_BACKPROP = "packed-backprop"  # the packed kernel serves every backprop-i
 def shader_limits(*, features: Iterable[str] = (), **limits: Any) -> Limits:
     """The `Limits` of a device that runs shaders. Making them registers the family's kernels."""
     register_all()
-    return Limits(family=FAMILY, features=frozenset(features), **limits)
+    return Limits(family=FAMILY, features=frozenset({BFLOAT16, *features}), **limits)

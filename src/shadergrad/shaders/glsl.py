@@ -2,7 +2,7 @@
 
 import re
 
-from shadergrad.core.dtypes import DType
+from shadergrad.core.dtypes import DType, is_bfloat16
 from shadergrad.primitives.scalars import shader_kind
 from shadergrad.shaders.assembly import assemble
 from shadergrad.shaders.program import GRID_WIDTH, Shader
@@ -75,7 +75,7 @@ def _translate(code: str) -> str:
 
 
 def _texel_prefix(dtype: DType) -> str:
-    return {"f": "", "i": "i"}.get(shader_kind(dtype), "u")
+    return "u" if is_bfloat16(dtype) else {"f": "", "i": "i"}.get(shader_kind(dtype), "u")
 
 
 def glsl_source(shader: Shader) -> str:

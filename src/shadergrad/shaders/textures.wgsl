@@ -8,7 +8,7 @@ fn ${name}_at(i: i32) -> vec2u {
 }
 #else
 fn ${name}_quad(q: i32) -> ${quad_type(dtype)} {
-    return ${quad_type(dtype)}(texelFetch(${name}_texture, texel_position(q, ${name}_shift), 0));
+    return ${'widen_bfloats' if dtype.name == 'bfloat16' else quad_type(dtype)}(texelFetch(${name}_texture, texel_position(q, ${name}_shift), 0));
 }
 fn ${name}_at(i: i32) -> ${scalar_type(dtype)} { return ${name}_quad(i >> 2u)[i & 3]; }
 #end
@@ -25,6 +25,8 @@ fn measure_textures() {
 fn store_${'quad' if PLANES == 1 else 'plane%d' % plane}(q: i32, lanes: ${OUT4}) {
     #if OUTPUT.name == "float16"
     result${plane} = round_to_halves(lanes);
+    #elif OUTPUT.name == "bfloat16"
+    result${plane} = bfloat_lanes(lanes);
     #else
     result${plane} = ${'vec4u(lanes)' if kind_of(OUTPUT) == 'b' else 'lanes'};
     #end

@@ -6,7 +6,10 @@ from shadergrad.core.sizes import derived, per_size
 from shadergrad.primitives.scalars import SCALARS, shader_kind
 
 _SCALAR_TYPES = {"b": "bool", "i": "i32", "u": "u32", "f": "f32", "l": "vec2u"}
-_NARROWING = {dtypes.float16: "round_to_half({})", dtypes.int8: "((({}) << 24u) >> 24u)", dtypes.uint8: "(({}) & 255u)"}
+_NARROWING = {
+    "float16": "round_to_half({})", "bfloat16": "round_to_bfloat({})",
+    "int8": "((({}) << 24u) >> 24u)", "uint8": "(({}) & 255u)",
+}  # fmt: skip
 _CASTS = {
     "fb": "!equal_f({}, 0.0)", "ib": "({} != 0)", "ub": "({} != 0u)", "lb": "!equal_l({}, vec2u(0u))",
     "fi": "i_from_f({})", "fu": "u_from_f({})", "fl": "l_from_f({})",
@@ -41,12 +44,14 @@ def in_registers(dtype: DType) -> DType:
 
 def narrowed(expression: str, dtype: DType) -> str:
     """Small types are computed in 32 bits, then wrapped or rounded."""
-    return _NARROWING.get(dtype, "{}").format(expression)
+    return _NARROWING.get(dtype.name, "{}").format(expression)
 
 
 def cast(name: str, source: DType, target: DType) -> str:
     if is_float(source) and target == dtypes.uint8:
         return narrowed(f"u32(i_from_f({name}))", target)
+    if dtypes.is_bfloat16(target) and dtypes.is_integer(source) and source.itemsize > 2:
+        return narrowed(f"sticky_f_from_l({cast(name, source, dtypes.int64)})", target)
     kinds = shader_kind(source) + shader_kind(target)
     return narrowed(
         name if kinds[0] == kinds[1] else _CASTS.get(kinds, scalar_type(target) + "({})").format(name), target

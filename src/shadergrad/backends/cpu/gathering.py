@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
+from shadergrad.backends.cpu.kernel import HostFunction, cpu_kernel
 from shadergrad.core.dtypes import HostArray, float64, is_inexact, uint64
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import Shape
@@ -25,18 +25,18 @@ def _flat_positions(indices: HostArray, shape: Shape) -> Any:
     return rows * inner + np.arange(inner)
 
 
-@numpy_kernel(TAKE)
+@cpu_kernel(TAKE)
 def take(call: Call) -> HostFunction:
     length = call.inputs[0].shape[call.attrs]
     return lambda x, indices: np.take(x, _clamped(indices, length), call.attrs)
 
 
-@numpy_kernel(GATHER)
+@cpu_kernel(GATHER)
 def gather(call: Call) -> HostFunction:
     return lambda x, indices: np.take(x, _flat_positions(indices, x.shape))
 
 
-@numpy_kernel(SCATTER)
+@cpu_kernel(SCATTER)
 def scatter(call: Call) -> HostFunction:
     combine, dtype = call.attrs.combine, call.output.dtype
     # `at` combines one update after another, which in single precision would drift over many duplicates.

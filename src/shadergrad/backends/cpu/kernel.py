@@ -1,8 +1,10 @@
 """Registering a NumPy function as a kernel."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
+from shadergrad.core.dtypes import HostArray, float32, is_bfloat16
 from shadergrad.core.engine import launch, launch_several
 from shadergrad.core.graph.primitive import Primitive
 from shadergrad.core.graph.tensor import Tensor
@@ -23,11 +25,12 @@ def numpy_kernel(
     *,
     condition: Callable[[Call], bool] | None = None,
     priority: int = 0,
+    bfloat16: bool = False,
 ) -> Callable[[Builder], Builder]:
     """Register `build(call)`, which returns a function of host arrays, for a backend without memory of its own.
 
     It runs once for each call signature, so it can do all that depends on shapes alone. Among kernels of equal
-    priority the latest wins.
+    priority the latest wins. Only with `bfloat16` is the function given that type.
     """
 
     def register(build: Builder) -> Builder:
@@ -42,7 +45,17 @@ def numpy_kernel(
 
         # `build` and `condition` only ever see a call after its sizes were filled in.
         suits = condition and (lambda call: bool(fixed(derived(condition, call))))
-        add_kernel(known_name(primitive), backend, Kernel(lower, suits, priority, False, False, takes_sizes=True))
+        kernel = Kernel(lower, suits, priority, tuned=False, fuses=False, takes_sizes=True, bfloat16=bfloat16)
+        add_kernel(known_name(primitive), backend, kernel)
         return build
 
     return register
+
+
+# For the built-in kernels, which take every type.
+cpu_kernel = partial(numpy_kernel, bfloat16=True)
+
+
+def widened_bfloat16(x: HostArray) -> HostArray:
+    """Much of NumPy has no loop for bfloat16, or one that treats NaN in its own way."""
+    return x.astype(float32) if is_bfloat16(x.dtype) else x

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
+from shadergrad.backends.cpu.kernel import HostFunction, cpu_kernel
 from shadergrad.core.dtypes import HostArray, working_dtype
 from shadergrad.core.graph.primitive import Primitive
 from shadergrad.core.planning.kernels import Call
@@ -31,7 +31,7 @@ def _cofactors(x: HostArray) -> Any:
 
 
 def _register(primitive: Primitive, routine: Callable[..., Any]) -> None:
-    @numpy_kernel(primitive)
+    @cpu_kernel(primitive)
     def build(call: Call) -> HostFunction:
         dtype, batch = call.output.dtype, call.inputs[0].shape[:-2]
 

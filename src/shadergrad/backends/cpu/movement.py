@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 
-from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
+from shadergrad.backends.cpu.kernel import HostFunction, cpu_kernel
 from shadergrad.core.dtypes import HostArray, decode
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import Shape
@@ -16,19 +16,19 @@ def _slices(starts: Shape, steps: Shape, counts: Shape) -> tuple[slice, ...]:
     return tuple(slice(a, b if b >= 0 else None, step) for a, b, step in zip(starts, stops, steps, strict=True))
 
 
-@numpy_kernel(TRANSPOSE)
+@cpu_kernel(TRANSPOSE)
 def transpose(call: Call) -> HostFunction:
     return lambda x: x.transpose(call.attrs)
 
 
-@numpy_kernel(SLICE)
+@cpu_kernel(SLICE)
 def take_slice(call: Call) -> HostFunction:
     view = operator.itemgetter(_slices(*call.attrs))
     # A view would keep all of a large input alive.
     return (lambda x: view(x).copy()) if call.inputs[0].nbytes > 1 << 20 else view
 
 
-@numpy_kernel(PAD)
+@cpu_kernel(PAD)
 def pad(call: Call) -> HostFunction:
     starts, steps, shape, fill = call.attrs
     inside = _slices(starts, steps, call.inputs[0].shape)
@@ -41,7 +41,7 @@ def pad(call: Call) -> HostFunction:
     return run
 
 
-@numpy_kernel(SET_SLICE)
+@cpu_kernel(SET_SLICE)
 def set_slice(call: Call) -> HostFunction:
     region = _slices(*call.attrs)
 
@@ -53,11 +53,11 @@ def set_slice(call: Call) -> HostFunction:
     return run
 
 
-@numpy_kernel(CONCAT)
+@cpu_kernel(CONCAT)
 def concat(call: Call) -> HostFunction:
     return lambda *parts: np.concatenate(parts, call.attrs)
 
 
-@numpy_kernel(IOTA)
+@cpu_kernel(IOTA)
 def iota(call: Call) -> HostFunction:
     return lambda: np.arange(call.attrs, dtype=np.int32)

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
+from shadergrad.backends.cpu.kernel import HostFunction, cpu_kernel, widened_bfloat16
 from shadergrad.core.dtypes import HostArray, float64, is_inexact
 from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives.scanning import SCAN
 from shadergrad.primitives.sorting import ARGSORT, SEARCH, TRUE_POSITIONS
 
 
-@numpy_kernel(SCAN)
+@cpu_kernel(SCAN)
 def scan(call: Call) -> HostFunction:
     (combine, axis), dtype = call.attrs, call.output.dtype
     # NumPy adds one element after another. In double precision that is as accurate as a GPU's tree.
@@ -17,12 +17,13 @@ def scan(call: Call) -> HostFunction:
     return lambda x: getattr(np, combine).accumulate(x, axis, wide).astype(dtype, copy=False)
 
 
-@numpy_kernel(ARGSORT)
+@cpu_kernel(ARGSORT)
 def argsort(call: Call) -> HostFunction:
     descending, kept = call.attrs
 
     def run(x: HostArray) -> HostArray:
         order: HostArray
+        x = widened_bfloat16(x)
         if descending:  # reversed twice, so that equal values keep their order
             order = x.shape[1] - 1 - np.argsort(x[:, ::-1], axis=1, stable=True)[:, ::-1]
         else:
@@ -32,11 +33,11 @@ def argsort(call: Call) -> HostFunction:
     return run
 
 
-@numpy_kernel(SEARCH)
+@cpu_kernel(SEARCH)
 def searchsorted(call: Call) -> HostFunction:
-    return lambda ascending, values: np.searchsorted(ascending, values, call.attrs).astype(np.int32)
+    return lambda row, x: np.searchsorted(widened_bfloat16(row), widened_bfloat16(x), call.attrs).astype(np.int32)
 
 
-@numpy_kernel(TRUE_POSITIONS)
+@cpu_kernel(TRUE_POSITIONS)
 def true_positions(call: Call) -> HostFunction:
     return lambda mask: np.flatnonzero(mask).astype(np.int32)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
+from shadergrad.backends.cpu.kernel import HostFunction, cpu_kernel
 from shadergrad.backends.cpu.windows import by_group, from_groups, live_taps
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.planning.kernels import Call
@@ -15,7 +15,7 @@ def _pixel_numbers(window: Window) -> HostArray:
     return np.arange(height * width, dtype=np.int32).reshape(height, width, 1)
 
 
-@numpy_kernel(POOL_WINNERS)
+@cpu_kernel(POOL_WINNERS)
 def winners(call: Call) -> HostFunction:
     window: Window = call.attrs.window
     pixels = _pixel_numbers(window)
@@ -30,7 +30,7 @@ def winners(call: Call) -> HostFunction:
     return run
 
 
-@numpy_kernel(POOL_SPREAD)
+@cpu_kernel(POOL_SPREAD)
 def spread(call: Call) -> HostFunction:
     window: Window = call.attrs.window
     pixels = _pixel_numbers(window)
@@ -48,7 +48,7 @@ def spread(call: Call) -> HostFunction:
     return run
 
 
-@numpy_kernel(POOL_PICK)
+@cpu_kernel(POOL_PICK)
 def pick(call: Call) -> HostFunction:
     window: Window = call.attrs.window
     pixels = _pixel_numbers(window)

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
+from shadergrad.backends.cpu.kernel import HostFunction, cpu_kernel, widened_bfloat16
 from shadergrad.core.dtypes import HostArray, float64, is_float, working_dtype
 from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.reductions import ARG_REDUCE, REDUCE
 
 
-@numpy_kernel(REDUCE)
+@cpu_kernel(REDUCE)
 def reduce(call: Call) -> HostFunction:
     (name, axes), dtype = call.attrs, call.output.dtype
     # NumPy sums pairwise only along a contiguous axis; double precision is as good along any.
@@ -19,13 +19,13 @@ def reduce(call: Call) -> HostFunction:
     return lambda x: getattr(np, name).reduce(x, axes, wide).astype(dtype, copy=False)
 
 
-@numpy_kernel(ARG_REDUCE)
+@cpu_kernel(ARG_REDUCE)
 def arg_reduce(call: Call) -> HostFunction:
     name, axis = call.attrs
-    return lambda x: getattr(x, name)(axis).astype(np.int32)
+    return lambda x: getattr(widened_bfloat16(x), name)(axis).astype(np.int32)
 
 
-@numpy_kernel(MATMUL)
+@cpu_kernel(MATMUL)
 def matmul(call: Call) -> HostFunction:
     dtype, wide = call.output.dtype, working_dtype(call.output.dtype)
 

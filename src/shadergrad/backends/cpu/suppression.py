@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
+from shadergrad.backends.cpu.kernel import HostFunction, cpu_kernel
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives.suppression import SUPPRESS
@@ -22,6 +22,6 @@ def _suppress(candidates: HostArray, boxes: HostArray, threshold: HostArray) -> 
     return stays
 
 
-@numpy_kernel(SUPPRESS)
+@cpu_kernel(SUPPRESS)
 def suppress(call: Call) -> HostFunction:
     return _suppress

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
+from shadergrad.backends.cpu.kernel import HostFunction, cpu_kernel
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives.threefry import KEY_PARITY, ROTATIONS, THREEFRY
 
 
-@numpy_kernel(THREEFRY)
+@cpu_kernel(THREEFRY)
 def threefry(call: Call) -> HostFunction:
     shape, both_words = call.attrs
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
+from shadergrad.backends.cpu.kernel import HostFunction, cpu_kernel
 from shadergrad.core.dtypes import HostArray, lowest, working_dtype
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import ceil_div
@@ -56,7 +56,7 @@ def _filters(w: HostArray, window: Window) -> HostArray:
     return w.reshape(window.groups, -1, *w.shape[1:]).astype(working_dtype(w.dtype), copy=False)
 
 
-@numpy_kernel(CONV)
+@cpu_kernel(CONV)
 def conv(call: Call) -> HostFunction:
     window: Window = call.attrs
 
@@ -70,7 +70,7 @@ def conv(call: Call) -> HostFunction:
     return run
 
 
-@numpy_kernel(BACKPROP_INPUT)
+@cpu_kernel(BACKPROP_INPUT)
 def backprop_input(call: Call) -> HostFunction:
     window: Window = call.attrs
 
@@ -84,7 +84,7 @@ def backprop_input(call: Call) -> HostFunction:
     return run
 
 
-@numpy_kernel(BACKPROP_FILTER)
+@cpu_kernel(BACKPROP_FILTER)
 def backprop_filter(call: Call) -> HostFunction:
     window: Window = call.attrs
 
@@ -101,7 +101,7 @@ def backprop_filter(call: Call) -> HostFunction:
     return run
 
 
-@numpy_kernel(POOL)
+@cpu_kernel(POOL)
 def pool(call: Call) -> HostFunction:
     name, window = call.attrs
     combine: Callable[..., Any] = np.maximum if name == "max_pool2d" else np.add

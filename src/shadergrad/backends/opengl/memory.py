@@ -11,7 +11,7 @@ import numpy as np
 
 from shadergrad.backends.copying import in_pieces, piece_count
 from shadergrad.backends.opengl import native
-from shadergrad.core.dtypes import DType, HostArray, kind_of
+from shadergrad.core.dtypes import DType, HostArray, is_bfloat16, kind_of
 from shadergrad.core.spec import ceil_div
 from shadergrad.shaders.paging import page_sizes, page_slices
 
@@ -20,6 +20,8 @@ _TRANSFER_BYTES = 32 << 20
 
 def texture_format(dtype: DType) -> str:
     """moderngl's name for the texture that holds `dtype`."""
+    if is_bfloat16(dtype):  # no texture has this type, so it holds the bits
+        return "u2"
     return "u4" if dtype.itemsize == 8 else f"{kind_of(dtype).replace('b', 'u')}{dtype.itemsize}"
 
 

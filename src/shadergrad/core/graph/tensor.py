@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from shadergrad.core.dtypes import DType, HostArray, is_integer
+from shadergrad.core.dtypes import DType, HostArray, is_integer, working_dtype
 from shadergrad.core.errors import TracingError
 from shadergrad.core.graph.changes import Write, commit, latest
 from shadergrad.core.graph.nodes import Node
@@ -39,7 +39,7 @@ def _operators(name: str) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
         result = getattr(xp, name)(self, other)
         if result.shape != self.shape:
             raise ValueError(f"{name}: an in-place result of shape {result.shape} doesn't fit shape {self.shape}")
-        if not np.can_cast(result.dtype, self.dtype, "same_kind"):
+        if not np.can_cast(working_dtype(result.dtype), working_dtype(self.dtype), "same_kind"):
             raise TypeError(f"{name}: an in-place result of type {result.dtype} doesn't fit type {self.dtype}")
         self._assign(result.astype(self.dtype))
         return self

@@ -39,6 +39,7 @@ class Kernel(NamedTuple):
     fuses: bool
     features: frozenset[str] = frozenset()  # that the device must have
     takes_sizes: bool = False  # symbolic ones; any other kernel gets plain ints, and so a plan for each size
+    bfloat16: bool = False  # whether it takes that type
 
     def suits(self, call: Call) -> bool:
         if self.condition is None or self.takes_sizes:
@@ -74,16 +75,17 @@ def register_kernel(
     priority: int = 100,
     tuned: bool = False,
     fuses: bool = False,
+    bfloat16: bool = False,
 ) -> Callable[[_Lower], _Lower]:
     """Register `lower(call, *tensors)`, which returns the result in terms of launches and other primitives.
 
     The highest priority whose `condition(call)` holds wins; the built-in kernels stay below the default.
-    `fast_kernels=False` passes over `tuned` kernels.
+    `fast_kernels=False` passes over `tuned` kernels. Only with `bfloat16` is the kernel given that type.
     """
     name = known_name(primitive)
 
     def register(lower: _Lower) -> _Lower:
-        add_kernel(name, backend, Kernel(lower, condition, priority, tuned, fuses))
+        add_kernel(name, backend, Kernel(lower, condition, priority, tuned, fuses, bfloat16=bfloat16))
         return lower
 
     return register
@@ -117,18 +119,25 @@ def _candidates(name: str, target: Target) -> Sequence[Kernel]:
     return _best_first([*own, *shared]) if own else shared
 
 
+def _knows_types(kernel: Kernel, target: Target, specs: Sequence[Spec], attrs: Any) -> bool:
+    """A formula's terms count too: it may pass through a type that none of its tensors has."""
+    return kernel.bfloat16 or all(x.dtype in target.limits.dtypes for x in (*specs, *getattr(attrs, "terms", ())))
+
+
 def find_kernel(
     primitive: Primitive, attrs: Any, inputs: tuple[Spec, ...], output: Spec, target: Target
 ) -> tuple[Kernel, Call] | None:
     candidates = _candidates((attrs.primitive if isinstance(attrs, Fused) else primitive).name, target)
-    if not all(spec.dtype in target.limits.dtypes for spec in (*inputs, output)):
+    if not all(target.limits.stores(spec.dtype) for spec in (*inputs, output)):
         return None
+    all_inputs = inputs
     call = Call(attrs, inputs, output, target)
     if isinstance(attrs, Fused):
         primitive, inputs = attrs.primitive, inputs[: attrs.arity]
         call = Call(attrs.attrs, inputs, primitive.rule(attrs.attrs, *inputs), target, attrs.formula)
     for kernel in candidates:
         is_allowed = (target.fast_kernels or not kernel.tuned) and kernel.features <= target.limits.features
-        if is_allowed and kernel.suits(call):
-            return (kernel, call) if kernel.fuses or call.epilogue is None else None
+        if is_allowed and _knows_types(kernel, target, (*call.inputs, call.output), call.attrs) and kernel.suits(call):
+            fuses = kernel.fuses and _knows_types(kernel, target, all_inputs, call.epilogue)
+            return (kernel, call) if call.epilogue is None or fuses else None
     return None

@@ -8,12 +8,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
-from shadergrad.core.dtypes import GPU_DTYPES, DType, HostArray
+from shadergrad.core.dtypes import GPU_DTYPES, DType, HostArray, is_bfloat16
 from shadergrad.core.errors import BackendError
 from shadergrad.core.options import Options
 from shadergrad.core.spec import Spec
 
 INTERFACE_VERSION = 1
+BFLOAT16 = "bfloat16"  # the feature of a device that stores this type
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class Limits:
     threads: int = 256
     shared_bytes: int = 16384
     family: str | None = None  # the kernels registered for it run here too
+
+    def stores(self, dtype: DType) -> bool:
+        return dtype in self.dtypes or (BFLOAT16 in self.features and is_bfloat16(dtype))
 
     def holds(self, spec: Spec) -> bool:
         return spec.size <= self.max_elements and spec.nbytes <= self.max_bytes

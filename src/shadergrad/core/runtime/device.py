@@ -8,13 +8,13 @@ from shadergrad.core.dtypes import ALL_DTYPES
 from shadergrad.core.options import Options
 from shadergrad.core.pickling import Reduction, reduction
 from shadergrad.core.runtime import process
-from shadergrad.core.runtime.backend import Adapter, Backend, Limits, Target
+from shadergrad.core.runtime.backend import BFLOAT16, Adapter, Backend, Limits, Target
 from shadergrad.core.runtime.pool import Pool
 from shadergrad.core.runtime.programs import ProgramCache
 
 _Result = TypeVar("_Result")
 _UNLIMITED = 1 << 62
-HOST_LIMITS = Limits("host", ALL_DTYPES, frozenset(), _UNLIMITED, _UNLIMITED, _UNLIMITED, _UNLIMITED)
+HOST_LIMITS = Limits("host", ALL_DTYPES, frozenset({BFLOAT16}), _UNLIMITED, _UNLIMITED, _UNLIMITED, _UNLIMITED)
 
 
 @dataclass

@@ -50,6 +50,12 @@ fn nextafter_f(x: f32, y: f32) -> f32 {
     if (is_zero_f(x)) { return float_from_bits((bitcast<u32>(y) & 0x80000000u) | 1u); }
     return bitcast<f32>(bitcast<i32>(x) + select(-1, 1, less_f(x, y) != has_sign_bit(x)));
 }
+fn nextafter_g(x: f32, y: f32) -> f32 {
+    if (!are_ordered(x, y)) { return not_a_number(); }
+    if (equal_f(x, y)) { return y; }
+    if (is_zero_f(x)) { return float_from_bits((bitcast<u32>(y) & 0x80000000u) | 0x10000u); }
+    return bitcast<f32>(bitcast<i32>(x) + select(-0x10000, 0x10000, less_f(x, y) != has_sign_bit(x)));
+}
 fn nextafter_h(x: f32, y: f32) -> f32 {
     if (!are_ordered(x, y)) { return not_a_number(); }
     if (equal_f(x, y)) { return y; }

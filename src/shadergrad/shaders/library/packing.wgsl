@@ -26,3 +26,35 @@ fn round_to_half(x: f32) -> f32 {
 fn round_to_halves(x: vec4f) -> vec4f {
     return vec4f(round_to_half(x.x), round_to_half(x.y), round_to_half(x.z), round_to_half(x.w));
 }
+
+// A bfloat16 is the upper half of a float32. All of this goes by the bits, so subnormal numbers and NaN stay.
+fn widen_bfloats(bits: vec4u) -> vec4f {
+    let wide: vec4u = bits << vec4u(16u);
+    return vec4f(bitcast<f32>(wide.x), bitcast<f32>(wide.y), bitcast<f32>(wide.z), bitcast<f32>(wide.w));
+}
+fn unpack_bfloat16(words: vec2u) -> vec4f { return widen_bfloats(vec4u(words.x, words.x >> 16u, words.y, words.y >> 16u)); }
+
+// The bits of the nearest bfloat16, ties to even. A NaN would round to infinity, so it gets its quiet bit instead.
+fn bfloat_bits(x: f32) -> u32 {
+    let bits: u32 = bitcast<u32>(x);
+    return select(bits + 0x7fffu + ((bits >> 16u) & 1u), bits | 0x400000u, is_nan(x)) >> 16u;
+}
+fn bfloat_lanes(x: vec4f) -> vec4u { return vec4u(bfloat_bits(x.x), bfloat_bits(x.y), bfloat_bits(x.z), bfloat_bits(x.w)); }
+fn round_to_bfloat(x: f32) -> f32 { return bitcast<f32>(bfloat_bits(x) << 16u); }
+fn pack_bfloat16(lanes: vec4f) -> vec2u {
+    let bits: vec4u = bfloat_lanes(lanes);
+    return vec2u(bits.x | (bits.y << 16u), bits.z | (bits.w << 16u));
+}
+
+// An integer as a float32 that rounds to the right bfloat16: bits that don't fit leave a sticky bit, and aren't rounded.
+fn sticky_f_from_l(x: vec2u) -> f32 {
+    var size: vec2u = abs_l(x);
+    var scale: f32 = select(1.0, -1.0, i32(x.y) < 0);
+    for (var turn = 0; turn < 5; turn++) {
+        if (size.y != 0u || size.x >= 0x1000000u) {
+            size = vec2u((size.x >> 8u) | (size.y << 24u) | u32((size.x & 255u) != 0u), size.y >> 8u);
+            scale *= 256.0;
+        }
+    }
+    return f32(size.x) * scale;
+}

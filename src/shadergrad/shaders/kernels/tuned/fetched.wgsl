@@ -4,5 +4,5 @@ fn no_terms() -> ${T4} { return ${T4}(${T}(0)); }
 fn unpacked(terms: ${T4}) -> ${T4} { return terms; }
 #else
 fn no_terms() -> vec2u { return vec2u(0u); }
-fn unpacked(terms: vec2u) -> vec4f { return unpack_float16(terms); }
+fn unpacked(terms: vec2u) -> vec4f { return unpack_${HALF}(terms); }
 #end

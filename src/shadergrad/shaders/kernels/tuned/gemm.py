@@ -120,7 +120,7 @@ def choose(product: Product) -> tuple[Tile, int]:
 
 
 def suits(call: Call) -> bool:
-    return call.output.dtype in (dtypes.float32, dtypes.float16, dtypes.int32)
+    return dtypes.working_dtype(call.output.dtype) in (dtypes.float32, dtypes.int32)
 
 
 def padded_to_quads(x: Tensor, *axes: int) -> Tensor:
@@ -154,8 +154,9 @@ def multiply(
     count = parts * product.tiles(tile)
     settings |= {"count": count, "TILE": tile, "trusted": True}
     in_quads = settings.get("WHOLE_ROWS", True) and settings.get("WHOLE_QUADS", True)
-    if in_quads and tile != _DIRECT and all(x.dtype == dtypes.float16 for x in inputs.values()):
-        settings |= {"FETCH": "element", "FETCHED": "vec2u"}
+    stored, *others = {x.dtype for x in inputs.values()}
+    if in_quads and tile != _DIRECT and dtypes.is_half(stored) and not others:
+        settings |= {"FETCH": "element", "FETCHED": "vec2u", "HALF": stored.name}
     else:
         settings |= {"FETCH": "quad", "FETCHED": quad_type(call.output.dtype)}
     if is_compute(call):
