@@ -16,7 +16,7 @@ import numpy as np
 
 from shadergrad import tensor_files
 from shadergrad.core.dtypes import DType, HostArray, is_float, is_integer
-from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tensor import Tensor, assign_all
 from shadergrad.core.runtime.device import Device
 from shadergrad.ops.transfer import concrete, default_device, dtype_argument, from_host
 from shadergrad.tensor_files import ELEMENT_TYPES, Entry, Reader, Source
@@ -147,9 +147,7 @@ def _fill(reader: Reader, tree: Any, strict: bool) -> None:
     for name in sorted(targets.keys() & stored):
         _check_fits(name, reader.entry(name), targets[name])
     groups = [(targets[names[0]], names) for names in names_by_tensor.values()]
-    changes = [(target, _value_for(reader, target, names)) for target, names in groups]
-    for target, value in changes:
-        target._assign(value)
+    assign_all([(target, _value_for(reader, target, names)) for target, names in groups])
 
 
 def _float_type(dtype: Any) -> DType | None:

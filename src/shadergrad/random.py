@@ -24,6 +24,7 @@ from shadergrad.core.dtypes import (
     uint32,
 )
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.late_float import is_known_number
 from shadergrad.core.graph.primitive import Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
@@ -207,7 +208,7 @@ def normal(key: Tensor, shape: _ShapeLike = (), dtype: Any = float32) -> Tensor:
 def bernoulli(key: Tensor, p: Any = 0.5, shape: _ShapeLike | None = None) -> Tensor:
     """True with probability `p`. The shape is `p`'s unless given."""
     key = _as_key("bernoulli", key)
-    if isinstance(p, int | float) and not 0 <= p <= 1:
+    if is_known_number(p) and not 0 <= p <= 1:
         raise ValueError(f"bernoulli: {p} is not a probability")
     p = _as_parameter(p, key)
     shape = as_shape("bernoulli", getattr(p, "shape", ()) if shape is None else shape)

@@ -1,9 +1,12 @@
 """Arithmetic on the Python float arguments of a `jit` function, which is redone before each replay."""
 
+from numbers import Real
+
 import numpy as np
 import pytest
 
 import shadergrad as sg
+from tests.support import assert_same
 
 
 def test_long_arithmetic_that_reuses_its_values():
@@ -23,3 +26,31 @@ def test_numpy_operators_work_and_its_functions_say_why_not():
     assert sg.jit(lambda x, p: x + np.ones(2) * p + (np.float64(3) - p))(x, 2.0).tolist() == [4, 4]
     with pytest.raises(sg.TracingError, match="run-time value"):
         sg.jit(lambda x, p: x * np.sqrt(p))(x, 4.0)
+
+
+EXPRESSIONS = [
+    lambda x, s: x * ((s > 0) + (s > 1)),
+    lambda x, s: x * (2 if isinstance(s, float) and isinstance(s > 0, bool) and isinstance(s, Real) else 1),
+    lambda x, s: x * ((s > 0) - (s < 0)) + -(s > 1),
+    lambda x, s: x.astype(sg.int32) * (3 * (s > 0) // 2 + (s > 1) ** 2),
+    lambda x, s: x.astype(sg.float16) * ((s > 0) / 2 + 2 ** -(s > 0)),
+    lambda x, s: sg.where((s > 0) & (s < 1) | (s == 2), x, -x),
+    lambda x, s: (x > 0) & (s > 0),
+    lambda x, s: sg.asarray((s > 0) + (s > 1)) + sg.full((), s > 1),
+    lambda x, s: sg.clip(x.astype(sg.int32), (s > 0) + 3, 9),
+    lambda x, s: sg.pad(x, 1, constant_values=s) + sg.linspace(0, s, 3),
+    lambda x, s: sg.random.bernoulli(sg.random.key(0), abs(s) / 2, (8,)),
+]
+
+
+@pytest.mark.parametrize("expression", EXPRESSIONS)
+def test_it_acts_as_a_python_float(backend, expression):
+    x, traced = sg.asarray([3.0]), sg.jit(expression)
+    for s in (2.0, 0.5, -1.0):
+        assert_same(traced(x, s), expression(x, s))
+
+
+def test_comparisons_come_back_as_python_values_and_have_a_tensors_methods(backend):
+    results = sg.jit(lambda s: (s > 0, (s > 0) + 1, s // 1, s == 2**53 + 1))(2.0**53)
+    assert list(map(repr, results)) == ["True", "2", repr(2.0**53), "False"]
+    assert sg.jit(lambda s: (s > 0).astype(sg.float32))(2.0).item() == 1

@@ -3,6 +3,7 @@
 from typing import Any
 
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.late_float import is_known_number
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.nn.arguments import as_floats, as_integer, as_number
@@ -56,7 +57,7 @@ def _dropout(x: Tensor, draws: Tensor, p: Any) -> Tensor:
 def dropout(x: Any, p: float = 0.5, training: bool = True, *, key: Any = None) -> Tensor:
     """Zero each element with probability `p`, and scale the others to keep the mean. `key` is from `sg.random`."""
     x, p = as_floats("dropout", x), as_number("dropout", "p", p, 0, 1)
-    if not training or (isinstance(p, float) and p == 0):
+    if not training or (is_known_number(p) and p == 0):
         return asarray(x)
     if key is None:
         raise ValueError("dropout: training needs a key from sg.random, and a new one for each step")

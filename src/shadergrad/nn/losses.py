@@ -3,6 +3,7 @@
 from typing import Any
 
 from shadergrad.core.dtypes import HostArray, is_float, is_integer
+from shadergrad.core.graph.late_float import is_known_number
 from shadergrad.core.graph.nodes import Node
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import current_trace
@@ -149,7 +150,7 @@ def _class_loss(
         if weight.shape != (classes,):
             raise ValueError(f"{operation}: a weight of shape {weight.shape} doesn't match {classes} classes")
         logs = logs * weight.reshape(per_class)
-    smooths = not (smoothing is None or (isinstance(smoothing, float) and smoothing == 0))
+    smooths = not (smoothing is None or (is_known_number(smoothing) and smoothing == 0))
     if smoothing is not None and is_float(labels.dtype) and labels.shape == scores.shape:
         shares = labels * (1 - smoothing) + smoothing / classes if smooths else labels
         return cast(_reduced(operation, -(logs * shares).sum(axis), reduction), scores.dtype)

@@ -25,7 +25,7 @@ from shadergrad.core.dtypes import (
     working_dtype,
 )
 from shadergrad.core.engine import apply
-from shadergrad.core.graph.late_float import LateFloat
+from shadergrad.core.graph.late_float import LateFloat, is_known_number
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.sizes import derived, example, greatest, is_same, least, per_size
@@ -161,7 +161,7 @@ def linspace(
     (num,) = as_shape("linspace", num)
     start, stop = (end.item() if isinstance(end, np.generic) else end for end in (start, stop))
     divisions = greatest(num - 1 if endpoint else num, 1)
-    if all(isinstance(end, int | float | complex) for end in (start, stop)):
+    if is_known_number(start) and is_known_number(stop):
         dtype = dtype_argument("linspace", dtype, result_type(start, stop, 0.0))
         counter = _counter("linspace", num, device)
         working = dtype if is_inexact(dtype) else float64

@@ -15,7 +15,7 @@ from shadergrad.core.dtypes import (
     promote,
     real_part,
 )
-from shadergrad.core.graph.late_float import LateFloat
+from shadergrad.core.graph.late_float import LATE_TYPES
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.sizes import Size, SizeFloat
 from shadergrad.ops.scalar_calls import cast, common_dtype
@@ -46,7 +46,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
         raise ValueError("result_type: give at least one tensor or type")
 
     def kind(item: Any) -> DType | type:
-        if type(item) in (bool, int, float, complex, LateFloat, Size, SizeFloat):
+        if type(item) in (bool, int, float, complex, *LATE_TYPES, Size, SizeFloat):
             return type(item)
         if isinstance(item, float):  # as an operand, NumPy's float64 scalar is a Python number
             return float

@@ -149,7 +149,7 @@ def where(condition: Any, x1: Any, x2: Any, /) -> Tensor:
 def _limit(limit: Any, x: Tensor) -> Any:
     """One end of `clip`'s range, in `x`'s type if it is of the same kind."""
     dtype = x.dtype
-    if isinstance(limit, int) and is_integer(dtype):
+    if isinstance(limit, int) and not isinstance(limit, LateFloat) and is_integer(dtype):
         return builtins.min(builtins.max(limit, lowest(dtype)), highest(dtype))
     if isinstance(limit, int | float | LateFloat):
         return limit

@@ -46,3 +46,11 @@ def unpickle(values: HostArray, device_name: str, was_software: bool) -> Tensor:
     if device is not None and device.is_software and not was_software:
         device = None
     return asarray(values, dtype=values.dtype, device=device)
+
+
+@restores("Share", 1)
+def _unpickle_share(tie: object, *state: Any) -> Tensor:
+    """One path's share of a tied tensor's gradient."""
+    tensor = unpickle(*state)
+    tensor._tie = tie
+    return tensor

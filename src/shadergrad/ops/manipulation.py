@@ -8,6 +8,7 @@ import numpy as np
 
 from shadergrad.core.dtypes import HostArray, encode_argument, int32, is_bool, is_integer
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.late_float import is_known_number
 from shadergrad.core.graph.primitive import RESHAPE
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import current_tapes
@@ -237,7 +238,7 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
             if any(pair):
                 tensor = xp.take(tensor, _extension(tensor, axis, pair[0], pair[1], mode), axis=axis)
         return tensor
-    if not isinstance(constant_values, int | float | complex | np.generic):
+    if not (is_known_number(constant_values) or isinstance(constant_values, np.generic)):
         inside = pad(xp.ones_like(tensor, dtype=bool), pairs)
         return xp.where(
             inside, pad(tensor, pairs), xp.asarray(constant_values, dtype=tensor.dtype, device=tensor.device)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from shadergrad.core import dtypes
 from shadergrad.core.dtypes import DType, is_bool, is_integer, kind_of
 from shadergrad.core.engine import apply
-from shadergrad.core.graph.late_float import LateFloat
+from shadergrad.core.graph.late_float import LATE_TYPES
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.sizes import Size, SizeFloat
@@ -15,7 +15,7 @@ from shadergrad.ops.transfer import as_tensor, default_device
 from shadergrad.primitives.elementwise import MAP, Formula, Term
 from shadergrad.primitives.scalars import SCALARS
 
-_NUMBER_TYPES: dict[type, type] = {bool: bool, int: int, float: float, complex: complex, LateFloat: float}
+_NUMBER_TYPES: dict[type, type] = {bool: bool, int: int, float: float, complex: complex, **LATE_TYPES}
 _NUMBER_TYPES |= {Size: int, SizeFloat: float}
 
 
@@ -57,7 +57,7 @@ def _signature(name: str, *kinds: Any) -> _Signature:
     operand_dtypes = (dtypes.bool_,) * conditions + (dtype,) * (len(kinds) - conditions)
     terms: list[Term] = []
     for kind, operand_dtype in zip(kinds, operand_dtypes, strict=True):
-        op = "constant" if isinstance(kind, type) and kind is not LateFloat else "input"
+        op = "constant" if isinstance(kind, type) and kind not in LATE_TYPES else "input"
         terms.append(Term(op, operand_dtype, (sum(term.op == op for term in terms),)))
     result = {"bool": dtypes.bool_, "real": dtypes.real_part(dtype)}.get(scalar.gives, dtype)
     terms.append(Term(name, result, tuple(range(len(kinds)))))
@@ -90,7 +90,7 @@ def call_scalar(name: str, *operands: Any) -> Tensor:
     for x, dtype in zip(operands, operand_dtypes, strict=True):
         if type(x) is Tensor:
             inputs.append(cast(x, dtype))
-        elif type(x) is LateFloat:
+        elif type(x) in LATE_TYPES:
             inputs.append(x.tensor(dtype))
         elif is_bool(formula.terms[-1].dtype) and _is_out_of_range(x, dtype):
             return _compare_out_of_range(name, operands, x)

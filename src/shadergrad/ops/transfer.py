@@ -134,7 +134,7 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: bool | 
     """A tensor with `obj`'s values. They stay on the host until a kernel needs them."""
     dtype = None if dtype is None else dtype_argument("asarray", dtype)
     if isinstance(obj, LateFloat):
-        return obj.tensor(dtype or float32)
+        return obj.tensor(dtype or obj.default_dtype)
     if isinstance(obj, Tensor):
         result = obj if dtype is None or dtype == obj.dtype else obj.astype(dtype)
         if device is not None and as_device(device) is not obj.device:

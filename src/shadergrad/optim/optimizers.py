@@ -1,12 +1,13 @@
 """Optimisers. All that changes between updates is a tensor, so that one trace serves every step."""
 
 import math
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from shadergrad.core import dtypes
 from shadergrad.core.dtypes import is_float
-from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tensor import Tensor, assign_all
 from shadergrad.nn.arguments import as_number
 from shadergrad.nn.module import Module, parameters_of
 from shadergrad.ops.creation import ones, zeros, zeros_like
@@ -19,7 +20,8 @@ from shadergrad.primitives.elementwise import widened
 from shadergrad.transforms import trees
 from shadergrad.transforms.grad import gradients_like
 
-_Rule = Callable[[str, Tensor, Tensor], Tensor]
+_Assignments = list[tuple[Tensor, Tensor]]  # each a tensor and its next value
+_Rule = Callable[[str, Tensor, Tensor], tuple[Tensor, _Assignments]]
 
 
 def _float_tensors(operation: str, parameters: Any) -> dict[str, Tensor]:
@@ -44,7 +46,7 @@ class Optimizer(Module):
         sharing: dict[int, list[str]] = {}
         for path, x in named.items():
             sharing.setdefault(id(x), []).append(path)
-        # A tensor that stands at several paths is one parameter. `jit` can't tell, so it is noted now.
+        # A tensor that stands at several paths is one parameter.
         self._groups = frozenset((tuple(sorted(paths)), named[paths[0]].shape) for paths in sharing.values())
         device = next(iter(named.values())).device
         self.steps = zeros((), dtype=dtypes.int32, device=device)
@@ -77,7 +79,7 @@ class Optimizer(Module):
         }
 
     def _rule(self, rate: Tensor) -> _Rule:
-        """The function from a path, its parameter and its gradient to the parameter's next value."""
+        """The function from a path, its parameter and its gradient to the next parameter and the next state."""
         raise NotImplementedError
 
     def _checked(self, parameters: Any, gradients: Any) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
@@ -99,14 +101,24 @@ class Optimizer(Module):
         """Take one step. `gradients` has the form of `parameters`, and one whose gradient is `None` stays as it is."""
         named, found = self._checked(parameters, gradients)
         rule = self._rule(self.learning_rate)
-        for paths, _ in sorted(self._groups):
-            if parts := [widened(found[path]) for path in paths if path in found]:
-                updated = rule(paths[0], named[paths[0]], sum(parts[1:], parts[0]))
-                for path in paths:
-                    named[path]._assign(updated)
-        self.steps += 1
-        if self.rate is not None:
-            self.rate._assign(self.rate)  # makes it state, which each replay reads afresh
+        pending = deque(paths for paths, _ in sorted(self._groups) if any(path in found for path in paths))
+        # The rate is assigned to make it state, which each replay reads afresh.
+        counts = [(self.steps, self.steps + 1), *([] if self.rate is None else [(self.rate, self.rate)])]
+
+        def finish() -> None:
+            """Each part leaves the list of what is still to do in the same instant in which it is assigned."""
+            while pending:
+                paths = pending[0]
+                shares = [widened(found[path]) for path in paths if path in found]
+                updated, state = rule(paths[0], named[paths[0]], sum(shares[1:], shares[0]))
+                assign_all([*state, *((named[path], updated) for path in paths)], [(pending.popleft,)])
+            assign_all(counts, [(counts.clear,)])
+
+        try:
+            finish()
+        except KeyboardInterrupt:
+            finish()  # going back would need a second copy of all parameters and state
+            raise
 
 
 @composite
@@ -145,13 +157,13 @@ class SGD(Optimizer):
         self.velocity = self._zeros_like(parameters) if momentum else {}
 
     def _rule(self, rate: Tensor) -> _Rule:
-        def updated(path: str, x: Tensor, g: Tensor) -> Tensor:
+        def updated(path: str, x: Tensor, g: Tensor) -> tuple[Tensor, _Assignments]:
             g = _with_decay(g, x, self._weight_decay) if self._weight_decay else g
-            if self._momentum:
-                velocity = self.velocity[path]
-                velocity._assign(_accumulated(velocity, g, self._momentum))
-                g = _accumulated(velocity, g, self._momentum) if self._nesterov else velocity
-            return _descended(x, g, rate)
+            if not self._momentum:
+                return _descended(x, g, rate), []
+            velocity = _accumulated(self.velocity[path], g, self._momentum)
+            direction = _accumulated(velocity, g, self._momentum) if self._nesterov else velocity
+            return _descended(x, direction, rate), [(self.velocity[path], velocity)]
 
         return updated
 
@@ -206,12 +218,12 @@ class Adam(Optimizer):
         size, correction = rate / first_correction, 1 / second_correction
         kept = 1 - rate * self._weight_decay if self._weight_decay and self._decouples_decay else None
 
-        def updated(path: str, x: Tensor, g: Tensor) -> Tensor:
+        def updated(path: str, x: Tensor, g: Tensor) -> tuple[Tensor, _Assignments]:
             g = _with_decay(g, x, self._weight_decay) if self._weight_decay and kept is None else g
-            first, second = self.first_moment[path], self.second_moment[path]
-            first._assign(_first_moment(first, g, self._betas[0]))
-            second._assign(_second_moment(second, g, self._betas[1]))
-            return _adam_step(x, first, second, size, correction, self._eps, kept)
+            first = _first_moment(self.first_moment[path], g, self._betas[0])
+            second = _second_moment(self.second_moment[path], g, self._betas[1])
+            state = [(self.first_moment[path], first), (self.second_moment[path], second)]
+            return _adam_step(x, first, second, size, correction, self._eps, kept), state
 
         return updated
 
@@ -233,10 +245,18 @@ class AdamW(Adam):
         super().__init__(parameters, learning_rate, betas=betas, eps=eps, weight_decay=weight_decay)
 
 
+def _whole_gradients(gradients: Any) -> Iterator[Tensor]:
+    """One for each parameter: the shares of a tensor that stands at several paths are added."""
+    shares: dict[Any, list[Tensor]] = {}
+    for position, g in enumerate(map(as_tensor, trees.tree_leaves(gradients))):
+        shares.setdefault((g._tie, g.shape) if g._tie else position, []).append(g)
+    return (sum(map(widened, others), widened(first)) for first, *others in shares.values())
+
+
 def clip_grad_norm(gradients: Any, max_norm: float) -> tuple[Any, Tensor]:
     """The gradients, scaled down if their joint length is above `max_norm`, and that length before scaling."""
     max_norm = as_number("clip_grad_norm", "max_norm", max_norm, 0)
-    squares = [(g * g).sum() for g in (widened(as_tensor(leaf)) for leaf in trees.tree_leaves(gradients))]
+    squares = [(g * g).sum() for g in _whole_gradients(gradients)]
     norm = sqrt(sum(squares[1:], squares[0]) if squares else 0.0)
     factor = minimum(max_norm / (norm + 1e-6), 1)
     return trees.tree_map(lambda g: cast(factor * g, as_tensor(g).dtype), gradients), norm

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from shadergrad.core.dtypes import is_float, is_inexact
+from shadergrad.core.errors import warn
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import Tape, current_tapes, current_trace, open_tapes, recording
@@ -71,11 +72,14 @@ def _tied(leaves: Sequence[Any]) -> list[list[int]]:
 class _Run:
     """One recorded call of `function(*primals)`."""
 
-    def __init__(self, operation: str, function: Callable[..., Any], primals: Sequence[Any], has_aux: bool) -> None:
+    def __init__(
+        self, operation: str, function: Callable[..., Any], primals: Sequence[Any], has_aux: bool, warned: set[str]
+    ) -> None:
         parts = trees.take_apart(tuple(primals))
         leaves, self._structure = parts.leaves, parts.structure
         self._tied = _tied(leaves)
         self._tape, enclosing = Tape(), current_tapes()
+        self._tape.warned = warned
         like = next((leaf for leaf in leaves if isinstance(leaf, Tensor)), None)
         self._sources: list[Tensor | None] = []
         for leaf, (path, role) in zip(leaves, trees.describe(self._structure), strict=True):
@@ -87,7 +91,8 @@ class _Run:
             self._sources.append(source)
         given = [leaf if source is None else source.copy() for leaf, source in zip(leaves, self._sources, strict=True)]
         arguments = Substitution(parts, given)
-        self._tape.twins = arguments.twins()
+        self._tape.twins = arguments.twins(enclosing)
+        before = [(leaf, leaf._value, x) for leaf, x in zip(leaves, given, strict=True) if isinstance(leaf, Tensor)]
         try:
             open_tapes[self._tape] = None
             with recording(current_trace(), (*enclosing, self._tape)):
@@ -95,6 +100,9 @@ class _Run:
         finally:
             del open_tapes[self._tape]
             self._tape.twins = {}
+        if "capture" not in warned and any(leaf._value not in (value, x._value) for leaf, value, x in before):
+            warned.add("capture")
+            warn(f"{operation}: a tensor was assigned to under a captured name, which its use as an argument misses")
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(f"{operation}: with has_aux, the function must return a pair (value, aux)")
         value, aux = result if has_aux else (result, None)
@@ -126,7 +134,7 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> t
 
     The pullback maps a gradient for the result to a tuple with one for each primal. It may be called many times.
     """
-    run = _Run("vjp", function, primals, has_aux)
+    run = _Run("vjp", function, primals, has_aux, set())
     outputs, structure = run.outputs, run.output_structure
 
     def pullback(gradient: Any) -> Any:
@@ -140,7 +148,7 @@ def _differentiated(
 ) -> Callable[..., tuple[Any, Any]]:
     if not callable(function):
         raise TypeError(f"{operation}: expected a function, got {type(function).__name__}")
-    numbers = as_ints(operation, argnums)
+    numbers, warned = as_ints(operation, argnums), set[str]()
 
     def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         positions = [number % len(args) for number in numbers if -len(args) <= number < len(args)]
@@ -151,7 +159,7 @@ def _differentiated(
             replaced = dict(zip(positions, chosen, strict=True))
             return function(*(replaced.get(position, arg) for position, arg in enumerate(args)), **kwargs)
 
-        run = _Run(operation, of_chosen, [args[position] for position in positions], has_aux)
+        run = _Run(operation, of_chosen, [args[position] for position in positions], has_aux, warned)
         value = asarray(run.value) if _is_numeric(run.value) else run.value
         if not isinstance(value, Tensor) or value.ndim or not is_float(value.dtype):
             kind = value._value.spec if isinstance(value, Tensor) else type(value).__name__

@@ -6,6 +6,7 @@ from typing import Any
 from shadergrad.core.errors import warn
 from shadergrad.core.graph.changes import commit
 from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tracing import Tape
 from shadergrad.transforms import trees
 from shadergrad.transforms.attributes import Followed
 from shadergrad.transforms.holders import ABSENT, Edit, Snapshot, writes_for
@@ -21,12 +22,16 @@ class Substitution:
         self._originals = {id(new): old for new, old in self._pairs}
         self._snapshots = [Snapshot(copy) for copy in {id(copy): copy for copy in copies}.values()]
 
-    def twins(self) -> dict[int, list[Any]]:
-        """For each stand-in, by id, the others for the same object, and for a tensor that object too."""
+    def twins(self, enclosing: Sequence[Tape]) -> dict[int, list[Any]]:
+        """For each stand-in, by id, the others for the same object, and for a tensor what they stand for too."""
         groups: dict[int, list[Any]] = {}
+        twins = {}
         for new, old in self._pairs:
-            groups.setdefault(id(old), [old] if isinstance(old, Tensor) else []).append(new)
-        return {id(new): groups[id(old)] for new, old in self._pairs}
+            # An enclosing `grad` has made two objects of one, which are twins there.
+            first = next((tape.twins[id(old)][0] for tape in enclosing if id(old) in tape.twins), old)
+            twins[id(new)] = groups.setdefault(id(first), [])
+            twins[id(new)] += [old, new] if isinstance(old, Tensor) else [new]
+        return twins
 
     def finish(self, result: Any) -> Any:
         """Repeat on the caller's containers what was done to the copies. Gives `result` without stand-ins."""
@@ -39,7 +44,7 @@ class Substitution:
                 edited.add(id(holder))
                 edits += [Edit(holder, key, self._restored(value)) for _, key, value in found]
         if edits:
-            pass_on(edits)
+            _pass_on(edits)
         return self._restored(result)
 
     def _restored(self, item: Any) -> Any:
@@ -53,7 +58,7 @@ class Substitution:
         return item
 
 
-def pass_on(edits: list[Edit]) -> None:
+def _pass_on(edits: list[Edit]) -> None:
     """A module's attributes are set as the function would have, so that an enclosing `jit` or `grad` sees it."""
     commit((), (), writes_for(edit for edit in edits if not isinstance(edit.holder, Followed)))
     for holder, name, value in edits:

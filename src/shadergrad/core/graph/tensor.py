@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+import opcode
 import operator
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from shadergrad.core.dtypes import DType, HostArray, is_integer, working_dtype
-from shadergrad.core.errors import TracingError
+from shadergrad.core.errors import TracingError, warn
 from shadergrad.core.graph.changes import Write, commit, latest
 from shadergrad.core.graph.nodes import Node
 from shadergrad.core.graph.tracing import current_tapes, current_trace, open_tapes, recorders
@@ -22,6 +24,7 @@ from shadergrad.core.spec import Shape, as_axis
 
 _Axes = int | Sequence[int] | None
 _NEVER_OPERANDS = (str, bytes, type(None), dict, set)
+_PERCENT = {bytes([opcode.opmap["BINARY_OP"], operation]) for operation in (6, 19)}  # the bytecode of `%` and `%=`
 DLPACK_HOST = (1, 0)  # DLPack's name for the CPU
 
 
@@ -134,10 +137,22 @@ class Tensor:
     def tolist(self) -> Any:
         return self.numpy().tolist()
 
+    def _note_leaving(self, through: str, instead: str) -> None:
+        """Warn if the values go where `grad` can't follow, by a way that doesn't show in the caller's code."""
+        tapes = [tape for tape in current_tapes() if self._value in tape.watched]
+        if tapes and not any(through in tape.warned for tape in tapes):
+            tapes[0].warned.add(through)
+            warn(
+                f"grad: a differentiated tensor ({self._value.spec}) was read through {through}, so no gradient "
+                f"flows through what is made of it. Use shadergrad's functions, or {instead} to read a constant."
+            )
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if copy is False:
             raise ValueError("a tensor never shares memory with a NumPy array, so copy=False is impossible")
-        if any(self._value in tape.watched for tape in current_tapes()):
+        if recorders.get() is None:  # another thread may only be looking on
+            self._note_leaving("NumPy", ".numpy()")
+        elif any(self._value in tape.watched for tape in current_tapes()):
             raise TracingError(
                 f"grad: NumPy was given a differentiated tensor ({self._value.spec}), which would lose its gradient. "
                 "Use shadergrad's functions on it, or call .numpy() to read it as a constant."
@@ -147,13 +162,16 @@ class Tensor:
     def __dlpack__(
         self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
     ) -> Any:
+        self._note_leaving("DLPack", ".numpy()")
         return xp.ops.interchange.to_dlpack(self, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return DLPACK_HOST
 
     def __reduce__(self) -> Reduction:
-        return reduction("Tensor", 1, self.numpy(), str(self.device), self.device.is_software)
+        self._note_leaving("pickling", "stop_gradient")
+        state = self.numpy(), str(self.device), self.device.is_software
+        return reduction("Share", 1, self._tie, *state) if self._tie else reduction("Tensor", 1, *state)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         if api_version not in (None, "2021.12", "2022.12", "2023.12", "2024.12"):
@@ -169,13 +187,20 @@ class Tensor:
         return int(self.item())
 
     def __float__(self) -> float:
-        return float(self.item())
+        number = float(self.item())
+        if current_tapes():
+            caller = sys._getframe(1)
+            if caller.f_code.co_code[caller.f_lasti : caller.f_lasti + 2] not in _PERCENT:  # `"%f" % x` only formats
+                self._note_leaving("float(), as by the math module", ".item()")
+        return number
 
     def __round__(self, ndigits: int | None = None) -> Any:
         return round(self.item(), ndigits)
 
     def __complex__(self) -> complex:
-        return complex(self.item())
+        number = complex(self.item())
+        self._note_leaving("complex(), as by the cmath module", ".item()")
+        return number
 
     def __index__(self) -> int:
         if self.ndim or not is_integer(self.dtype):
@@ -360,7 +385,7 @@ def assign_all(pairs: Iterable[tuple[Tensor, Tensor]], others: Iterable[Write] =
     trace, tapes = current_trace(), current_tapes()
     targets, values = [], []
     for target, source in pairs:
-        twins = [target]
+        twins = [target]  # under `grad`, also the other stand-ins for the same tensor, and that tensor
         for tape in reversed(tapes):
             twins += [twin for tensor in twins for twin in tape.twins.get(id(tensor), ())]
         for twin in twins:

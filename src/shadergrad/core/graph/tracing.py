@@ -69,6 +69,7 @@ class Tape:
         self.entries: list[tuple[Primitive, Application]] = []
         # Each path of an argument has a stand-in. By its id: the objects that get whatever is assigned to it.
         self.twins: dict[int, list[Any]] = {}
+        self.warned: set[str] = set()  # of these ways of losing a gradient
 
 
 class Recorders(NamedTuple):
