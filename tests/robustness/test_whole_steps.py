@@ -8,6 +8,8 @@ import shadergrad as sg
 from shadergrad import nn
 from tests.robustness.test_interrupts import interrupted
 
+pytestmark = pytest.mark.hazardous
+
 
 def values(*trees):
     return [x.tolist() for x in sg.tree_leaves(trees)]

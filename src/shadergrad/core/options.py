@@ -109,8 +109,8 @@ def options(**settings: Any) -> Iterator[None]:
     for name, value in settings.items():
         _check(name, value)
     outer = _block.get()
-    token = _block.set(_Block({**(outer.overrides if outer else {}), **settings}))
-    try:
+    try:  # Ctrl-C may strike as soon as `set` returns
+        _block.set(_Block({**(outer.overrides if outer else {}), **settings}))
         yield
     finally:
-        _block.reset(token)
+        _block.set(outer)

@@ -1,7 +1,10 @@
 """The arguments of one call of a `jit` function, taken apart, and the key that selects its trace."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.graph.nodes import Node
@@ -39,6 +42,9 @@ class Amendment(NamedTuple):
 
 
 NO_AMENDMENT = Amendment((), {})
+_COMMON_SETTINGS = frozenset({int, bool, str, type(None)})
+_TIE = attrgetter("_tie")
+_NO_KEYWORDS: trees.Structure = (tuple, None, ())  # an empty dict would be a holder
 
 
 def _repeats(objects: Sequence[Any]) -> tuple[int, ...] | None:
@@ -59,8 +65,17 @@ class Call:
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any], amendment: Amendment = NO_AMENDMENT) -> None:
         self.amendment = amendment
-        lifted = tuple([slot.value() for slot in amendment.slots]) if amendment.slots else ()
-        self.leaves, self.structure, self.holders = trees.take_apart((args, kwargs, *lifted))
+        self.leaves: list[Any] = []
+        self.holders: list[Any] = []
+        # The structure is that of `(args, kwargs, *slots)`, without a walk through what is empty.
+        structures = (
+            trees.walk(args, self.leaves, self.holders),
+            trees.walk(kwargs, self.leaves, self.holders) if kwargs else _NO_KEYWORDS,
+        )
+        lifted = (
+            [trees.walk(slot.value(), self.leaves, self.holders) for slot in amendment.slots] if amendment.slots else ()
+        )
+        self.structure: trees.Structure = (tuple, None, (*structures, *lifted))
         self.device = device_of(self.leaves)
         self.tensors: list[Tensor] = []  # one for each path, so a tensor may be here twice
         self.floats: list[float] = []
@@ -93,12 +108,14 @@ class Call:
         return tuple(signature)
 
     def _as_tensor(self, leaf: Any) -> Tensor | None:
+        if type(leaf) in _COMMON_SETTINGS:
+            return None
         if isinstance(leaf, Tensor):
             return leaf
         if isinstance(leaf, Spec):
             self.has_specs = True
             return Tensor(Node(leaf, self.device))
-        if is_foreign_array(leaf):  # it is only read during the call, so it isn't copied
+        if type(leaf) is np.ndarray or is_foreign_array(leaf):  # it is only read during the call, so it isn't copied
             self.borrowed.append(host_array(leaf, copy=False))
             return from_host(self.borrowed[-1], self.device)
         if type(leaf).__hash__ is None:
@@ -107,19 +124,21 @@ class Call:
 
     def _sharing(self) -> Hashable:
         """Which arguments are one object, which are shares of one gradient, and what the amendment changes."""
-        ties = [tensor._tie for tensor in self.tensors]
-        tied = (_repeats(ties), tuple(map(bool, ties))) if any(ties) else None
-        sharing = _repeats(self.tensors), _repeats(self.holders), tied
+        sharing = _repeats(self.tensors + self.holders), self._ties() if any(map(_TIE, self.tensors)) else None
         if self.amendment is NO_AMENDMENT:
             return sharing
         slots, captured = self.amendment
         places = [(place, id(x)) for place, x in enumerate(self.tensors + self.holders) if id(x) in captured]
         return (sharing, tuple(map(Slot.identity, slots)), tuple(places)) if slots or places else sharing
 
+    def _ties(self) -> Hashable:
+        ties = list(map(_TIE, self.tensors))
+        return _repeats(ties), tuple(map(bool, ties))
+
     def is_of_distinct_tensors(self, args: tuple[Any, ...]) -> bool:
         """Whether `args` is all that there is to the call, and holds one or more different, untied tensors."""
-        is_flat = self.structure == trees.flatten(((None,) * len(args), {}))[1]
-        is_plain = len(self.tensors) == len(args) > 0 and self._sharing() == (None, None, None)
+        is_flat = self.structure == (tuple, None, ((tuple, None, (None,) * len(args)), _NO_KEYWORDS))
+        is_plain = len(self.tensors) == len(args) > 0 and self._sharing() == (None, None)
         return is_flat and is_plain and self.amendment is NO_AMENDMENT
 
 

@@ -151,6 +151,7 @@ class Tracer:
 
     def _run(self) -> tuple[Any, list[Snapshot]]:
         args, kwargs, *lifted = self._stand_ins()
+        kwargs = kwargs or {}
         for slot, stand_in in zip(self._call.amendment.slots, lifted, strict=True):
             use = self._watch.use_of(slot.module)
             assert use is not None

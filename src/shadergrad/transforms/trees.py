@@ -41,7 +41,8 @@ def container_of(cls: type) -> Container | None:
     return _NAMED_TUPLE if issubclass(cls, tuple) and hasattr(cls, "_fields") and cls is not Spec else None
 
 
-def _walk(tree: Any, leaves: list[Any], holders: list[Any]) -> Structure:
+def walk(tree: Any, leaves: list[Any], holders: list[Any]) -> Structure:
+    """The structure. It adds to the two lists what `Parts` has in them."""
     cls = type(tree)
     container = CONTAINERS.get(cls) or container_of(cls)
     if container is None:
@@ -54,7 +55,7 @@ def _walk(tree: Any, leaves: list[Any], holders: list[Any]) -> Structure:
             leaves.append(child)
             structures.append(None)
         else:
-            structures.append(_walk(child, leaves, holders))
+            structures.append(walk(child, leaves, holders))
     if cls is not tuple and container is not _NAMED_TUPLE:
         holders.append(tree)
     return cls, extra, tuple(structures)
@@ -62,7 +63,7 @@ def _walk(tree: Any, leaves: list[Any], holders: list[Any]) -> Structure:
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
     leaves: list[Any] = []
-    return leaves, _walk(tree, leaves, [])
+    return leaves, walk(tree, leaves, [])
 
 
 class Parts(NamedTuple):
@@ -74,7 +75,7 @@ class Parts(NamedTuple):
 def take_apart(tree: Any) -> Parts:
     leaves: list[Any] = []
     holders: list[Any] = []
-    return Parts(leaves, _walk(tree, leaves, holders), holders)
+    return Parts(leaves, walk(tree, leaves, holders), holders)
 
 
 def _build(structure: Structure, leaves: Iterator[Any]) -> Any:

@@ -116,7 +116,8 @@ class LateFloat:
 
     __bool__ = __float__ = __int__ = __round__ = __array__ = _unknown
 
-    __neg__, __pos__, __abs__, __invert__ = map(_unary, (operator.neg, operator.pos, abs, operator.invert))
+    __neg__, __pos__ = _unary(operator.neg), _unary(operator.pos)
+    __abs__, __invert__ = _unary(abs), _unary(operator.invert)
     __add__, __radd__ = _binary(operator.add), _binary(operator.add, True)
     __sub__, __rsub__ = _binary(operator.sub), _binary(operator.sub, True)
     __mul__, __rmul__ = _binary(operator.mul), _binary(operator.mul, True)

@@ -97,8 +97,9 @@ def current_tapes() -> tuple[Tape, ...]:
 @contextmanager
 def recording(trace: Trace | None, tapes: tuple[Tape, ...] = ()) -> Iterator[Any]:
     """Replace the recorders for a block. With neither, primitives just run."""
-    token = recorders.set(Recorders(trace, tapes) if trace or tapes else None)
-    try:
+    outer = recorders.get()
+    try:  # Ctrl-C may strike as soon as `set` returns
+        recorders.set(Recorders(trace, tapes) if trace or tapes else None)
         yield trace
     finally:
-        recorders.reset(token)
+        recorders.set(outer)
