@@ -1,7 +1,6 @@
 """The array API standard's linear algebra. Products, norms and traces run on the GPU; decompositions on the CPU."""
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -9,6 +8,7 @@ from shadergrad.core import dtypes
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
+from shadergrad.core.sizes import as_int, greatest, least
 from shadergrad.core.spec import as_axes, as_ints, broadcast
 from shadergrad.ops.data_types import promoted
 from shadergrad.ops.manipulation import matrix_transpose
@@ -163,8 +163,8 @@ def outer(x1: Any, x2: Any, /) -> Tensor:
 def diagonal(x: Any, /, *, offset: int = 0) -> Tensor:
     matrices = _matrices("diagonal", x)
     *batch, rows, columns = matrices.shape
-    row, column = max(-operator.index(offset), 0), max(operator.index(offset), 0)
-    length, first = max(min(rows - row, columns - column), 0), row * columns + column
+    row, column = greatest(-as_int(offset), 0), greatest(as_int(offset), 0)
+    length, first = greatest(least(rows - row, columns - column), 0), row * columns + column
     return matrices.reshape((*batch, rows * columns))[..., first : first + length * (columns + 1) : columns + 1]
 
 

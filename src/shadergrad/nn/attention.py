@@ -7,6 +7,7 @@ from shadergrad.core.dtypes import is_bool, kind_of
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.sizes import derived
 from shadergrad.core.spec import Shape, broadcast
 from shadergrad.nn.arguments import as_common_floats, as_number
 from shadergrad.nn.dense import dropout
@@ -72,7 +73,7 @@ def scaled_dot_product_attention(
         k, v = (_shared_heads(x, q.shape[-3]) for x in (k, v))
     batch = broadcast(_OPERATION, q.shape[:-2], k.shape[:-2], v.shape[:-2])
     shape = (*batch, q.shape[-2], v.shape[-1])
-    scale = 1 / math.sqrt(q.shape[-1] or 1) if scale is None else as_number(_OPERATION, "scale", scale)
+    scale = 1 / derived(math.sqrt, q.shape[-1] or 1) if scale is None else as_number(_OPERATION, "scale", scale)
     dropout_p = as_number(_OPERATION, "dropout_p", dropout_p, 0, 1)
     drops = isinstance(dropout_p, LateFloat) or dropout_p > 0
     if drops and dropout_key is None:

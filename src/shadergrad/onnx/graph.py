@@ -38,6 +38,7 @@ from shadergrad.onnx.values import (
 )
 from shadergrad.transforms import trees
 from shadergrad.transforms.compilation import Compilation
+from shadergrad.transforms.dynamic import all_axes
 from shadergrad.transforms.jit import Jitted
 
 _ERROR_TYPES = (
@@ -197,7 +198,7 @@ class Graph:
         self._jitted: dict[tuple[str, int], Jitted[Any]] = {}
         self.has_split = False  # in any trace so far
         self.fixed_axes: Mapping[str, Container[int]] = {}  # of inputs, as the model declares them
-        self._first = self._jit(self._segment, 0)
+        self._first = Jitted(functools.partial(_apart, self._segment, 0), self._free_axes)
 
     def run(self, values: dict[str, Value]) -> list[Value]:
         """The outputs. Host values come and go boxed, so a NumPy array among `values` is data."""
@@ -224,9 +225,9 @@ class Graph:
 
     def _jit(self, method: Callable[..., Any], position: int) -> Jitted[Any]:
         key = (method.__name__, position)
-        return self._jitted.get(key) or self._jitted.setdefault(
-            key, sg.jit(functools.partial(_apart, method, position))
-        )
+        if key not in self._jitted:
+            self._jitted.setdefault(key, Jitted(functools.partial(_apart, method, position), all_axes))
+        return self._jitted[key]
 
     def _value(self, name: str, values: Mapping[str, Value]) -> Value:
         if name in values:

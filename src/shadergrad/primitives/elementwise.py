@@ -7,7 +7,7 @@ from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Application, Fused, Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
-from shadergrad.core.sizes import derived
+from shadergrad.core.sizes import derived, is_same
 from shadergrad.core.spec import Shape, Spec, broadcast, spec_of
 from shadergrad.primitives.scalars import SCALARS
 
@@ -58,7 +58,8 @@ def widened(x: Tensor) -> Tensor:
 def sum_to_shape(g: Tensor, shape: Shape) -> Tensor:
     """The gradient of broadcasting."""
     extra = g.ndim - len(shape)
-    axes = [axis for axis in range(g.ndim) if g.shape[axis] != 1 and (axis < extra or shape[axis - extra] == 1)]
+    pairs = enumerate(zip((1,) * extra + shape, g.shape, strict=True))
+    axes = [axis for axis, (own, spread) in pairs if not is_same(own, spread) and not is_same(spread, 1) and own == 1]
     return (g.sum(axes) if axes else g).reshape(shape)
 
 

@@ -82,14 +82,11 @@ class Call:
         self.borrowed: list[HostArray] = []
         self.has_specs = False
         self.signature = self._sort_leaves()
-        self.key: Hashable = (
-            self.structure,
-            self.signature,
-            self._sharing(),
-            self.device,
-            current_options().planning,
-            registry.replacements,
-        )
+        self.key = self.key_with(self.signature)
+
+    def key_with(self, signature: tuple[Any, ...]) -> Hashable:
+        planning = current_options().planning
+        return self.structure, signature, self._sharing(), self.device, planning, registry.replacements
 
     def _sort_leaves(self) -> tuple[Any, ...]:
         signature: list[Any] = []

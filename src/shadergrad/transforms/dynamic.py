@@ -1,9 +1,18 @@
-"""What `jit(dynamic=True)` leaves open in its arguments."""
+"""What `jit(dynamic=True)` leaves open in a call, and in its outcome."""
 
-from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+import copy
+from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.sizes import Scope, Symbolic, fixed
 from shadergrad.core.spec import Spec, spec_of
+from shadergrad.transforms import trees
+from shadergrad.transforms.attributes import Followed
+from shadergrad.transforms.calls import Call
+from shadergrad.transforms.keys import is_plain_data
 
 # From the path of a tensor among a function's arguments, and its rank, to the axes whose sizes are left open.
 FreeAxes: TypeAlias = Callable[[str, int], Container[int]]
@@ -41,28 +50,64 @@ class _OpenCount(NamedTuple):
     label: Any
 
 
-def take_out_numbers(
-    items: Sequence[Any], paths: Sequence[str], free_axes: FreeAxes
-) -> tuple[tuple[Any, ...], list[Any]]:
-    """The items of a signature with holes for what is left open, and the numbers that were there."""
-    pattern, numbers = [], []
-    for item, path in zip(items, paths, strict=True):
-        if isinstance(item, Spec):
-            free = free_axes(path, len(item.shape))
-            numbers += [size for axis, size in enumerate(item.shape) if axis in free]
-            item = _OpenSpec(tuple(None if axis in free else size for axis, size in enumerate(item.shape)), item.dtype)
-        elif isinstance(item, OpenNumbers):
-            numbers += item.numbers
-            item = _OpenCount(tuple(map(type, item.numbers)), item.label)
-        pattern.append(item)
-    return tuple(pattern), numbers
+class OpenCall:
+    """A call taken apart into the `numbers` that are left open, and a `key` of all the rest."""
+
+    def __init__(self, call: Call, free_axes: FreeAxes) -> None:
+        self._call = call
+        self._pattern: list[Any] = []
+        self.numbers: list[Any] = []
+        for leaf, item, (path, _) in zip(call.leaves, call.signature, trees.describe(call.structure), strict=True):
+            if isinstance(item, Spec):
+                free = free_axes(path, len(item.shape))
+                self.numbers += [size for axis, size in enumerate(item.shape) if axis in free]
+                item = _OpenSpec(
+                    tuple([None if axis in free else size for axis, size in enumerate(item.shape)]), item.dtype
+                )
+            elif type(leaf) is OpenNumbers:
+                self.numbers += leaf.numbers
+                item = _OpenCount(tuple(map(type, leaf.numbers)), leaf.label)
+            self._pattern.append(item)
+        self.key = call.key_with(tuple(self._pattern))
+
+    def in_scope(self, scope: Scope) -> Call:
+        """The call with the scope's symbols in place of the numbers."""
+        symbols, call = iter(scope.symbols), copy.copy(self._call)
+        signature, call.leaves = list(call.signature), list(call.leaves)
+        for place, item in enumerate(self._pattern):
+            if isinstance(item, _OpenSpec):
+                signature[place] = spec_of([next(symbols) if size is None else size for size in item.shape], item.dtype)
+            elif isinstance(item, _OpenCount):
+                call.leaves[place] = OpenNumbers(tuple(next(symbols) for _ in item.types), item.label)
+        call.signature = tuple(signature)
+        return call
 
 
-def put_in_numbers(pattern: Sequence[Any], numbers: Iterator[Any]) -> Iterator[Any]:
-    for item in pattern:
-        if isinstance(item, _OpenSpec):
-            yield spec_of([next(numbers) if size is None else size for size in item.shape], item.dtype)
-        elif isinstance(item, _OpenCount):
-            yield OpenNumbers(tuple(next(numbers) for _ in item.types), item.label)
-        else:
-            yield item
+def sized_objects(objects: Sequence[Any], scope: Scope) -> tuple[tuple[int, Any], ...]:
+    """Of the objects that a trace leaves behind, those that change with the sizes, each with its position."""
+    found: list[tuple[int, Any]] = []
+    for position, item in enumerate(objects):
+        if type(item) is OpenNumbers:
+            found.append((position, item.numbers))
+        elif isinstance(item, Symbolic | Spec):
+            found.append((position, item))
+        elif not is_plain_data(item) and not isinstance(item, Tensor | Followed | list | dict | np.ndarray):
+            _tie_to_hidden_sizes(item, scope)
+    return tuple(found)
+
+
+def _tie_to_hidden_sizes(item: Any, scope: Scope) -> None:
+    """A replay returns this very object, and can't change a size inside it."""
+    hashing: Any = type(item).__hash__
+    if hashing in (None, object.__hash__):
+        fixed(tuple(scope.symbols))
+    else:
+        hash(item)  # which ties the trace to each size that is part of its value
+
+
+def resized_objects(objects: Sequence[Any], sized: Sequence[tuple[int, Any]]) -> list[Any]:
+    result = list(objects)
+    for position, value in sized:
+        old = objects[position]
+        result[position] = OpenNumbers(value, old.label) if type(old) is OpenNumbers else value
+    return result

@@ -5,22 +5,24 @@ import itertools
 import threading
 from collections.abc import Callable, Hashable
 from types import MethodType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from shadergrad.core.events import recorded
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import open_tapes, recorders
 from shadergrad.core.options import current_options, options
+from shadergrad.core.sizes import Scope
 from shadergrad.ops.transfer import asarray
 from shadergrad.transforms import trees
 from shadergrad.transforms.advice import Advice
 from shadergrad.transforms.calls import NO_AMENDMENT, Amendment, Call, Shortcut, device_of, is_foreign_array
 from shadergrad.transforms.compilation import Compilation
+from shadergrad.transforms.dynamic import FreeAxes, OpenCall, all_axes
 from shadergrad.transforms.grad_tape import is_watched
 from shadergrad.transforms.listing import graph_text, shader_texts
 from shadergrad.transforms.replay import Replay
 from shadergrad.transforms.substitution import Substitution
-from shadergrad.transforms.tracer import Tracer
+from shadergrad.transforms.tracer import Recording, Tracer
 
 MAX_TRACES = 64
 
@@ -28,17 +30,28 @@ _Result = TypeVar("_Result")
 _clock = itertools.count(1)
 
 
+class _OpenTrace(NamedTuple):
+    """A trace with symbolic sizes. Its keys are those of `OpenCall`s."""
+
+    plain_key: Hashable
+    amendment: Amendment
+    key: Hashable
+    replay: Replay
+
+
 class Jitted(Generic[_Result]):
     """A function under `jit`. It keeps its most recently used traces."""
 
-    def __init__(self, function: Callable[..., _Result]) -> None:
+    def __init__(self, function: Callable[..., _Result], free_axes: FreeAxes | None = None) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
+        self._free_axes = free_axes
+        self._open_traces: list[_OpenTrace] = []  # the latest used first
         self._advice = Advice(function)
         self._replays: dict[Hashable, Replay] = {}
         self._amendments: dict[Hashable, Amendment] = {}  # by the key that a call has without one
         self._latest: tuple[Replay, Shortcut | None] | None = None
-        self._tracing = threading.RLock()  # held to change the two tables, never to read them
+        self._tracing = threading.RLock()  # held to change the tables, never to read them
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -98,7 +111,7 @@ class Jitted(Generic[_Result]):
             with self._tracing:
                 call, replay = self._look_up(plain, args, kwargs)  # another thread may have just made it
                 if replay is None:
-                    call, replay = self._trace(plain, call, args, kwargs)
+                    call, replay = self._resize(plain, args, kwargs) or self._trace(plain, call, args, kwargs)
         if self._latest is None or self._latest[0] is not replay:
             replay.last_use = next(_clock)
             has_shortcut = call.is_of_distinct_tensors(args) and not current_options().check_nan
@@ -113,6 +126,45 @@ class Jitted(Generic[_Result]):
             return call, None
         return call, replay
 
+    def _resize(self, plain: Call, args: Any, kwargs: Any) -> tuple[Call, Replay] | None:
+        """A replay for new sizes, from a trace that left them open."""
+        if self._free_axes is None or not self._open_traces:
+            return None
+        opened_plain = OpenCall(plain, self._free_axes)
+        for known in self._open_traces:
+            if known.plain_key != opened_plain.key or not known.replay.guards.hold():
+                continue
+            call = plain if known.amendment is NO_AMENDMENT else Call(args, kwargs, known.amendment)
+            opened = opened_plain if call is plain else OpenCall(call, self._free_axes)
+            if opened.key != known.key or (known.replay.has_effects and known.replay.effects.conflicts_in(call)):
+                continue
+            if replay := known.replay.resized(opened.numbers):
+                self._open_traces = [known, *(other for other in self._open_traces if other is not known)]
+                self._keep(plain, call, replay)
+                return call, replay
+        return None
+
+    def _record(self, plain: Call, call: Call) -> tuple[Recording, Replay | None]:
+        """One run of the function. There is no replay if it shows that the call has to be amended."""
+        opened = self._free_axes and OpenCall(call, self._free_axes)
+        scope = Scope(opened.numbers) if opened and opened.numbers else None
+        try:
+            recording = Tracer(
+                self._function, opened.in_scope(scope) if opened and scope else call, self._advice
+            ).record()
+            if recording.slots or recording.effects.conflicts_in(call):
+                return recording, None
+            replay = Replay(recording, call.device, scope)
+        finally:
+            if scope:
+                scope.close()
+        if not (self._free_axes and opened and scope):
+            return recording, replay
+        sized = replay.resized(opened.numbers, is_as_traced=True)
+        known = _OpenTrace(OpenCall(plain, self._free_axes).key, call.amendment, opened.key, replay)
+        self._open_traces = [known, *(x for x in self._open_traces if x.replay.guards.hold())][:MAX_TRACES]
+        return recording, sized
+
     def _trace(self, plain: Call, call: Call, args: Any, kwargs: Any) -> tuple[Call, Replay]:
         """A trace may show that its own arguments were drawn up wrongly. Then they are amended for another."""
         stale = self._replays.get(call.key)
@@ -123,13 +175,12 @@ class Jitted(Generic[_Result]):
         if not (stale and stale.guards.has_assigned_tensor()):  # new weights are a good reason
             self._advice.count_trace(call, stale.guards.rebound_attribute() if stale else None)
         with recorded("trace", getattr(self, "__name__", "function"), call.device.backend):
-            while True:
-                recording = Tracer(self._function, call, self._advice).record()
-                conflicts = recording.effects.conflicts_in(call)
-                if not conflicts and not recording.slots:
-                    break
-                call = Call(args, kwargs, call.amendment.extended(recording.slots, conflicts))
-            replay = Replay(recording, call.device)
+            recording, replay = self._record(plain, call)
+            while replay is None:
+                amendment = call.amendment.extended(recording.slots, recording.effects.conflicts_in(call))
+                call = Call(args, kwargs, amendment)
+                recording, replay = self._record(plain, call)
+        call.device._counters.traces += 1
         self._keep(plain, call, replay)
         for label in recording.unfollowed:
             self._advice.lost_change(label)
@@ -147,12 +198,13 @@ class Jitted(Generic[_Result]):
             del self._amendments[next(iter(self._amendments))]
 
 
-def jit(function: Callable[..., _Result]) -> Jitted[_Result]:
+def jit(function: Callable[..., _Result], *, dynamic: bool = False) -> Jitted[_Result]:
     """Trace `function` once for each combination of input shapes and types, optimise it, and replay it.
 
     Arguments and results may be nested lists, tuples and dicts. Python floats are run-time values; ints,
-    bools, strings and `None` select a trace.
+    bools, strings and `None` select a trace. With `dynamic`, one trace serves every size of the tensor arguments, as
+    long as Python code takes the same way for it.
     """
     if not callable(function):
         raise TypeError(f"jit: expected a function, got {type(function).__name__}")
-    return Jitted(function)
+    return Jitted(function, all_axes if dynamic else None)

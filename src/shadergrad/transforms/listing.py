@@ -6,6 +6,7 @@ from typing import Any
 from shadergrad.core.graph.nodes import Graph, Node
 from shadergrad.core.graph.primitive import Fused, Output
 from shadergrad.core.planning.plan import Plan
+from shadergrad.core.planning.ranges import SizedPlan
 from shadergrad.primitives.elementwise import Formula
 
 
@@ -50,7 +51,7 @@ def graph_text(graph: Graph) -> str:
     return "\n".join([*lines, f"return {', '.join(names[node] for node in graph.outputs)}"])
 
 
-def shader_texts(plan: Plan) -> dict[str, str]:
+def shader_texts(plan: Plan | SizedPlan) -> dict[str, str]:
     """Each program of a replay, by kernel name. A kernel's further variants are `name#2` and so on."""
     if (runtime := plan.device._runtime) is None:
         return {}

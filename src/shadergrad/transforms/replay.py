@@ -1,5 +1,6 @@
 """One trace of a `jit` function, planned: it runs on new arguments, and then makes the call's changes."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,9 +12,12 @@ from shadergrad.core.graph.late_float import evaluate
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import recording
 from shadergrad.core.options import current_options
-from shadergrad.core.planning.plan import make_plan
+from shadergrad.core.planning.plan import Plan, make_plan
+from shadergrad.core.planning.ranges import Ranges, SizedPlan
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.storage import Storage, StoredValue, check_indices
+from shadergrad.core.sizes import Scope
+from shadergrad.transforms.dynamic import resized_objects, sized_objects
 from shadergrad.transforms.holders import writes_for
 from shadergrad.transforms.tracer import Recording
 
@@ -21,7 +25,10 @@ from shadergrad.transforms.tracer import Recording
 class Replay:
     """It keeps what the function captured, and nothing of any call's arguments."""
 
-    def __init__(self, recorded: Recording, device: Device) -> None:
+    plan: Plan | SizedPlan
+
+    def __init__(self, recorded: Recording, device: Device, scope: Scope | None = None) -> None:
+        """With the `scope` that its sizes belong to, it doesn't run itself: `resized` gives copies that do."""
         self.device = device
         self.guards = recorded.guards
         self.effects = effects = recorded.effects
@@ -29,11 +36,30 @@ class Replay:
         self.last_use = 0
         self._outcome = recorded.outcome
         self._gives_one_tensor = recorded.outcome.is_one_new_tensor and not self.has_effects
-        self._output_specs = [node.spec for node in recorded.graph.outputs]
+        self._output_specs = tuple(node.spec for node in recorded.graph.outputs)
         self._float_steps, self._host_inputs = recorded.float_steps, recorded.host_inputs
         self._index_checks, self._host_checks = recorded.index_checks, recorded.host_checks
+        if scope is None:
+            with recording(None):
+                self.plan = make_plan(recorded.graph, device, current_options())
+        else:
+            objects = sized_objects(self._outcome.blank, scope)
+            self._sized_place = scope.place_of((self._output_specs, self._index_checks, self._host_checks, objects))
+            self._scope, self._ranges = scope, Ranges(recorded.graph, scope, device, current_options())
+
+    def resized(self, numbers: Sequence[Any], is_as_traced: bool = False) -> "Replay | None":
+        """A copy for these values of its scope's symbols, or `None` if the function would go another way on them."""
+        values = self._scope.values if is_as_traced else self._scope.evaluate(numbers)
+        if values is None:
+            return None
+        result = copy.copy(self)
+        result._output_specs, result._index_checks, result._host_checks, objects = values[self._sized_place]
+        if objects:
+            result._outcome = copy.copy(self._outcome)
+            result._outcome.blank = resized_objects(self._outcome.blank, objects)
         with recording(None):
-            self.plan = make_plan(recorded.graph, device, current_options())
+            result.plan = self._ranges.plan_for(numbers)
+        return result
 
     def run(
         self,

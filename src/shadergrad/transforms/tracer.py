@@ -13,6 +13,7 @@ from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import Trace, recording
 from shadergrad.core.options import options
 from shadergrad.core.runtime.storage import StoredValue
+from shadergrad.core.sizes import identity_key
 from shadergrad.core.spec import Spec
 from shadergrad.transforms import trees
 from shadergrad.transforms.advice import Advice
@@ -72,8 +73,8 @@ class Recording(NamedTuple):
     guards: Guards
     float_steps: list[Step]
     host_inputs: list[Any]  # for each, the place of a step and a type
-    index_checks: set[IndexCheck]
-    host_checks: list[HostCheck]
+    index_checks: tuple[IndexCheck, ...]
+    host_checks: tuple[HostCheck, ...]
     slots: list[Slot]  # attributes that the function read tensors from and rebound: they have to be arguments
     unfollowed: list[str]  # what the function changed in a way that no replay can repeat
 
@@ -110,7 +111,7 @@ class Tracer:
     def __init__(self, function: Callable[..., Any], call: Call, advice: Advice) -> None:
         self._function, self._call, self._advice = function, call, advice
         self._trace, self._watch = Trace(call.device), Watch()
-        self._inputs = [self._trace.new_input(tensor._value.spec) for tensor in call.tensors]
+        self._inputs = [self._trace.new_input(item) for item in call.signature if isinstance(item, Spec)]
         self._tensors = self._tensor_stand_ins()
         self._holders: list[Any] = []
         self._lifted: dict[tuple[int, str], Any] = {}  # the stand-ins in the amendment's slots
@@ -189,6 +190,8 @@ class Tracer:
         captured |= {key: x for key, (x, node) in trace.captured.items() if node.stored not in trace.made}
         used = self._reach.leading_to(captured)
         position = {node: position for position, node in enumerate(self._inputs)}
+        index_checks = [IndexCheck(position[x], name, size) for x, name, size in trace.index_checks if x in position]
+        host_checks = [HostCheck(position[x], check, rest) for x, check, rest in trace.host_checks if x in position]
         return Recording(
             graph=_substitute(graph, state_inputs),
             outcome=outcome,
@@ -196,8 +199,8 @@ class Tracer:
             guards=self._guards(used),
             float_steps=list(trace.float_steps),
             host_inputs=list(trace.host_inputs),
-            index_checks={IndexCheck(position[x], name, size) for x, name, size in trace.index_checks if x in position},
-            host_checks=[HostCheck(position[x], check, rest) for x, check, rest in trace.host_checks if x in position],
+            index_checks=tuple({identity_key(check): check for check in index_checks}.values()),
+            host_checks=tuple(host_checks),
             slots=[slot for slot, _ in captured_edits.values() if self._needs_lifting(slot)],
             unfollowed=list(self._reach.lost_changes(used)),
         )

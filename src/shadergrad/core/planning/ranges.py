@@ -16,7 +16,7 @@ from shadergrad.core.planning.stages import Origin, origin_of
 from shadergrad.core.runtime.backend import Launch
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.storage import Storage
-from shadergrad.core.sizes import Scope, example, fixed, is_symbolic
+from shadergrad.core.sizes import Scope, fixed, is_symbolic
 
 MAX_RANGES = 64
 
@@ -67,22 +67,22 @@ class _RangePlan(Plan):
 
     def resized(self, values: list[Any]) -> SizedPlan:
         once, each_run = values[self._place]
-        return SizedPlan(self, self._once_a_size.resized(once), self._schedule.resized(each_run))
+        return SizedPlan(self, values, self._once_a_size.resized(once), self._schedule.resized(each_run))
 
 
 class SizedPlan:
     """A range's plan at one size. It answers as a `Plan` does."""
 
-    def __init__(self, whole_range: _RangePlan, once: Schedule, schedule: Schedule) -> None:
+    def __init__(self, whole_range: _RangePlan, values: list[Any], once: Schedule, schedule: Schedule) -> None:
         self.device = whole_range.device
         self.start_compiling = whole_range.start_compiling
         self._range, self._once, self._schedule = whole_range, once, schedule
+        self._values = values
         self._constants: list[Storage] | None = None
 
     @property
     def graph(self) -> Graph:
-        """With the sizes that the range was planned at."""
-        return with_sizes(self._range.graph, example)
+        return with_sizes(self._range.graph, lambda size: self._values[size.place])
 
     @property
     def launches(self) -> list[Launch]:

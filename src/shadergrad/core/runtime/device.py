@@ -24,6 +24,7 @@ class Counters:
     fallbacks: int = 0
     uploads: int = 0
     downloads: int = 0
+    traces: int = 0
 
 
 class Runtime:

@@ -18,6 +18,7 @@ class Stats:
     bytes_in_use: int = 0
     bytes_pooled: int = 0
     peak_bytes: int = 0
+    traces: int = 0
 
 
 def stats() -> Stats:

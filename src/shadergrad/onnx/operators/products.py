@@ -4,6 +4,7 @@ import math
 
 import shadergrad as sg
 from shadergrad import Tensor
+from shadergrad.core.sizes import derived
 from shadergrad.onnx.registry import operator
 from shadergrad.onnx.values import choice
 from shadergrad.primitives.elementwise import widened
@@ -97,7 +98,7 @@ def attention(
         past = 0 if past_key is None else past_key.shape[2]
         k, v = sg.concat([past_key, k], axis=2), sg.concat([past_value, v], axis=2)
     bias = _score_bias(mask, q, k.shape[2], past, lengths, left_window_size, 0 if is_causal else right_window_size)
-    scale = 1 / math.sqrt(q.shape[3]) if scale is None else scale
+    scale = 1 / derived(math.sqrt, q.shape[3]) if scale is None else scale
     shown = None
     if softcap <= 0 and outputs < 4:
         y = sg.nn.scaled_dot_product_attention(q, k, v, bias, scale=scale, enable_gqa=True)
