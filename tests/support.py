@@ -81,6 +81,15 @@ def kernels_run(function, *args, **kwargs):
     return result, [kernel.name for kernel in profile.kernels]
 
 
+def shaders_run(function, *args):
+    """The function's result under a new `jit`, and by name the template parameters of each shader that it launched."""
+    jitted = sg.jit(function)
+    result, names = kernels_run(jitted, *args)
+    launches = jitted._traced(args, {}).plan.launches
+    assert {launch.name for launch in launches} <= set(names)
+    return result, {launch.name: dict(launch.program.parameters) for launch in launches}
+
+
 def peak_host_bytes(function, *args, **kwargs):
     """The most that Python and NumPy held at once for the call."""
     tracemalloc.start()

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import shadergrad as sg
 from tests.array.strategies import FALLBACK_DTYPES, GPU_DTYPES
@@ -75,11 +76,10 @@ def test_memory_is_never_shared(backend):
 
 
 def test_pillow_images(backend):
-    image_module = pytest.importorskip("PIL.Image")
     pixels = np.random.default_rng(0).integers(0, 256, (3, 5, 3), np.uint8)
-    image = image_module.fromarray(pixels)
+    image = Image.fromarray(pixels)
     assert_same(sg.asarray(image), pixels)
-    assert_same(image_module.fromarray(sg.flip(image, axis=0).numpy()), pixels[::-1])
+    assert_same(Image.fromarray(sg.flip(image, axis=0).numpy()), pixels[::-1])
     bitmap = image.convert("1")
     assert sg.asarray(bitmap).sum().item() == np.count_nonzero(bitmap.convert("L"))
 

@@ -1,13 +1,15 @@
-"""Seeded random convolutions, and PyTorch's answers to them."""
+"""Seeded random convolutions, and PyTorch's answers to them, and forcing a tile."""
 
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 import torch
 import torch.nn.functional as F
 
 import shadergrad as sg
-from tests.support import small_integers
+from shadergrad.shaders.kernels.tuned import gemm
+from tests.support import shaders_run, small_integers
 
 
 class Convolution(NamedTuple):
@@ -67,3 +69,13 @@ def random_dense_convolutions(seed, count):
     for index in range(count):
         channels, filters = (int(rng.choice([2, 3, 4, 5, 8, 12, 37])) for _ in range(2))
         yield random_convolution(rng, ("NHWC", "NCHW")[index % 2], channels, filters, int(rng.choice([1, 1, 2, 3])))
+
+
+def run_with_tile(kernel, tile, parts, function, *args):
+    """The function's result, from a launch of `kernel` that had this tile, and split the depth if `parts` says so."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(gemm, "choose", lambda product: (tile, parts))
+        result, shaders = shaders_run(function, *args)
+    assert shaders[kernel]["TILE"] == tile
+    assert ("sum_parts" in shaders) == (parts > 1)
+    return result

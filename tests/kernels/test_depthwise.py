@@ -1,11 +1,15 @@
 """Both depthwise kernels, against PyTorch."""
 
+import math
+from functools import partial
+
 import numpy as np
 import pytest
 
 import shadergrad as sg
+from shadergrad.core.options import current_options
 from tests.kernels.cases import convolution, random_convolution
-from tests.support import assert_same, kernels_run, small_integers
+from tests.support import assert_same, kernels_run, shaders_run, small_integers
 
 pytestmark = pytest.mark.gpu
 SHARED = "depthwise_nchw_shared"
@@ -30,6 +34,16 @@ def test_nchw_filter_with_more_taps_than_threads(compute_backend):
     assert names_after_checking(case) == [SHARED]
 
 
+def test_nchw_takes_the_smaller_tile_where_the_larger_does_not_fit(compute_backend):
+    room = sg.ones(1).device._target(current_options()).limits.shared_bytes // 4
+    dilation = (math.isqrt(room - 9) - 16) // 2  # the most at which the halo of 16 outputs fits
+    size = 2 * dilation + 21
+    case = convolution(np.random.default_rng(6), (1, 2, size, size), 2, (3, 3), dilation=(dilation,) * 2, groups=2)
+    y, shaders = shaders_run(partial(sg.nn.conv2d, **case.settings), case.x, case.w)
+    assert shaders[SHARED]["TILE"] == 16
+    assert_same(y, case.y)
+
+
 def test_nchw_tile_past_the_shared_memory_limit_goes_elsewhere(compute_backend):
     case = convolution(np.random.default_rng(3), (1, 2, 210, 210), 2, (3, 3), dilation=(100, 100), groups=2)
     assert names_after_checking(case) == ["conv2d"]
@@ -50,3 +64,12 @@ def test_nhwc_has_its_own_kernel(gpu_backend):
         names = names_after_checking(random_convolution(rng, "NHWC", 1, 1, channels, most_taps=5))
         assert "depthwise_nhwc" in names
         assert SHARED not in names
+
+
+def test_nhwc_in_float16(gpu_backend):
+    case = convolution(np.random.default_rng(7), (2, 8, 9, 7), 8, (3, 3), stride=(2, 1), groups=8, layout="NHWC")
+    case = case._make([*(array.astype(np.float16) for array in case[:-1]), case.settings])
+    assert "depthwise_nhwc" in names_after_checking(case)
+    dx, names = kernels_run(case.run_backprop_input)
+    assert ("depthwise_backprop_input" if gpu_backend == "webgpu" else "conv2d_backprop_input_packed") in names
+    assert_same(dx, case.dx)

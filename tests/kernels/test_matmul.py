@@ -6,6 +6,7 @@ import torch
 
 import shadergrad as sg
 from shadergrad.shaders.kernels.tuned import gemm
+from tests.kernels.cases import run_with_tile
 from tests.support import assert_close, assert_same, kernels_run, small_integers
 
 pytestmark = pytest.mark.gpu
@@ -26,13 +27,17 @@ def test_random_shapes(gpu_backend):
 
 @pytest.mark.parametrize("tile", gemm.TILES, ids=lambda tile: f"{tile.rows}x{tile.columns}")
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_every_tile_whole_and_split(compute_backend, tile, dtype, monkeypatch):
+def test_every_tile_whole_and_split(compute_backend, tile, dtype):
     rng = np.random.default_rng([2, *tile])
     for parts, depth, columns in [(1, 100, 132), (3, 102, 131), (3, 104, 132)]:
-        monkeypatch.setattr(gemm, "choose", lambda product, parts=parts: (tile, parts))
-        # Each tile gets shapes of its own, because plans are cached by shape.
-        rows = 257 + gemm.TILES.index(tile)
-        check(small_integers(rng, (2, rows, depth), dtype), small_integers(rng, (2, depth, columns), dtype))
+        a, b = small_integers(rng, (2, 257, depth), dtype), small_integers(rng, (2, depth, columns), dtype)
+        assert_same(run_with_tile("matmul_tiled", tile, parts, sg.matmul, a, b), torch.tensor(a) @ torch.tensor(b))
+
+
+def test_each_tile_is_chosen_for_some_product_and_a_deep_one_is_split():
+    sizes = [(1, 4096, 64), (64, 64, 64), (1 << 16, 32, 64), (4096, 192, 1024), (96, 8192, 1024), (4096, 4096, 4096)]
+    assert {gemm.choose(gemm.Product(1, *size))[0] for size in sizes} == set(gemm.TILES)
+    assert gemm.choose(gemm.Product(1, 64, 64, 384))[1] == 1 < gemm.choose(gemm.Product(1, 64, 64, 4096))[1]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int32, np.float16])

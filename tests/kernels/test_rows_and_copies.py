@@ -64,3 +64,18 @@ def test_pools(gpu_backend, name):
         assert_close(
             result, getattr(F, name)(torch.tensor(x).permute(0, 3, 1, 2), taps, **settings).permute(0, 2, 3, 1)
         )
+
+
+def test_a_pool_of_float16(gpu_backend):
+    x = small_integers(np.random.default_rng(5), (2, 7, 9, 8), np.float16)
+    result, names = kernels_run(sg.nn.max_pool2d, x, 3, stride=2, layout="NHWC")
+    assert names == ["pool_nhwc"]
+    assert_same(result, F.max_pool2d(torch.tensor(x).permute(0, 3, 1, 2), 3, 2).permute(0, 2, 3, 1))
+
+
+def test_reductions_and_transposes_of_integers(compute_backend):
+    x = np.random.default_rng(6).integers(-(1 << 31), 1 << 31, (517, 531), np.int32)
+    results, names = kernels_run(lambda: [sg.sum(x, axis=1), sg.max(x, axis=0), sg.matrix_transpose(x)])
+    assert set(names) == {"reduce_shared", "transpose_shared"}
+    for result, expected in zip(results, (x.sum(1, np.int32), x.max(0), x.T), strict=True):
+        assert_same(result, expected)

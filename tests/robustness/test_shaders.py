@@ -1,6 +1,6 @@
 """Shader text that one driver happens to accept, and indices that happen to do no harm."""
 
-import contextlib
+import operator
 import re
 from functools import partial
 
@@ -9,17 +9,21 @@ import pytest
 
 import shadergrad as sg
 from shadergrad.backends.webgpu import compiler
+from shadergrad.core.dtypes import kind_of
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Primitive, like_first_input
 from shadergrad.ops.scalar_calls import call_scalar
 from shadergrad.primitives.scalars import SCALARS
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel
 from shadergrad.shaders.glsl import glsl_source
+from shadergrad.shaders.kernels.tuned import gemm
 from shadergrad.shaders.wgsl import wgsl_source
 from tests.glslang import glsl_errors
+from tests.kernels.cases import run_with_tile
 from tests.support import assert_close, forget_programs, small_integers, using
 
 F = sg.nn
+TUNED_SOURCE = "".join(path.read_text() for path in gemm.HERE.glob("*.py"))
 DTYPES = ["bool", "int8", "uint8", "int32", "uint32", "int64", "float16", "float32"]
 
 
@@ -40,6 +44,9 @@ NETWORK_CALLS = [
     (sg.matmul, (2, 1, 601), (2, 601, 44)),
     (sg.matmul, (4099, 68), (68, 1)),
     (sg.matmul, (4099, 132), (132, 3)),
+    (sg.matmul, (4097, 64), (64, 2)),
+    (sg.matmul, (4101, 64), (64, 4)),
+    (gradient(partial(F.depthwise_conv2d, padding=1, stride=2, layout="NHWC")), (1, 7, 9, 8), (8, 1, 3, 3)),
     (sg.jit(attention_by_heads), (2, 37, 3, 12), (2, 35, 3, 12), (2, 1, 1, 35)),
     (partial(F.conv2d, padding=1, stride=2), (2, 5, 19, 21), (35, 5, 3, 3)),
     (partial(F.conv2d, padding=2, dilation=2, layout="NHWC"), (2, 13, 11, 8), (36, 8, 3, 3)),
@@ -55,15 +62,16 @@ NETWORK_CALLS = [
     (F.softmax, (37, 301)),
     (lambda x: F.layer_norm(x, (132,)), (37, 132)),
     (lambda x: [x.sum(), x.max(axis=0), x.sum(axis=1)], (301, 515)),
-    (sg.matrix_transpose, (3, 133, 167)),
+    (sg.matrix_transpose, (5, 233, 231)),
 ]
 
 
 def array_calls(dtype):
     x, indices = sg.Spec((5, 12), dtype), sg.Spec(5, sg.int32)
     for name, scalar in SCALARS.items():
-        arity = 1 + sum(operand in str(scalar.shader) for operand in ("{y}", "{z}"))
-        yield partial(call_scalar, name), *[x] * arity
+        if kind_of(x.dtype) in scalar.takes:
+            arity = 1 + sum(operand in str(scalar.shader) for operand in ("{y}", "{z}"))
+            yield partial(call_scalar, name), *[x] * arity
     for other in DTYPES:
         yield (lambda x, other=other: x.astype(other)), x
     for function in (sg.sum, sg.prod, sg.max, sg.any, sg.argmax, sg.sort, sg.argsort, sg.cumulative_sum, sg.flip):
@@ -82,7 +90,7 @@ def programs_of(function, *specs):
 @pytest.mark.parametrize("name", ["opengl-fragment", "opengl-compute"])
 def test_glsl_is_valid_for_the_version_it_declares(name):
     programs = set()
-    with using(name, strict=False):
+    with using(name):
         for options in ({}, {"fast_kernels": False}, {"shape_uniforms": False}):
             for dtype in ("float32", "float16"):
                 with sg.options(**options):
@@ -90,8 +98,7 @@ def test_glsl_is_valid_for_the_version_it_declares(name):
                         programs |= programs_of(function, *(sg.Spec(shape, dtype) for shape in shapes))
         for dtype in DTYPES:
             for call in array_calls(dtype):
-                with contextlib.suppress(TypeError):  # not defined for this type
-                    programs |= programs_of(*call)
+                programs |= programs_of(*call)
         programs |= programs_of(lambda key: sg.random.normal(key, (9,)), sg.random.key(0))
     sources = set(map(glsl_source, programs))
     assert len(sources) > 400
@@ -109,7 +116,8 @@ def with_tripwire(shader):
     if not shader.trusted:
         return source
     element = re.search(r"result_page0: array<(\w+)>", source)[1]
-    source = re.sub(r"(\w+_page\d)\[([^\]]*)\]", r"\1[checked(\2, arrayLength(&\1))]", source)
+    source, accesses = re.subn(r"(\w+_page\d)\[([^\]]*)\]", r"\1[checked(\2, arrayLength(&\1))]", source)
+    assert accesses > len(shader.inputs) and "= element;" in source, "buffers.wgsl has changed: adapt the tripwire"
     source = source.replace("= element;", f"= select(element, {element}(1000000), strayed);")
     return f"""{source.rstrip()[:-1]}
         if (strayed) {{ result_page0[0] = {element}(1000000); }}
@@ -138,15 +146,42 @@ def test_the_tripwire_catches_a_stray_read(checked, scratch_registry):
     assert [apply(peek, offset, sg.asarray([1.0])).item() for offset in (0, 64)] == [1, 1000000]
 
 
+def check_against_the_cpu(run, function, shapes, dtype):
+    arrays = [small_integers(np.random.default_rng([0, *shape]), shape, dtype) for shape in shapes]
+    with using("cpu"):
+        expected = sg.tree_leaves(function(*map(sg.asarray, arrays)))
+    for pair in zip(sg.tree_leaves(run(function, *map(sg.asarray, arrays))), expected, strict=True):
+        assert_close(*pair, 1e-5 if dtype == "float32" else 2**-10)
+
+
 @pytest.mark.slow
 @pytest.mark.gpu
 def test_trusted_kernels_stay_in_range_with_the_drivers_checks_on(checked):
-    rng = np.random.default_rng(0)
     for function, *shapes in NETWORK_CALLS:
-        arrays = [small_integers(rng, shape) for shape in shapes]
-        with using("cpu"):
-            expected = function(*map(sg.asarray, arrays))
-        actual = function(*map(sg.asarray, arrays))
-        for pair in [(actual, expected)] if isinstance(actual, sg.Tensor) else zip(actual, expected, strict=True):
-            assert_close(*pair)
-    assert len({shader.name for shader in checked if shader.trusted}) >= 10
+        check_against_the_cpu(operator.call, function, shapes, "float32")
+    # The packed kernel is OpenGL's alone, where no check is ever turned off.
+    tuned = {path for path in gemm.HERE.glob("*.wgsl") if f'"{path.name}"' in TUNED_SOURCE}
+    missed = tuned - {shader.template for shader in checked if shader.trusted}
+    assert len(tuned) > 10 and {path.stem for path in missed} <= {"conv2d_backprop_input_packed", "unpack_phases"}
+
+
+@pytest.mark.slow
+@pytest.mark.gpu
+@pytest.mark.parametrize("tile", gemm.TILES, ids=lambda tile: f"{tile.rows}x{tile.columns}")
+def test_so_does_every_tile(checked, tile):
+    conv = partial(F.conv2d, stride=2, padding=1, layout="NHWC")
+    for kernel, parts, function, shapes, dtype in (
+        ("matmul_tiled", 1, sg.matmul, [(2, 131, 36), (2, 36, 132)], "float16"),
+        ("matmul_tiled", 3, sg.matmul, [(131, 101), (101, 67)], "float32"),
+        ("conv2d_tiled", 1, conv, [(1, 13, 11, 5), (36, 5, 3, 3)], "float32"),
+        ("conv2d_backprop_input_tiled", 3, gradient(conv), [(1, 13, 11, 8), (36, 8, 3, 3)], "float32"),
+    ):
+        check_against_the_cpu(partial(run_with_tile, kernel, tile, parts), function, shapes, dtype)
+
+
+@pytest.mark.slow
+@pytest.mark.gpu
+def test_so_do_the_products_of_float16(checked):
+    for function, *shapes in NETWORK_CALLS:
+        if function is sg.matmul:
+            check_against_the_cpu(operator.call, function, shapes, "float16")

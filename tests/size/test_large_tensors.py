@@ -5,7 +5,7 @@ import pytest
 
 import shadergrad as sg
 from shadergrad.core.options import current_options
-from tests.support import assert_close, assert_same, counting, small_integers
+from tests.support import assert_close, assert_same, counting, kernels_run, small_integers
 
 PAST_ONE_BINDING = 34_000_000  # float32 values; WebGPU's default binding holds 33,554,432
 
@@ -36,11 +36,13 @@ def test_a_sum_of_a_hundred_million_values():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("fast_kernels", [True, False])
-def test_a_matmul_with_a_depth_of_200_000(fast_kernels):
+def test_a_matmul_with_a_depth_of_200_000(backend, fast_kernels):
     rng = np.random.default_rng(0)
     a, b = small_integers(rng, (3, 200_000)), small_integers(rng, (200_000, 5))
     with sg.options(fast_kernels=fast_kernels):
-        assert_same(sg.matmul(a, b), a @ b)
+        product, names = kernels_run(sg.matmul, a, b)
+        assert ("matmul_tiled" if fast_kernels and backend != "cpu" else "matmul") in names
+        assert_same(product, a @ b)
         assert_close(sg.matmul(abs(a) / 7, abs(b) / 3), abs(a.astype(np.float64)) @ abs(b) / 21)
 
 

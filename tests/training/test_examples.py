@@ -12,9 +12,6 @@ import torch
 import shadergrad as sg
 from tests.support import ROOT, assert_close, counting
 
-pytest.importorskip("matplotlib")
-pytest.importorskip("tqdm")
-
 
 @pytest.fixture
 def example(monkeypatch):

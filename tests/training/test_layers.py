@@ -38,8 +38,9 @@ def test_a_layer_matches_pytorchs(backend, name, arguments, settings, shape):
     y, pullback = sg.vjp(lambda layer: layer(x), ours)
     assert_close(y, expected)
     expected.backward(torch.tensor(normal(*y.shape, seed=1)))
-    for path, gradient in pullback(normal(*y.shape, seed=1))[0].parameters().items():
-        assert_close(gradient, theirs.get_parameter(path).grad)
+    gradients = pullback(normal(*y.shape, seed=1))[0].parameters()
+    for path, parameter in theirs.named_parameters():
+        assert_close(gradients[path], parameter.grad)
 
 
 def test_initial_values(on_cpu):
