@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from shadergrad.core import dtypes
+from shadergrad.core.dtypes import is_complex
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
@@ -16,8 +17,11 @@ from shadergrad.ops.products import aligned_vectors, matmul, tensordot, vecdot
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensor
 from shadergrad.primitives import linalg as primitives
+from shadergrad.primitives.composite import composite_reduction
 from shadergrad.primitives.elementwise import widened
 from shadergrad.primitives.linalg import factorise
+from shadergrad.primitives.statistics import root_of_sum, scale_for_squares
+from shadergrad.transforms.grad_tape import alias
 
 __all__ = [
     "cholesky", "cross", "det", "diagonal", "eigh", "eigvalsh", "inv", "matmul", "matrix_norm", "matrix_power",
@@ -177,24 +181,44 @@ def _largest(sizes: Tensor, axis: int | tuple[int, ...], keepdims: bool = False)
     return sizes.max(axis, keepdims=keepdims) if sizes.size else sizes.sum(axis, keepdims=keepdims)
 
 
+@composite_reduction
+def _euclidean_norm(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    scale = scale_for_squares(x, axes)
+    scaled = x * scale
+    return root_of_sum((scaled * scaled).sum(axes, keepdims=True)) / scale
+
+
+@composite_reduction
+def _power_norm(x: Tensor, axes: tuple[int, ...], order: float) -> Tensor:
+    """In units of the element with the largest power, so that no power exceeds 1."""
+    sizes = xp.abs(x)
+    unit = alias(sizes, ())  # the norm doesn't depend on it
+    unit = unit.max(axes, keepdims=True) if order > 0 else unit.min(axes, keepdims=True)
+    unit = xp.where(xp.isfinite(unit) & (unit > 0), unit, 1)
+    is_zero = sizes == 0  # where a power below 1 is infinitely steep, and PyTorch's gradient is 0
+    powers = xp.where(is_zero, 0 if order > 0 else math.inf, xp.where(is_zero, 1, sizes / unit) ** order)
+    return root_of_sum(powers.sum(axes, keepdims=True), order) * unit
+
+
 def vector_norm(
     x: Any, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False, ord: float = 2
 ) -> Tensor:
     x = as_tensor(x)
-    axes, sizes = as_axes("vector_norm", axis, x.shape), xp.abs(widened(x))
+    axes, wide = tuple(as_axes("vector_norm", axis, x.shape)), widened(x)
     if isinstance(ord, str):
         raise ValueError(f"vector_norm: ord must be a number, not {ord!r}")
     if ord == math.inf:
-        norm = _largest(sizes, axes, keepdims)
+        norm = _largest(xp.abs(wide), axes, keepdims)
     elif ord == -math.inf:
-        norm = sizes.min(axes, keepdims=keepdims)
+        norm = xp.abs(wide).min(axes, keepdims=keepdims)
     elif ord in (0, 1):
-        norm = (sizes if ord else sizes != 0).sum(axes, sizes.dtype, keepdims=keepdims)
+        norm = (xp.abs(wide) if ord else wide != 0).sum(axes, dtypes.real_part(wide.dtype), keepdims=keepdims)
+    elif not x.size:
+        norm = root_of_sum(xp.abs(wide).sum(axes, keepdims=keepdims), ord)
     else:
-        total = (sizes * sizes if ord == 2 else sizes**ord).sum(axes, keepdims=keepdims)
-        is_zero = total == 0
-        safe = xp.where(is_zero, 1, total)  # a root's slope at 0 is infinite, but the norm's gradient there is 0
-        norm = xp.where(is_zero, 0 if ord > 0 else math.inf, xp.sqrt(safe) if ord == 2 else safe ** (1 / ord))
+        real = xp.abs(wide) if is_complex(wide.dtype) else wide
+        norm = _euclidean_norm(real, axes) if ord == 2 else _power_norm(real, axes, ord)
+        norm = norm if keepdims else xp.squeeze(norm, axes)
     return cast(norm, dtypes.real_part(dtypes.inexact(x.dtype)))
 
 

@@ -55,7 +55,6 @@ NEAR_MISSES = {
     "another slope": lambda x: x * (sg.erf(x / 1.414) + 1) * 0.5,
     "another gate": lambda x: x * (sg.erf((x + 1) / math.sqrt(2)) + 1) * 0.5,
     "another ceiling": lambda x: x * sg.clip(x + 3, 0, 5) / 6,
-    "another axis": lambda x: layer_norm(x, 2),
     "uncentred": lambda x: x / sg.sqrt((x * x).mean(-1, keepdims=True) + 1e-5),
     "two axes": lambda x: softmax(x, 1, 2),
     "no maximum": lambda x: sg.exp(x) / sg.exp(x).sum(1, keepdims=True),
@@ -87,6 +86,12 @@ def test_found(name):
 def test_left_alone(name):
     before, after = before_and_after(NEAR_MISSES[name])
     assert after is before
+
+
+def test_a_norm_over_another_axis_only_has_its_mean_corrected(backend):
+    normalise = sg.jit(lambda x: layer_norm(x, 2, 1e-12))
+    assert not normalise(np.full(X.shape, 10.1, np.float32)).numpy().any()
+    assert_close(normalise(X), (X - X.mean(2, keepdims=True)) / X.std(2, keepdims=True))
 
 
 @pytest.mark.parametrize("name", FOUND)

@@ -6,6 +6,7 @@ from typing import Any
 from shadergrad.core.dtypes import is_float
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.late_float import LateFloat
+from shadergrad.core.graph.primitive import Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Shape, as_shape
 from shadergrad.nn.arguments import as_floats, as_integer, as_number
@@ -15,7 +16,7 @@ from shadergrad.ops.elementwise import sqrt
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.primitives.composite import composite
 from shadergrad.primitives.elementwise import widened
-from shadergrad.primitives.normalization import STANDARDIZE
+from shadergrad.primitives.normalization import DIVIDE_BY_RMS, STANDARDIZE
 from shadergrad.transforms.grad_tape import Gradients, Pullback, alias, with_pullback
 
 
@@ -46,18 +47,36 @@ def _scaled_and_shifted(x: Tensor, weight: Tensor | None, bias: Tensor | None) -
     return x if weight is None and bias is None else _affine(x, None, weight, bias)
 
 
-# In these two every product has a full-sized operand. One of per-channel values alone would be a launch of its own.
+# In these three every step has a full-sized operand. One of per-channel values alone would be a launch of its own.
+# Each spells `x - mean` differently: under `jit`, equal steps become one, whose result would then be stored.
 @composite
-def _batch_norm_forward(centred: Tensor, inverse_deviation: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return centred * inverse_deviation * weight + bias
+def _squared_deviation(x: Tensor, mean: Tensor) -> Tensor:
+    deviation = mean - x
+    return deviation * deviation
+
+
+@composite
+def _batch_norm_forward(x: Tensor, mean: Tensor, inverse_deviation: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return (x - mean) * inverse_deviation * weight + bias
 
 
 @composite
 def _batch_norm_backprop(
-    g: Tensor, centred: Tensor, inverse_deviation: Tensor, weight: Tensor, d_weight: Tensor, d_bias: Tensor
+    g: Tensor, x: Tensor, mean: Tensor, inverse_deviation: Tensor, weight: Tensor, d_weight: Tensor, d_bias: Tensor
 ) -> Tensor:
-    explained = (centred * d_weight * inverse_deviation + d_bias) * (weight.size / g.size)
+    explained = (d_bias - (-x + mean) * d_weight * inverse_deviation) * (weight.size / g.size)
     return (g - explained) * inverse_deviation * weight
+
+
+@composite
+def _centred_sum(plain_sum: Tensor, mean: Tensor, d_bias: Tensor, inverse_deviation: Tensor) -> Tensor:
+    """The sum of `g * (x - mean) * inverse_deviation`, from those of `g * x` and of `g`."""
+    return (plain_sum - mean * d_bias) * inverse_deviation
+
+
+@composite
+def _inverse_deviation(variance: Tensor, eps: float) -> Tensor:
+    return 1 / sqrt(variance + eps)
 
 
 @composite
@@ -71,20 +90,23 @@ def _by_batch_statistics(x: Tensor, weight: Tensor, bias: Tensor, axis: int, eps
     share = x.shape[axis] / x.size
 
     def forward(x: Tensor, weight: Tensor, bias: Tensor) -> tuple[list[Tensor], Pullback]:
-        mean = x.sum(axes, keepdims=True) * share
-        centred = x - mean
-        variance = (centred * centred).sum(axes, keepdims=True) * share
-        inverse_deviation = 1 / sqrt(variance + eps)
+        # A mean of equal values may be rounded. Measured from the channel's first value, they are all exactly 0.
+        origin = x[tuple(slice(None if other == axis else 1) for other in range(x.ndim))]
+        shifted = x - origin
+        mean = shifted.sum(axes, keepdims=True) * share
+        variance = _squared_deviation(shifted, mean).sum(axes, keepdims=True) * share
+        inverse_deviation = _inverse_deviation(variance, eps)
 
         def pullback(arriving: Gradients) -> Gradients:
             g = arriving[0]
             assert g is not None
             d_bias = g.sum(axes, keepdims=True)
-            d_weight = (g * centred).sum(axes, keepdims=True) * inverse_deviation
-            dx = _batch_norm_backprop(g, centred, inverse_deviation, weight, d_weight, d_bias)
+            d_weight = _centred_sum((g * shifted).sum(axes, keepdims=True), mean, d_bias, inverse_deviation)
+            dx = _batch_norm_backprop(g, shifted, mean, inverse_deviation, weight, d_weight, d_bias)
             return dx, d_weight.reshape(weight.shape), d_bias.reshape(bias.shape)
 
-        return [_batch_norm_forward(centred, inverse_deviation, weight, bias), mean, variance], pullback
+        y = _batch_norm_forward(shifted, mean, inverse_deviation, weight, bias)
+        return [y, origin + mean, variance], pullback
 
     return with_pullback("batch_norm", forward, x, weight, bias)
 
@@ -137,16 +159,16 @@ def batch_norm(
     return cast(y, x.dtype)
 
 
-def _standardized(operation: str, x: Tensor, length: int, eps: float) -> Tensor:
-    """Zero mean and unit variance over each run of `length` elements."""
+def _by_rows(operation: str, primitive: Primitive, x: Tensor, length: int, eps: float) -> Tensor:
+    """`primitive` applied to each run of `length` elements."""
     eps = as_number(operation, "eps", eps, 0)
     if not x.size:
         return x.copy()
     rows = x.reshape(x.size // length, length)
     if isinstance(eps, LateFloat):  # it can't be an attribute
-        assert STANDARDIZE.decompose is not None
-        return STANDARDIZE.decompose(eps, rows).reshape(x.shape)
-    return apply(STANDARDIZE, eps, rows).reshape(x.shape)
+        assert primitive.decompose is not None
+        return primitive.decompose(eps, rows).reshape(x.shape)
+    return apply(primitive, eps, rows).reshape(x.shape)
 
 
 def _trailing_shape(operation: str, x: Tensor, normalized_shape: Ints) -> Shape:
@@ -161,15 +183,15 @@ def layer_norm(x: Any, normalized_shape: Ints, weight: Any = None, bias: Any = N
     x = as_floats("layer_norm", x)
     shape = _trailing_shape("layer_norm", x, normalized_shape)
     weight, bias = (_parameter("layer_norm", values, x, shape) for values in (weight, bias))
-    return _scaled_and_shifted(_standardized("layer_norm", x, math.prod(shape), eps), weight, bias)
+    return _scaled_and_shifted(_by_rows("layer_norm", STANDARDIZE, x, math.prod(shape), eps), weight, bias)
 
 
 def rms_norm(x: Any, normalized_shape: Ints, weight: Any = None, eps: float | None = None) -> Tensor:
     """Divide by the root mean square over the last axes. `eps` defaults to the precision of the sum."""
     x = as_floats("rms_norm", x)
-    shape, wide = _trailing_shape("rms_norm", x, normalized_shape), widened(x)
-    eps = 2.0 ** (-52 if x.dtype.itemsize == 8 else -23) if eps is None else as_number("rms_norm", "eps", eps, 0)
-    y = wide / sqrt((wide * wide).mean(range(-len(shape), 0), keepdims=True) + eps)
+    shape = _trailing_shape("rms_norm", x, normalized_shape)
+    eps = 2.0 ** (-52 if x.dtype.itemsize == 8 else -23) if eps is None else eps
+    y = _by_rows("rms_norm", DIVIDE_BY_RMS, widened(x), math.prod(shape), eps)
     return cast(_scaled_and_shifted(y, _parameter("rms_norm", weight, x, shape), None), x.dtype)
 
 
@@ -184,5 +206,5 @@ def group_norm(
         raise ValueError(f"group_norm: the channels of shape {x.shape} don't form {num_groups} equal groups")
     weight, bias = (_parameter("group_norm", values, x, (channels,), x.ndim - 1 - axis) for values in (weight, bias))
     y = x if axis == 1 else x.transpose(0, axis, *range(1, axis))
-    y = _standardized("group_norm", y, math.prod(x.shape[1:]) // num_groups, eps)
+    y = _by_rows("group_norm", STANDARDIZE, y, math.prod(x.shape[1:]) // num_groups, eps)
     return _scaled_and_shifted(y if axis == 1 else y.transpose(0, *range(2, x.ndim), 1), weight, bias)

@@ -13,8 +13,10 @@ from shadergrad.core.namespace import xp
 from shadergrad.core.spec import as_axes, as_axis
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensor, dtype_argument
+from shadergrad.primitives.composite import composite_reduction
 from shadergrad.primitives.elementwise import widened
 from shadergrad.primitives.reductions import ARG_REDUCE, REDUCE, ArgReduce, Reduce, dropped_shape, kept_shape
+from shadergrad.primitives.statistics import centred, root_of_sum, scale_for_squares
 
 _Axes = int | Sequence[int] | None
 
@@ -77,23 +79,38 @@ def mean(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
     return cast(sum(widened(x), axis=axis, keepdims=keepdims) / count, dtypes.inexact(x.dtype))
 
 
-def _variance(operation: str, x: Tensor, axis: _Axes, correction: float, keepdims: bool) -> Tensor:
+@composite_reduction
+def _var(x: Tensor, axes: tuple[int, ...], divisor: float) -> Tensor:
+    deviations = centred(widened(x), axes)
+    # Each term is divided first, so that the sum overflows only if the variance does.
+    return cast(sum(deviations * (deviations / divisor), axis=axes, keepdims=True), x.dtype)
+
+
+@composite_reduction
+def _std(x: Tensor, axes: tuple[int, ...], divisor: float) -> Tensor:
+    deviations = centred(widened(x), axes)
+    scale = scale_for_squares(deviations, axes)
+    scaled = deviations * scale
+    return cast(root_of_sum(sum(scaled * scaled, axis=axes, keepdims=True) / divisor) / scale, x.dtype)
+
+
+def _spread(operation: str, x: Tensor, axis: _Axes, correction: float, keepdims: bool) -> Tensor:
     if is_complex(x.dtype):
         raise TypeError(f"{operation}: not defined for {x.dtype}")
-    count, wide = _count(operation, x, axis), widened(x)
-    centred = wide - mean(wide, axis=axis, keepdims=True)
-    divisor = count - correction if count > correction else math.nan
-    return sum(centred * centred, axis=axis, keepdims=keepdims) / divisor
+    axes, count = tuple(as_axes(operation, axis, x.shape)), _count(operation, x, axis)
+    x, divisor = cast(x, dtypes.inexact(x.dtype)), count - correction if count > correction else math.nan
+    if not x.size:
+        return sum(x, axis=axes, keepdims=keepdims) / divisor
+    result = (_std if operation == "std" else _var)(x, axes, divisor)
+    return result if keepdims else result.reshape(dropped_shape(x.shape, axes))
 
 
 def var(x: Any, /, *, axis: _Axes = None, correction: float = 0.0, keepdims: bool = False) -> Tensor:
-    x = as_tensor(x)
-    return cast(_variance("var", x, axis, correction, keepdims), dtypes.inexact(x.dtype))
+    return _spread("var", as_tensor(x), axis, correction, keepdims)
 
 
 def std(x: Any, /, *, axis: _Axes = None, correction: float = 0.0, keepdims: bool = False) -> Tensor:
-    x = as_tensor(x)
-    return cast(xp.sqrt(_variance("std", x, axis, correction, keepdims)), dtypes.inexact(x.dtype))
+    return _spread("std", as_tensor(x), axis, correction, keepdims)
 
 
 def _arg_reduce(name: Any, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:

@@ -20,10 +20,11 @@ from shadergrad.core.runtime.backend import Target
 from shadergrad.core.sizes import derived
 from shadergrad.core.spec import spec_of
 from shadergrad.primitives.attention import ATTENTION
-from shadergrad.primitives.elementwise import MAP, number_of
+from shadergrad.primitives.elementwise import MAP, number_of, widened
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.normalization import SOFTMAX, STANDARDIZE
 from shadergrad.primitives.reductions import REDUCE, kept_shape
+from shadergrad.primitives.statistics import centred
 
 Operand: TypeAlias = Node | float
 
@@ -227,6 +228,41 @@ def _attention(node: Node, target: Target) -> Tensor | None:
     return None
 
 
+def _deviation(node: Operand) -> tuple[Node, tuple[int, ...]] | None:
+    """`x` and the axes if `node` is `x` minus its mean over them."""
+    if not isinstance(node, Node) or not (both := _arguments(node, "subtract")):
+        return None
+    x, (coefficient, factors) = both[0], _product(_uncast(both[1], node.spec.dtype))
+    if not isinstance(x, Node) or len(factors) != 1 or (total := unreshaped(factors[0])).primitive is not REDUCE:
+        return None
+    (summed,), (name, axes) = total.inputs, total.attrs
+    is_sum_of_x = name == "add" and x.spec == node.spec and x in (summed, _uncast(summed, x.spec.dtype))
+    if not is_sum_of_x or factors[0].spec.shape != kept_shape(x.spec.shape, axes):
+        return None
+    return (x, axes) if _near(summed, (coefficient * math.prod(x.spec.shape[axis] for axis in axes), 1)) else None
+
+
+def _before_cast(node: Operand) -> Operand:
+    return inner[0] if (inner := _arguments(node, "cast")) else node
+
+
+def _with_exact_deviations(graph: Graph) -> Graph:
+    """For a norm in any other spelling, or over other axes: it too divides the mean's rounding by a deviation."""
+    nodes, squared = graph.nodes(), set()
+    for node in nodes if any(node.primitive is REDUCE for node in nodes) else ():
+        if factors := _squared(node):
+            first, second = (_deviation(_before_cast(factor)) for factor in factors)
+            if first and first == second:
+                squared.add(first)
+
+    def rule(node: Node, original: Node) -> Tensor | None:
+        if _deviation(original) in squared and (found := _deviation(node)):
+            return centred(widened(Tensor(found[0])), found[1]).astype(node.spec.dtype)
+        return None
+
+    return rewrite(graph, rule) if squared else graph
+
+
 def recognise(graph: Graph, target: Target) -> Graph:
     uses: Counter[Node] = Counter()
 
@@ -247,4 +283,4 @@ def recognise(graph: Graph, target: Target) -> Graph:
             found = _attention(node, target) if has_private_weights(original) else None
         return found if found is not None and (found.shape, found.dtype) == node.spec else None
 
-    return rewrite(graph, rule)
+    return _with_exact_deviations(rewrite(graph, rule))

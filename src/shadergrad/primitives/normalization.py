@@ -1,10 +1,13 @@
 """Normalisations. A backend may run one as a single kernel; its decomposition serves everywhere else."""
 
+import math
+
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Application, Primitive, like_first_input
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.primitives.elementwise import widened
+from shadergrad.primitives.statistics import centred, scale_for_squares
 
 
 def _softmax(axis: int, x: Tensor) -> Tensor:
@@ -33,18 +36,29 @@ def _log_softmax_gradient(g: Tensor, use: Application, _: int) -> Tensor:
 LOG_SOFTMAX = Primitive("log_softmax", like_first_input, _log_softmax_gradient, _log_softmax)
 
 
-def _standardize(epsilon: float, x: Tensor) -> Tensor:
+def _divide_by_rms(epsilon: float, x: Tensor) -> Tensor:
     wide = widened(x)
-    centred = wide - wide.mean(-1, keepdims=True)
-    return (centred / xp.sqrt((centred * centred).mean(-1, keepdims=True) + epsilon)).astype(x.dtype)
+    scale = scale_for_squares(wide, (-1,), epsilon)
+    scaled = wide * scale
+    return (scaled / xp.sqrt((scaled * scaled).mean(-1, keepdims=True) + scale * epsilon * scale)).astype(x.dtype)
+
+
+# `x / sqrt(mean(x * x) + epsilon)` along the last axis: RMS norm before its scale.
+DIVIDE_BY_RMS = Primitive("divide_by_rms", like_first_input, decompose=_divide_by_rms)
+
+
+def _standardize(epsilon: float, x: Tensor) -> Tensor:
+    return _divide_by_rms(epsilon, centred(widened(x), (-1,))).astype(x.dtype)
 
 
 def _standardize_backprop(epsilon: float, g: Tensor, x: Tensor) -> Tensor:
     wide, g = widened(x), widened(g)
-    centred = wide - wide.mean(-1, keepdims=True)
-    variance = (centred * centred).mean(-1, keepdims=True) + epsilon
-    slope = (g * centred).mean(-1, keepdims=True) / variance
-    return ((g - g.mean(-1, keepdims=True) - centred * slope) / xp.sqrt(variance)).astype(x.dtype)
+    y = apply(STANDARDIZE, epsilon, wide)
+    # With d = sqrt(variance + epsilon), this is variance / 2d. It squares nothing, and since y sums to 0, it doesn't
+    # matter how the mean is rounded. Then d solves d * d = 2 * half * d + epsilon.
+    half = (y * (wide - wide.mean(-1, keepdims=True))).mean(-1, keepdims=True) * 0.5
+    deviation = half + xp.hypot(half, math.sqrt(epsilon))
+    return ((g - g.mean(-1, keepdims=True) - y * (g * y).mean(-1, keepdims=True)) / deviation).astype(x.dtype)
 
 
 def _standardize_gradient(g: Tensor, use: Application, _: int) -> Tensor:

@@ -17,11 +17,11 @@ _SUBSTITUTION = re.compile(r"\$\{(.*?)\}")
 
 @cache
 def read(path: Path) -> str:
-    """A template file, with the files beside it that it includes."""
+    """A template file, with the files that it includes by relative path."""
     lines = path.read_text(encoding="utf-8").splitlines()
     for number, line in enumerate(lines):
         if (match := _DIRECTIVE.match(line)) and match[1] == "include":
-            lines[number] = read(path.with_name(match[2]))
+            lines[number] = read(path.parent / match[2])
     return "\n".join(lines)
 
 

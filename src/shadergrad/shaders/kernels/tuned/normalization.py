@@ -1,31 +1,31 @@
-"""Softmax and standardisation along the last axis, each in one launch."""
+"""Softmax, standardisation and RMS norm along the last axis, each in one launch."""
 
 import math
 from pathlib import Path
+from typing import Any
 
-from shadergrad.core.dtypes import encode, float32
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.sizes import greatest, least
 from shadergrad.core.spec import ceil_div
-from shadergrad.primitives.normalization import SOFTMAX, STANDARDIZE
+from shadergrad.primitives.normalization import DIVIDE_BY_RMS, SOFTMAX, STANDARDIZE
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, writes_words
+from shadergrad.shaders.kernels.generic.normalization import row_uniforms
 from shadergrad.shaders.kernels.tuned.reductions import THREADS, power_of_two_above
-from shadergrad.shaders.types import constant_uniforms
 
 _KEPT = 16
 _LONGEST_ROW = 1 << 16  # a longer one deserves more than one workgroup
 
 
-def _normalize(call: Call, name: str, x: Tensor, length: int, constants: dict[str, int]) -> Tensor:
+def _by_teams(call: Call, name: str, template: str, x: Tensor, sizes: dict[str, int], **parameters: Any) -> Tensor:
+    length = sizes["length"]
     # Teams of 32 read whole cache lines.
     team = least(THREADS, power_of_two_above(greatest(ceil_div(length, _KEPT), least(length, 32))))
     rows = x.size // length
     return dispatch(
-        call, Path(__file__).with_name("normalize_rows.wgsl"), {"x": x},
-        {"rows": rows, "length": length, "team": team, **constants},
+        call, Path(__file__).with_name(template), {"x": x}, {"rows": rows, "team": team, **sizes},
         name=name, unit="group", count=ceil_div(rows, THREADS // team), threads=THREADS, trusted=True,
-        KEPT=_KEPT, SOFTMAX=name == "softmax",
+        KEPT=_KEPT, **parameters,
     )  # fmt: skip
 
 
@@ -36,10 +36,14 @@ def _suits(call: Call, axis: int) -> bool:
 
 @gpu_kernel(SOFTMAX, lambda call: _suits(call, call.attrs), priority=10)
 def softmax(call: Call, x: Tensor) -> Tensor:
-    return _normalize(call, "softmax", x, x.shape[call.attrs], {})
+    return _by_teams(call, "softmax", "softmax_rows.wgsl", x, {"length": x.shape[call.attrs]})
 
 
 @gpu_kernel(STANDARDIZE, lambda call: _suits(call, -1), priority=10)
 def standardize(call: Call, x: Tensor) -> Tensor:
-    epsilon = constant_uniforms("epsilon", encode(call.attrs, float32), float32)
-    return _normalize(call, "standardize", x, x.shape[-1], epsilon)
+    return _by_teams(call, "standardize", "standardize_rows.wgsl", x, row_uniforms(call), CENTRES=True)
+
+
+@gpu_kernel(DIVIDE_BY_RMS, lambda call: _suits(call, -1), priority=10)
+def divide_by_rms(call: Call, x: Tensor) -> Tensor:
+    return _by_teams(call, "divide_by_rms", "standardize_rows.wgsl", x, row_uniforms(call), CENTRES=False)

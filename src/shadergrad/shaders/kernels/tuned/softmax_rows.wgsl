@@ -1,0 +1,56 @@
+// The softmax of each row, by a team of `u.team` threads. A thread keeps its first KEPT elements in registers,
+// so a row of up to KEPT * THREADS is read only once.
+const KEPT = ${KEPT};
+
+var<workgroup> totals: array<f32, ${THREADS}>;
+
+#for function, combined in [("team_sum", "mine + other"), ("team_max", "max(mine, other)")]
+fn ${function}(own: f32, thread: i32) -> f32 {
+    let member = thread & (u.team - 1);
+    var mine: f32 = own;
+    workgroupBarrier();
+    totals[thread] = mine;
+    for (var apart = u.team >> 1u; apart > 0; apart = apart >> 1u) {
+        workgroupBarrier();
+        if (member < apart) {
+            let other: f32 = totals[thread + apart];
+            mine = ${combined};
+            totals[thread] = mine;
+        }
+    }
+    workgroupBarrier();
+    return totals[thread - member];
+}
+#end
+
+// A NaN that `max` drops comes back through the sum of exponentials.
+fn work(group: i32, thread: i32) {
+    let row = group * quotient(${THREADS}, u.team) + quotient(thread, u.team);
+    let first = row * u.length + (thread & (u.team - 1));
+    let stop = select(0, (row + 1) * u.length, row < u.rows);
+    let rest = first + KEPT * u.team;
+
+    var peak: f32 = -3.4028234e38;
+    #for k in range(KEPT)
+    var kept${k}: f32 = peak;
+    if (first + ${k} * u.team < stop) { kept${k} = x_at(first + ${k} * u.team); }
+    #end
+    #for k in range(KEPT)
+    peak = max(peak, kept${k});
+    #end
+    for (var i = rest; i < stop; i += u.team) { peak = max(peak, x_at(i)); }
+    peak = team_max(peak, thread);
+
+    var total: f32 = 0.0;
+    #for k in range(KEPT)
+    kept${k} = exp(kept${k} - peak);
+    if (first + ${k} * u.team < stop) { total += kept${k}; }
+    #end
+    for (var i = rest; i < stop; i += u.team) { total += exp(x_at(i) - peak); }
+    let scale: f32 = 1.0 / team_sum(total, thread);
+
+    #for k in range(KEPT)
+    if (first + ${k} * u.team < stop) { store(first + ${k} * u.team, finish(first + ${k} * u.team, kept${k} * scale)); }
+    #end
+    for (var i = rest; i < stop; i += u.team) { store(i, finish(i, exp(x_at(i) - peak) * scale)); }
+}

@@ -1,0 +1,70 @@
+// Each row is standardised, or divided by its root mean square, by a team of `u.team` threads. A thread keeps its
+// first KEPT elements in registers, so a row of up to KEPT * THREADS is read only once.
+const KEPT = ${KEPT};
+
+#include ../generic/row_moments.wgsl
+
+var<workgroup> totals: array<vec2f, ${THREADS}>;
+
+#for function, combined in [("team_sums", "mine + other"), ("team_sum_and_max", "vec2f(mine.x + other.x, max(mine.y, other.y))")]
+fn ${function}(own: vec2f, thread: i32) -> vec2f {
+    let member = thread & (u.team - 1);
+    var mine: vec2f = own;
+    workgroupBarrier();
+    totals[thread] = mine;
+    for (var apart = u.team >> 1u; apart > 0; apart = apart >> 1u) {
+        workgroupBarrier();
+        if (member < apart) {
+            let other: vec2f = totals[thread + apart];
+            mine = ${combined};
+            totals[thread] = mine;
+        }
+    }
+    workgroupBarrier();
+    return totals[thread - member];
+}
+#end
+
+fn with_value(rough: vec2f, x: f32, share: f32) -> vec2f {
+    return vec2f(rough.x + as_rounded(x * share), max(rough.y, abs(x)));
+}
+
+fn work(group: i32, thread: i32) {
+    let row = group * quotient(${THREADS}, u.team) + quotient(thread, u.team);
+    let first = row * u.length + (thread & (u.team - 1));
+    let stop = select(0, (row + 1) * u.length, row < u.rows);
+    let rest = first + KEPT * u.team;
+
+    #for k in range(KEPT)
+    var kept${k}: f32 = 0.0;
+    if (first + ${k} * u.team < stop) { kept${k} = x_at(first + ${k} * u.team); }
+    #end
+    let share: f32 = 1.0 / f32(u.length);
+    var rough: vec2f = vec2f(0.0);
+    #for k in range(KEPT)
+    rough = with_value(rough, kept${k}, share);
+    #end
+    for (var i = rest; i < stop; i += u.team) { rough = with_value(rough, x_at(i), share); }
+    rough = team_sum_and_max(rough, thread);
+    let scale: f32 = row_scale(rough.y);
+
+    var sums: vec2f = vec2f(0.0);
+    #for k in range(KEPT)
+    kept${k} = deviation(kept${k}, rough.x, scale);
+    if (first + ${k} * u.team < stop) { sums += vec2f(kept${k}, kept${k} * kept${k}); }
+    #end
+    for (var i = rest; i < stop; i += u.team) {
+        let x: f32 = deviation(x_at(i), rough.x, scale);
+        sums += vec2f(x, x * x);
+    }
+    let adjustment: vec2f = offset_and_factor(team_sums(sums, thread), scale);
+
+    #for k in range(KEPT)
+    if (first + ${k} * u.team < stop) {
+        store(first + ${k} * u.team, finish(first + ${k} * u.team, as_rounded(kept${k} - adjustment.x) * adjustment.y));
+    }
+    #end
+    for (var i = rest; i < stop; i += u.team) {
+        store(i, finish(i, as_rounded(deviation(x_at(i), rough.x, scale) - adjustment.x) * adjustment.y));
+    }
+}
