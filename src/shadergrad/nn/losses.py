@@ -59,9 +59,14 @@ def l1_loss(x: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     return _reduced("l1_loss", elementwise.abs(x - target), reduction)
 
 
+def _near_zero(error: Tensor, bound: float) -> Tensor:
+    """For the quadratic branch, which must stay finite where it isn't taken, or its gradient would be 0 * inf."""
+    return where(elementwise.abs(error) < bound, error, 0)
+
+
 def _huber(error: Tensor, delta: float) -> Tensor:
-    size = elementwise.abs(error)
-    return where(size < delta, 0.5 * error * error, delta * (size - 0.5 * delta))
+    size, small = elementwise.abs(error), _near_zero(error, delta)
+    return where(size < delta, 0.5 * small * small, delta * (size - 0.5 * delta))
 
 
 def huber_loss(x: Any, target: Any, *, reduction: str = "mean", delta: float = 1.0) -> Tensor:
@@ -74,8 +79,8 @@ def smooth_l1_loss(x: Any, target: Any, *, reduction: str = "mean", beta: float 
     """`huber_loss / beta`, which is `l1_loss` at `beta=0`."""
     x, target = _pair("smooth_l1_loss", x, target)
     beta, error = as_number("smooth_l1_loss", "beta", beta, 0), x - target
-    size = elementwise.abs(error)
-    losses = where(size < beta, 0.5 * error * error / (beta + (beta == 0)), size - 0.5 * beta)
+    size, small = elementwise.abs(error), _near_zero(error, beta)
+    losses = where(size < beta, 0.5 * small * small / (beta + (beta == 0)), size - 0.5 * beta)
     return _reduced("smooth_l1_loss", cast(losses, x.dtype), reduction)
 
 

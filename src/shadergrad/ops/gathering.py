@@ -115,13 +115,27 @@ def scatter_unchecked(x: Tensor, indices: Tensor, updates: Tensor, axis: int, co
     return scatter_along(x.reshape(outer, length, inner), indices, updates, combine).reshape(x.shape)
 
 
+def _refuse_array_for_each_axis(operation: str, x: Tensor, indices: Any, updates: Tensor) -> None:
+    """NumPy reads `(rows, columns)` as one array for each axis. Stacked, they would silently select whole rows."""
+    if isinstance(indices, tuple) and 1 < len(indices) <= x.ndim:
+        rank = max(item.ndim if isinstance(item, Tensor) else np.ndim(item) for item in indices)
+        if rank and updates.ndim <= rank + x.ndim - len(indices):  # more axes fit only the stacked reading
+            raise TypeError(
+                f"{operation}: indices are one array, along one axis, and not a tuple with an array for each axis. "
+                "For single elements, scatter into x.flatten() at rows * width + columns; for whole rows, give a list"
+            )
+
+
 def _scatter(operation: str, x: Any, indices: Any, updates: Any, axis: int, combine: str) -> Tensor:
-    x, indices, axis = _operands(operation, as_tensor(x, updates) if type(updates) is Tensor else x, indices, axis)
+    x = as_tensor(x, next((given for given in (updates, indices) if isinstance(given, Tensor)), None))
+    updates = as_new_values(operation, updates, x)
+    if axis == 0:
+        _refuse_array_for_each_axis(operation, x, indices, updates)
+    x, indices, axis = _operands(operation, x, indices, axis)
     if is_complex(x.dtype) and combine in ("maximum", "minimum"):
         raise TypeError(f"{operation}: {combine} is not defined for {x.dtype}")
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-    updates = spread(operation, as_new_values(operation, updates, x), shape)
-    return scatter_unchecked(x, indices, updates, axis, combine)
+    return scatter_unchecked(x, indices, spread(operation, updates, shape), axis, combine)
 
 
 def scatter(x: Any, indices: Any, updates: Any, /, *, axis: int = 0, combine: str = "replace") -> Tensor:

@@ -72,7 +72,7 @@ def _sign_gradient(g: Any, x: Any, result: Any) -> Any:
 
 def _over_square_sum(value: Any, x: Any, y: Any) -> Any:
     length = xp.hypot(x, y)
-    return value / length / length
+    return _over_length(_over_length(value, length), length)
 
 
 def _over_length(value: Any, length: Any) -> Any:
