@@ -5,11 +5,12 @@ from typing import Any
 
 import shadergrad as sg
 from shadergrad import Tensor
-from shadergrad.core.spec import as_axis
+from shadergrad.core.spec import as_axes, as_axis
 from shadergrad.onnx.limits import check_size
 from shadergrad.onnx.registry import operator
 from shadergrad.onnx.values import choice
 from shadergrad.primitives.elementwise import widened
+from shadergrad.primitives.statistics import centred
 
 
 def _per_channel(values: Tensor, x: Tensor) -> Tensor:
@@ -45,9 +46,11 @@ def batch_normalization(
         batch = sg.mean(wide, axis=axes), sg.var(wide, axis=axes)
         pairs = zip((mean, variance), batch, strict=True)
         running = [(old * momentum + new * (1 - momentum)).astype(old.dtype) for old, new in pairs]
-        mean, variance = batch
-    scale, bias, mean, variance = (_per_channel(widened(item), x) for item in (scale, bias, mean, variance))
-    return ((wide - mean) * (scale / sg.sqrt(variance + epsilon)) + bias).astype(x.dtype), *running
+        deviations, variance = centred(wide, axes), batch[1]
+    else:
+        deviations = wide - _per_channel(widened(mean), x)
+    scale, bias, variance = (_per_channel(widened(item), x) for item in (scale, bias, variance))
+    return (deviations * (scale / sg.sqrt(variance + epsilon)) + bias).astype(x.dtype), *running
 
 
 @operator("InstanceNormalization")
@@ -93,15 +96,14 @@ def layer_normalization(
 def rms_normalization(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor:
-    wide, axes = widened(x), range(as_axis("axis", axis, x.ndim), x.ndim)
-    return (wide / sg.sqrt(sg.mean(wide * wide, axis=axes, keepdims=True) + epsilon) * scale).astype(scale.dtype)
+    y = sg.nn.rms_norm(widened(x), x.shape[as_axis("axis", axis, x.ndim) :], eps=epsilon)
+    return (y * scale).astype(scale.dtype)
 
 
 @operator("MeanVarianceNormalization")
 def mean_variance_normalization(x: Tensor, *, axes: Any = (0, 2, 3), epsilon: float = 1e-9) -> Tensor:
-    wide = widened(x)
-    mean, deviation = (statistic(wide, axis=axes, keepdims=True) for statistic in (sg.mean, sg.std))
-    return ((wide - mean) / (deviation + epsilon)).astype(x.dtype)
+    wide, axes = widened(x), as_axes("axes", axes, x.ndim)
+    return (centred(wide, axes) / (sg.std(wide, axis=axes, keepdims=True) + epsilon)).astype(x.dtype)
 
 
 @operator("LpNormalization")

@@ -64,8 +64,18 @@ def lp_pool(x: Tensor, *, p: int = 2, ceil_mode: int = 0, **attributes: Any) -> 
         (before, greatest(0, (count - 1) * stride + span - size - before))
         for count, stride, span, size, (before, _) in axes
     ]
-    means = _pool("avg", abs(widened(x)) ** p, windows._replace(pads=pads), False)
-    return ((means * math.prod(windows.taps)) ** (1 / p)).astype(x.dtype)
+
+    def norms(sizes: Tensor) -> Tensor:
+        return (_pool("avg", sizes**p, windows._replace(pads=pads), False) * math.prod(windows.taps)) ** (1 / p)
+
+    sizes = abs(widened(x))
+    if not x.size:
+        return norms(sizes).astype(x.dtype)
+    # Where powers overflow or vanish, they are taken in units of the channel's largest value.
+    largest = sg.max(sg.where(sg.isfinite(sizes), sizes, 0), axis=range(2, x.ndim), keepdims=True)
+    plain, unit = norms(sizes), sg.where(largest > 0, largest, 1)
+    is_spoilt = sg.isinf(plain) | ((plain**p < 1e-30) & (unit < 1))
+    return sg.where(is_spoilt, norms(sizes / unit) * unit, plain).astype(x.dtype)
 
 
 @operator("GlobalAveragePool")
@@ -80,7 +90,7 @@ def global_max_pool(x: Tensor) -> Tensor:
 
 @operator("GlobalLpPool")
 def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
-    return (sg.sum(abs(widened(x)) ** p, axis=range(2, x.ndim), keepdims=True) ** (1 / p)).astype(x.dtype)
+    return sg.linalg.vector_norm(x, axis=range(2, x.ndim), keepdims=True, ord=p)
 
 
 @operator("MaxUnpool", reads="output_shape")

@@ -135,6 +135,8 @@ def _recur(
         for item in initial
     ]
     is_live = None if lengths is None else sg.arange(length)[:, None, None] < lengths.reshape(batch, 1)
+    if is_live is not None:
+        x = sg.where(is_live, x, 0)  # a NaN in the padding would reach the gradients
     outputs, finals = [], []
     for side in range(sides):
         order = slice(None, None, -1 if side or direction == "reverse" else 1)

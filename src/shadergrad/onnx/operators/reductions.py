@@ -9,7 +9,6 @@ from shadergrad import Tensor
 from shadergrad.core import dtypes
 from shadergrad.core.dtypes import is_float
 from shadergrad.core.spec import as_axes, as_axis
-from shadergrad.onnx.operators.elementwise import divide
 from shadergrad.onnx.operators.indexing import sliced
 from shadergrad.onnx.registry import operator
 from shadergrad.onnx.values import ints, number
@@ -35,17 +34,52 @@ def _extreme(function: Callable[..., Tensor], of_nothing: Callable[[Any], Any]) 
 _maximum = _extreme(sg.max, dtypes.lowest)
 
 
+def _long(x: Tensor) -> Tensor:
+    return x if x.dtype.itemsize == 8 else x.astype(sg.int64)
+
+
+def _toward_zero(floor: Tensor, has_fraction: Tensor) -> Tensor:
+    return sg.where((floor < 0) & has_fraction, floor + 1, floor)
+
+
 def _mean(x: Tensor, axes: Axes) -> Tensor:
     if is_float(x.dtype):
         return sg.mean(x, axis=axes, keepdims=True)
-    total = _sum(x, axes)
-    return divide(total, sg.full((), math.prod(x.shape[axis] for axis in axes), dtype=total.dtype))
+    # The sum may not fit any integer type, but those of the quotients and of the remainders do.
+    long, count = _long(x), max(math.prod(x.shape[axis] for axis in axes), 1)
+    rest = _sum(long % count, axes)
+    return _toward_zero(_sum(long // count, axes) + rest // count, rest % count != 0)
+
+
+def _euclidean_norm(x: Tensor, axes: Axes) -> Tensor:
+    norm = sg.linalg.vector_norm(x, axis=axes, keepdims=True)
+    if is_float(x.dtype):
+        return norm
+    # A float has too few digits, so a Newton step follows. The squares may wrap around, but up to a norm of 2^38
+    # their difference from the estimate's square is small enough to come out right.
+    squares, estimate = _sum(sg.square(x.astype(sg.int64)), axes), sg.maximum(norm.astype(sg.int64), 1)
+    root = estimate + (squares - estimate * estimate) // (2 * estimate)
+    root = sg.where(squares - root * root < 0, root - 1, root)
+    highest = dtypes.highest(x.dtype)
+    large = sg.where(norm >= float(highest), highest, norm.astype(x.dtype))
+    return sg.where(norm < 2.0**38, sg.minimum(root, min(highest, 2**62)).astype(x.dtype), large)
 
 
 def _log_sum_exp(x: Tensor, axes: Axes) -> Tensor:
+    if not is_float(x.dtype) and x.size:
+        largest = _maximum(x, axes)
+        gaps = _long(largest) - _long(x)  # negative if it wraps around
+        excess = sg.log(_sum(sg.where(gaps < 0, 0, sg.exp(-gaps.astype(sg.float32))), axes))
+        return _toward_zero(largest + excess.astype(x.dtype), excess != sg.floor(excess))
     largest = _maximum(widened(x), axes)
     shift = sg.where(sg.isfinite(largest), largest, 0)
     return sg.log(_sum(sg.exp(x - shift), axes)) + shift
+
+
+def _log_sum(x: Tensor, axes: Axes) -> Tensor:
+    wide, shrink = widened(x), 2.0**-32
+    total = _sum(wide, axes)
+    return sg.where(sg.isfinite(total), sg.log(total), sg.log(_sum(wide * shrink, axes)) - math.log(shrink))
 
 
 def _squares(x: Tensor) -> Tensor:
@@ -54,8 +88,8 @@ def _squares(x: Tensor) -> Tensor:
 
 _REDUCTIONS: dict[str, Callable[[Tensor, Axes], Tensor]] = {
     "ReduceL1": lambda x, axes: _sum(abs(x), axes),
-    "ReduceL2": lambda x, axes: sg.sqrt(_sum(_squares(x), axes)),
-    "ReduceLogSum": lambda x, axes: sg.log(_sum(widened(x), axes)),
+    "ReduceL2": _euclidean_norm,
+    "ReduceLogSum": _log_sum,
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMax": _maximum,
     "ReduceMean": _mean,

@@ -15,6 +15,7 @@ from shadergrad.onnx.values import dtype_of, number, table
 from shadergrad.primitives.elementwise import widened
 
 _LONGEST_BY_MATRIX = 2048
+_TILT = 2.0**-40  # far below rounding
 
 
 def _matrix(rows: int, length: int, inverse: bool, onesided: bool) -> HostArray:
@@ -22,8 +23,13 @@ def _matrix(rows: int, length: int, inverse: bool, onesided: bool) -> HostArray:
     columns = length // 2 + 1 if onesided and not inverse else length
     check_size((rows, 2, columns, 2))
     angles = np.outer(np.arange(rows), np.arange(columns)) % length * ((2 if inverse else -2) * np.pi / length)
-    cosines, sines = np.cos(angles), np.sin(angles)
+    # The sine of a rounded pi is 1e-16, which would give a real frequency an imaginary part of either sign.
+    cosines, sines = (np.where(abs(wave) < 1e-12, 0.0, wave) for wave in (np.cos(angles), np.sin(angles)))
     matrix: HostArray = np.stack([np.stack([cosines, sines], -1), np.stack([-sines, cosines], -1)], 1)
+    if not inverse and length & (length - 1):
+        # Exporters spell a phase with `imag > 0`, so a negative mean gets -pi from an exact 0, where PyTorch has pi.
+        # At these lengths ONNX Runtime's rounding leans the other way and gives pi, and models depend on that.
+        matrix[:, 0, 0, 1] = -_TILT
     if inverse and onesided:  # each frequency but the two real ones also stands for its mirror image
         matrix = matrix[..., :1] * np.where(2 * np.arange(rows) % length, 2, 1)[:, None, None, None]
     return matrix / length if inverse else matrix
@@ -35,6 +41,9 @@ def _transform(x: Tensor, length: int, inverse: bool, onesided: bool) -> Tensor:
         raise ValueError("needs a positive length, and a last axis of 1 or 2")
     wide = widened(x[..., : length // 2 + 1 if inverse and onesided else length, :])
     *batch, rows, parts = wide.shape
+    if length > _LONGEST_BY_MATRIX and parts == 1 and onesided and not inverse:
+        y = sg.fft.rfft(wide[..., 0], n=length)
+        return sg.stack([sg.real(y), sg.imag(y)], axis=-1).astype(x.dtype)
     if length > _LONGEST_BY_MATRIX:
         values = wide[..., 0] + 1j * wide[..., 1] if parts == 2 else wide[..., 0] + 0j
         if inverse and onesided:
