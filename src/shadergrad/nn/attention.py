@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from shadergrad.core.dtypes import is_bool, kind_of
+from shadergrad.core.dtypes import float32, is_bool, kind_of, promote
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
@@ -47,7 +47,8 @@ def _additive_mask(given: Any, is_causal: bool, q: Tensor, scores: Shape) -> Ten
     if is_causal:
         rows, columns = (arange(size, device=q.device) for size in scores[-2:])
         mask = where(columns <= rows[:, None], 0.0 if mask is None else mask, -math.inf)
-    return None if mask is None else cast(mask, q.dtype)
+    # Scores are summed in float32 at least, and in float16 a mask such as -1e9 would become an infinity.
+    return None if mask is None else cast(mask, q.dtype if mask.dtype == q.dtype else promote(q.dtype, float32))
 
 
 def scaled_dot_product_attention(

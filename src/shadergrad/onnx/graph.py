@@ -153,6 +153,11 @@ def _on_sizes(step: Step, arguments: Sequence[Value]) -> list[Value] | None:
     return None if result is None else [result]
 
 
+def _suits_the_host(x: Tensor) -> bool:
+    """Steps on the host would round to float16 one by one. Single numbers stay there, as passes look for those."""
+    return x.size <= (1 if x.dtype == sg.float16 else MAX_HOST_ELEMENTS)
+
+
 def _trace(step: Step, arguments: Sequence[Value], checked: set[Node]) -> list[Value]:
     is_on_host = all(x is None or isinstance(x, np.ndarray | SizeArray) for x in arguments)
     has_sizes = any(isinstance(x, SizeArray) for x in arguments)
@@ -161,7 +166,7 @@ def _trace(step: Step, arguments: Sequence[Value], checked: set[Node]) -> list[V
     results = _call(step, arguments)
     _check_sizes(results, checked)
     is_foldable = is_on_host and not has_sizes and not step.operator.structural
-    if is_foldable and all(x is None or x.size <= MAX_HOST_ELEMENTS for x in results):
+    if is_foldable and all(x is None or _suits_the_host(x) for x in results):
         return _on_host(step, arguments)
     return results
 
@@ -261,11 +266,11 @@ class Graph:
         return None, *self._stored([boxed(self._value(name, values)) for name in self.outputs], given)
 
     def _stored(self, results: Any, given: Any) -> Any:
-        if not self.settings.float16 or not current_trace():
+        if not current_trace():
             return results
         leaves, structure = trees.flatten(results)
         outputs, inputs = ([x for x in group if isinstance(x, Tensor)] for group in (leaves, trees.flatten(given)[0]))
-        rebuilt = iter(stored_in_float16(outputs, inputs))
+        rebuilt = iter(stored_in_float16(outputs, inputs, self.settings.float16))
         return trees.unflatten(structure, [next(rebuilt) if isinstance(leaf, Tensor) else leaf for leaf in leaves])
 
     def _run_between_segments(self, position: int, values: Mapping[str, Value]) -> dict[str, Value]:

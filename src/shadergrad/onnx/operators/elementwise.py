@@ -8,6 +8,7 @@ import numpy as np
 import shadergrad as sg
 from shadergrad import Tensor
 from shadergrad.core.dtypes import is_float, is_unsigned
+from shadergrad.onnx.precision import stated_cast
 from shadergrad.onnx.registry import operator
 from shadergrad.onnx.values import Value, choice, dtype_of, tensor
 from shadergrad.primitives.elementwise import widened
@@ -92,9 +93,9 @@ def clip(x: Tensor, min: Tensor | float | None = None, max: Tensor | float | Non
 # `saturate` and `round_mode` concern 8-bit floats alone, which are refused at load.
 @operator("Cast")
 def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return x.astype(dtype_of(to))
+    return stated_cast(x, dtype_of(to))
 
 
 @operator("CastLike", structural=True)
 def cast_like(x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
-    return x.astype(like.dtype)
+    return stated_cast(x, like.dtype) if isinstance(x, Tensor) else x.astype(like.dtype)
