@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 
 import shadergrad as sg
+from shadergrad.core.options import current_options
 from tests.support import assert_close, kernels_run
 
 pytestmark = pytest.mark.gpu
@@ -23,3 +24,42 @@ def test_random_sizes(compute_backend, key_width, value_width, masked):
         result, names = kernels_run(sg.nn.scaled_dot_product_attention, *arrays)
         assert "attention" in names
         assert_close(result, F.scaled_dot_product_attention(*(torch.tensor(array).double() for array in arrays)))
+
+
+def attend(queries, keys, key_width, value_width, dtype=np.float32):
+    """Checks a masked attention against PyTorch's, and tells whether it ran in one kernel."""
+    rng = np.random.default_rng([keys, key_width, value_width])
+    shapes = [(queries, key_width), (keys, key_width), (keys, value_width)]
+    arrays = [rng.standard_normal((2, *shape), np.float32).astype(dtype) for shape in shapes]
+    arrays.append(np.where(rng.random((queries, keys)) < 0.3, -1e9, 0).astype(np.float32))
+    result, names = kernels_run(sg.nn.scaled_dot_product_attention, *arrays)
+    expected = F.scaled_dot_product_attention(*(torch.tensor(array).double() for array in arrays))
+    assert result.dtype == dtype
+    assert_close(result, expected, 1e-5 if dtype == np.float32 else 1e-3)
+    return "attention" in names
+
+
+def shared_bytes_for(key_width, value_width):
+    """The sizes of the kernel's four arrays."""
+    queries, rows = key_width // 4 | 1, max(key_width, value_width) // 4 | 1
+    return 32 * (16 * queries + 16 * rows + 16 * 9 + 4 * 8)
+
+
+@pytest.mark.parametrize(
+    ("key_width", "value_width", "dtype"),
+    [(4, 4, "f4"), (64, 64, "f4"), (64, 64, "f2"), (80, 80, "f4"), (4, 128, "f4"), (100, 8, "f4"), (128, 128, "f4")],
+)
+def test_widths_up_to_the_limit(compute_backend, key_width, value_width, dtype):
+    limits = sg.zeros(1).device._target(current_options()).limits
+    has_room = shared_bytes_for(key_width, value_width) <= limits.shared_bytes
+    assert attend(33, 70, key_width, value_width, np.dtype(dtype)) == has_room
+
+
+@pytest.mark.parametrize(("key_width", "value_width"), [(132, 4), (4, 132), (256, 256), (30, 32), (32, 30)])
+def test_widths_past_the_limit_or_between_quads(backend, key_width, value_width):
+    assert not attend(33, 70, key_width, value_width)
+
+
+@pytest.mark.parametrize(("keys", "width"), [(16384, 4), (16384, 96), (16385, 4)])
+def test_the_most_keys(compute_backend, keys, width):
+    assert attend(3, keys, width, width) == (keys <= 16384)
