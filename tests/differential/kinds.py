@@ -8,11 +8,12 @@ A kind is a module with two functions:
 Each `BATCH` consecutive seeds, from a multiple of it, go to one kind and one process. Let them share shaders.
 """
 
-from tests.differential import half_precision, runner, sizes
+from tests.differential import half_precision, runner, sizes, stateful
 from tests.differential.generator import BATCH
 
 KINDS = {
     "operations": runner,
+    "state": stateful,
     "sizes": sizes,
     "half-precision": half_precision,
 }

@@ -421,6 +421,25 @@ def captured_list():
     return lambda x: totals.append(totals.pop() + x)
 
 
+def growing_list():
+    cache = []
+    return lambda x: (cache.append(x), sum(cache))[1]
+
+
+def new_attribute():
+    memory = SimpleNamespace()
+
+    def function(x):
+        memory.last = x + memory.last if hasattr(memory, "last") else x
+
+    return function
+
+
+def iterator():
+    keys = iter(sg.random.split(sg.random.key(0), 5))
+    return lambda x: x + sg.random.uniform(next(keys), ())
+
+
 def generator():
     rng = np.random.default_rng(0)
     return lambda x: x + rng.normal()
@@ -436,6 +455,9 @@ def generator():
         (slotted_object_in_a_module, "attribute 'Totals.total'"),
         (captured_dict, "'sum' of the closure variable 'totals'"),
         (captured_list, "closure variable 'totals'"),
+        (growing_list, "closure variable 'cache'"),
+        (new_attribute, "attribute 'SimpleNamespace.last'"),
+        (iterator, "position of the closure variable 'keys'"),
         (generator, "state of the closure variable 'rng'"),
         (lambda: lambda x: x + random.random(), "state of 'random'"),
         (lambda: lambda x: x + np.random.rand(), "state of 'numpy.random'"),

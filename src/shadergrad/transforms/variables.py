@@ -6,6 +6,7 @@ function's code and in the code that those lead to, and looked at again afterwar
 
 import dis
 import functools
+import io
 import random
 import sys
 import sysconfig
@@ -79,6 +80,10 @@ def _is_traced(item: Any) -> bool:
     return is_node or isinstance(item, LateFloat)
 
 
+def _has_traced(value: Any) -> bool:
+    return any(map(_is_traced, within(value)))
+
+
 class Reach:
     """What can be reached from `roots`, as it was when this was made."""
 
@@ -86,7 +91,9 @@ class Reach:
         self.variables: list[Variable] = []
         self.holders: dict[int, Snapshot] = {}
         self._labels: dict[int, str] = {}
+        self._names: dict[int, str] = {}  # of the first variable that held each object
         self._generators: list[Variable] = []
+        self._iterators: list[str] = []
         self._loads = Counter[str]()
         self._objects: dict[int, Any] = {}
         self._parents = defaultdict[int, list[int]](list)
@@ -105,6 +112,7 @@ class Reach:
 
     def _add(self, owner: Any, place: Any, variable: Variable) -> None:
         self._link(owner, variable.value, variable.label)
+        self._names.setdefault(id(variable.value), variable.name)
         if (id(place), variable.name) not in self._known:
             self._known.add((id(place), variable.name))
             self.variables.append(variable)
@@ -179,6 +187,8 @@ class Reach:
             )
         elif state := _random_state(item):
             self._generators.append(Variable(f"the state of {label}", "", state))
+        elif hasattr(cls, "__next__") and _is_library(cls.__module__) and not issubclass(cls, io.IOBase):
+            self._iterators.append(label)
         elif str(cls.__module__).startswith("shadergrad."):
             yield getattr(item, "__dict__", {}).get("__wrapped__")
         else:
@@ -205,23 +215,31 @@ class Reach:
 
     def lost_changes(self, used: set[int]) -> Iterator[str]:
         """What the trace changed, where a later call would have seen the change. `used` is from `leading_to`."""
-        named = set()
-        for variable in self.variables:
-            before, now = variable.value, variable.read()
-            if now is before:
-                continue
-            loads = self._loads[variable.name]
-            # A count of traces is loaded once, to be raised. A constant in the place of `None` is a cache.
-            is_count = is_plain_data(before) and is_plain_data(now) and loads > 1 and exact(before) != exact(now)
-            if id(before) in used or (is_count and before is not None) or (loads and any(map(_is_traced, within(now)))):
-                named.add(id(before))
-                yield variable.label
+        lost = [variable for variable in self.variables if self._is_lost(variable, used)]
+        yield from (variable.label for variable in lost)
+        named = {id(variable.value) for variable in lost}
         for key, snapshot in self.holders.items():
-            if not snapshot.has_same_values():
+            if not snapshot.has_same_values() and named.isdisjoint(map(id, snapshot.values)):
                 gone = set(map(id, snapshot.values)) - set(map(id, within(snapshot.holder)))
-                if not used.isdisjoint(gone - named):
+                is_read_too = self._loads[self._names.get(key, "")] > 1  # a log is loaded once, to be added to
+                if not used.isdisjoint(gone) or (is_read_too and _has_traced(snapshot.holder)):
                     yield f"an entry of {self._labels[key]}"
+        for owner, table, form in self._namespaces:
+            if isinstance(table, _Attributes):
+                new = [name for name in table if name in self._loads and (id(owner), name) not in self._known]
+                yield from (form.format(name) for name in new if _has_traced(table.get(name, None)))
         yield from (state.label for state in self._generators if state.read() != state.value)
+        yield from (f"the position of {label}" for label in self._iterators if "next" in self._loads)
+
+    def _is_lost(self, variable: Variable, used: set[int]) -> bool:
+        before, now = variable.value, variable.read()
+        if now is before:
+            return False
+        loads = self._loads[variable.name]
+        if is_plain_data(before) and is_plain_data(now):
+            # A count of traces is loaded once, to be raised. A constant in the place of `None` is a cache.
+            return before is not None and loads > 1 and exact(before) != exact(now)
+        return id(before) in used or (loads > 0 and _has_traced(now))
 
 
 def _contents(cell: Any) -> Any:
