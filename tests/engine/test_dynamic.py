@@ -103,6 +103,13 @@ def test_sizes_act_as_ints():
     assert on_vectors(function, 4, 9, 2, 7) == 1
 
 
+def test_sizes_meet_float_arguments():
+    def function(x, rate):
+        return x * (rate / x.shape[0]) + x.shape[0] ** rate, (x.shape[0] / 2 - rate, rate > x.shape[0])
+
+    assert traces_for(function, (matrix(3), 0.5), (matrix(2), 2.5), (matrix(3), 4.0)) == 1
+
+
 def test_an_error_that_depends_on_a_size_is_raised_at_that_size_alone(backend):
     function = sg.jit(lambda x, y: (x + y)[3] * (8 // (x.shape[0] - 5)), dynamic=True)
     assert function(sg.ones(4), sg.ones(4)).item() == -16

@@ -37,14 +37,14 @@ class Replay:
         self._outcome = recorded.outcome
         self._gives_one_tensor = recorded.outcome.is_one_new_tensor and not self.has_effects
         self._output_specs = tuple(node.spec for node in recorded.graph.outputs)
-        self._float_steps, self._host_inputs = recorded.float_steps, recorded.host_inputs
+        self._float_steps, self._host_inputs = tuple(recorded.float_steps), recorded.host_inputs
         self._index_checks, self._host_checks = recorded.index_checks, recorded.host_checks
         if scope is None:
             with recording(None):
                 self.plan = make_plan(recorded.graph, device, current_options())
         else:
-            objects = sized_objects(self._outcome.blank, scope)
-            self._sized_place = scope.place_of((self._output_specs, self._index_checks, self._host_checks, objects))
+            checks, objects = (self._index_checks, self._host_checks), sized_objects(self._outcome.blank, scope)
+            self._sized_place = scope.place_of((self._output_specs, self._float_steps, checks, objects))
             self._scope, self._ranges = scope, Ranges(recorded.graph, scope, device, current_options())
 
     def resized(self, numbers: Sequence[Any], is_as_traced: bool = False) -> "Replay | None":
@@ -53,7 +53,8 @@ class Replay:
         if values is None:
             return None
         result = copy.copy(self)
-        result._output_specs, result._index_checks, result._host_checks, objects = values[self._sized_place]
+        result._output_specs, result._float_steps, checks, objects = values[self._sized_place]
+        result._index_checks, result._host_checks = checks
         if objects:
             result._outcome = copy.copy(self._outcome)
             result._outcome.blank = resized_objects(self._outcome.blank, objects)

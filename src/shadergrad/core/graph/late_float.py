@@ -15,6 +15,7 @@ from shadergrad.core.dtypes import DType, bool_, float32, int32
 from shadergrad.core.errors import TracingError
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import Trace, current_trace
+from shadergrad.core.sizes import Symbolic
 from shadergrad.core.spec import spec_of
 
 _ESCAPED = "a float argument of a jit function was used outside that call"
@@ -38,9 +39,20 @@ def _giving(cls: type, number: int) -> Callable[[], Any]:
     return partial(cls, number)
 
 
+class _GivenSize(tuple[Any]):
+    """Gives its one item, a symbolic number, which each size's replay has replaced. It isn't hashed by value."""
+
+    __hash__, __eq__ = object.__hash__, object.__eq__
+
+    def __call__(self) -> Any:
+        return self[0]
+
+
 def _late(number: LateFloat | float, trace: Trace) -> LateFloat:
     if isinstance(number, LateFloat):
         return number
+    if isinstance(number, Symbolic):
+        return _LATE[type(number.value)]((_GivenSize([number]),), trace)
     if isinstance(number, float):
         return LateFloat(float(number).hex(), trace)
     return (LateBool if isinstance(number, bool) else LateInt)((_giving(type(number), number),), trace)
