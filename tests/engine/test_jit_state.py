@@ -1,5 +1,6 @@
 """`jit(f)` and `grad(f)` do to their arguments and to captured modules what `f` does, or say that they can't."""
 
+import collections
 import contextvars
 import copy
 import dataclasses
@@ -134,6 +135,11 @@ def grows(m):
     return m.n.sum()
 
 
+def writes_directly(m):
+    vars(m)["n"] = m.n + 1
+    return m.n * 1
+
+
 def state():
     n, inner = one(), Box(n=one(2.0))
     table = {"a": one(5.0), "c": one(6.0)}
@@ -149,7 +155,7 @@ def described(m):
 
 CHANGES = [
     rebinds, rebinds_inside, assigns_to_tied, unties, swaps, appends, rotates, edits_a_dict, adds_and_deletes,
-    counts_in_python, replaces_a_layer, fills_a_cache, grows,
+    counts_in_python, replaces_a_layer, fills_a_cache, grows, writes_directly,
 ]  # fmt: skip
 
 
@@ -282,6 +288,20 @@ def test_what_a_step_does_not_read_may_change_without_a_trace(backend):
         model.epoch, optimizer.learning_rate = epoch, 0.5
         step()
     assert (model.w.item(), len(traces)) == (-1, 1)
+
+
+def test_a_captured_module_that_is_only_copied_is_watched_too(backend):
+    m = Box(n=one())
+    function = sg.jit(lambda: copy.copy(m).n * 2)
+    function()
+    m.n = one(4.0)
+    assert function().item() == 8
+
+
+def test_a_list_both_passed_and_captured_is_named(backend):
+    items = [one()]
+    with pytest.warns(RuntimeWarning, match="list that it both takes and captures"):
+        sg.jit(lambda given: (given.append(one()), sum(items)))(items)
 
 
 def test_a_write_of_what_was_there_is_repeated(backend):
@@ -435,6 +455,11 @@ def new_attribute():
     return function
 
 
+def queue():
+    recent = collections.deque([one()], 2)
+    return lambda x: recent.append(recent[-1] + x)
+
+
 def iterator():
     keys = iter(sg.random.split(sg.random.key(0), 5))
     return lambda x: x + sg.random.uniform(next(keys), ())
@@ -457,6 +482,7 @@ def generator():
         (captured_list, "closure variable 'totals'"),
         (growing_list, "closure variable 'cache'"),
         (new_attribute, "attribute 'SimpleNamespace.last'"),
+        (queue, "deque in the closure variable 'recent'"),
         (iterator, "position of the closure variable 'keys'"),
         (generator, "state of the closure variable 'rng'"),
         (lambda: lambda x: x + random.random(), "state of 'random'"),

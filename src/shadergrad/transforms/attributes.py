@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from shadergrad.core.graph.changes import latest
+from shadergrad.core.graph.nodes import Node
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import current_tapes
 from shadergrad.transforms.holders import ABSENT, Edit, Snapshot, table_of
@@ -90,6 +91,12 @@ class Use:
         """Whether its attributes were gone through, as `Sequential`, `grad` and optimisers do."""
         return "__dict__" in self.read
 
+    def note_direct_writes(self) -> None:
+        """Those through `vars(module)`, as far as traced tensors give them away."""
+        for name, value in table_of(self.module).items() if self.is_listed else ():
+            if value is not self.before.get(name) and _has_node(value):
+                self.written.add(name)
+
     def note_read(self, name: str) -> None:
         self.read.add(name)
         for each in self.before if name == "__dict__" else [name]:
@@ -105,6 +112,10 @@ def within(value: Any) -> Iterator[Any]:
         if issubclass(type(item), list | tuple | dict) and id(item) not in seen:
             seen.add(id(item))
             pending.extend(item.values() if isinstance(item, dict) else item)
+
+
+def _has_node(value: Any) -> bool:
+    return any(type(x) is Tensor and type(x._value) is Node for x in within(value))
 
 
 def is_part(value: Any) -> bool:
@@ -126,6 +137,7 @@ class Watch:
         return self.uses.get(id(module))
 
     def note_read(self, module: Followed, name: str) -> None:
+        name = "__dict__" if name == "__reduce_ex__" else name  # copying and pickling read every attribute
         self.names.add(name)
         if (use := self.use_of(module)) and name not in use.read and name not in use.written:
             use.note_read(name)
@@ -157,6 +169,8 @@ class Watch:
             return function()
         finally:
             _watch.set(outer)
+            for use in self.uses.values():
+                use.note_direct_writes()
             with _hook_lock:
                 _running.discard(self)
                 if not _running and "__getattribute__" in vars(Followed):

@@ -202,8 +202,19 @@ class Tracer:
             index_checks=tuple({identity_key(check): check for check in index_checks}.values()),
             host_checks=tuple(host_checks),
             slots=[slot for slot, _ in captured_edits.values() if self._needs_lifting(slot)],
-            unfollowed=list(self._reach.lost_changes(used)),
+            unfollowed=[*self._reach.lost_changes(used), *self._edited_under_one_name(edits)],
         )
+
+    def _edited_under_one_name(self, edits: list[Edit]) -> Iterator[str]:
+        """The lists and dicts that are both passed and captured, of which a change reached only one side."""
+        edited, is_captured = {id(edit.holder) for edit in edits}, self._captured_test()
+        kept = self._call.amendment.captured
+        # What stands in a module that counts as captured is reached through that module alone.
+        inside = {id(x) for item in kept.values() for x in trees.take_apart(item).holders}
+        for holder, stand_in in zip(self._call.holders, self._holders, strict=True):
+            is_copied = isinstance(holder, list | dict) and id(holder) not in inside
+            if is_copied and {id(holder), id(stand_in)} & edited and is_captured(holder):
+                yield f"a {type(holder).__name__} that it both takes and captures"
 
     def _assigned_arguments(self) -> list[int]:
         first: dict[int, int] = {}

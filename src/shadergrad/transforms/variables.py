@@ -94,6 +94,7 @@ class Reach:
         self._names: dict[int, str] = {}  # of the first variable that held each object
         self._generators: list[Variable] = []
         self._iterators: list[str] = []
+        self._queues: list[tuple[deque[Any], list[Any]]] = []  # each with what it held
         self._loads = Counter[str]()
         self._objects: dict[int, Any] = {}
         self._parents = defaultdict[int, list[int]](list)
@@ -171,6 +172,9 @@ class Reach:
                 if issubclass(cls, dict):
                     self._namespaces.append((item, item, f"the entry '{{}}' of {label}"))
                 yield from list(item.values() if issubclass(cls, dict) else item)
+        elif cls is deque:
+            self._queues.append((item, list(item)))
+            yield from self._queues[-1][1][:MAX_ENTRIES]
         elif cls is MethodType:
             yield from (item.__func__, item.__self__)
         elif issubclass(cls, functools.partial):
@@ -228,6 +232,9 @@ class Reach:
             if isinstance(table, _Attributes):
                 new = [name for name in table if name in self._loads and (id(owner), name) not in self._known]
                 yield from (form.format(name) for name in new if _has_traced(table.get(name, None)))
+        for queue, before in self._queues:
+            if not used.isdisjoint(map(id, before)) and list(map(id, queue)) != list(map(id, before)):
+                yield f"a deque in {self._labels[id(queue)]}"
         yield from (state.label for state in self._generators if state.read() != state.value)
         yield from (f"the position of {label}" for label in self._iterators if "next" in self._loads)
 
