@@ -7,11 +7,13 @@ from shadergrad.core.graph.primitive import PRIMITIVES
 from shadergrad.core.planning.kernels import registry
 from shadergrad.shaders.kernels import register_all
 from tests.glslang import glsl_errors
+from tests.spirv_val import _validate_spirv  # noqa: F401
 from tests.support import BACKENDS, GPU_BACKENDS, using
 
 
 def pytest_addoption(parser):
     parser.addoption("--validate-glsl", action="store_true", help="check every GLSL program compiled with glslang")
+    parser.addoption("--validate-spirv", action="store_true", help="check every SPIR-V module written with spirv-val")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -12,6 +12,7 @@ from shadergrad.shaders.program import Binding, Shader
 _HERE = Path(__file__).parent
 _FUNCTION = re.compile(r"^fn (\w+)\((?:[^\n]*\}$|.*?^\}$)", re.MULTILINE | re.DOTALL)
 _CALL = re.compile(r"\b(\w+)\(")
+_ATOMIC_CALL = re.compile(r"\bresult_atomic_(add|min|max|and|or|xor|exchange)\(")
 _HELPERS = {"kind_of": kind_of} | {
     name: getattr(types, name)
     for name in ("scalar_type", "quad_type", "has_quads", "scalar_call", "constant_value", "narrowed")
@@ -54,11 +55,16 @@ def _library_for(code: str) -> str:
     return "".join(f"{text}\n" for text in needed.values())
 
 
-def _buffer(binding: Binding, by_quads: bool, page_bytes: int) -> Buffer:
+def _buffer(binding: Binding, accessor: str, code: str, page_bytes: int) -> Buffer:
+    """Its items are as wide as the widest of the accessors that the code calls."""
     dtype = binding.dtype
-    if dtype.itemsize < 4:
+    if accessor == "store" and _ATOMIC_CALL.search(code):
+        element, lanes = f"atomic<{types.scalar_type(dtype)}>", 1
+    elif dtype.itemsize == 2 and f"{accessor}_octet(" in code:
+        element, lanes = "vec4u", 8
+    elif dtype.itemsize < 4:
         element, lanes = "u32" if dtype.itemsize == 1 else "vec2u", 4
-    elif by_quads and types.has_quads(dtype):
+    elif f"{accessor}_quad(" in code and types.has_quads(dtype):
         element, lanes = types.quad_type(dtype), 4
     else:
         element, lanes = types.scalar_type(dtype), 1
@@ -105,8 +111,8 @@ def assemble(shader: Shader) -> Assembled:
     if shader.stage == "fragment":
         code = _part("textures.wgsl", parameters) + code
     else:
-        read = [_buffer(binding, f"{binding.name}_quad(" in code, shader.page_bytes) for binding in shader.inputs]
-        written = [_buffer(shader.output, "store_quad(" in code, shader.page_bytes)]
+        read = [_buffer(binding, binding.name, code, shader.page_bytes) for binding in shader.inputs]
+        written = [_buffer(shader.output, "store", code, shader.page_bytes)]
         code = _part("buffers.wgsl", parameters | {"READ": read, "WRITTEN": written}) + code
     if baked := dict(shader.baked):
         code = re.sub(r"\bu\.(\w+)", lambda m: f"baked({baked[m[1]]})" if m[1] in baked else m[0], code)

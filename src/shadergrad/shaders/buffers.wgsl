@@ -15,6 +15,13 @@ fn ${name}_at(i: i32) -> ${scalar_type(dtype)} { return ${name}_page0[i >> 2u][i
 #else
 fn ${name}_at(i: i32) -> ${scalar_type(dtype)} { return ${name}_element(i >> 2u)[i & 3]; }
 #end
+#elif element == "vec4u"
+fn ${name}_octet(n: i32) -> vec4u { return ${name}_element(n); }
+fn ${name}_quad(q: i32) -> vec4f {
+    let words: vec4u = ${name}_element(q >> 1u);
+    return unpack_${dtype.name}(select(words.xy, words.zw, (q & 1) == 1));
+}
+fn ${name}_at(i: i32) -> f32 { return ${name}_quad(i >> 2u)[i & 3]; }
 #else
 fn ${name}_quad(q: i32) -> ${quad_type(dtype)} { return unpack_${dtype.name}(${name}_element(q)); }
 fn ${name}_at(i: i32) -> ${scalar_type(dtype)} { return ${name}_quad(i >> 2u)[i & 3]; }
@@ -22,17 +29,30 @@ fn ${name}_at(i: i32) -> ${scalar_type(dtype)} { return ${name}_quad(i >> 2u)[i 
 #end
 
 #for name, dtype, pages, element, per_page in WRITTEN
+#if element.startswith("atomic")
+#for operation in ["Add", "Min", "Max", "And", "Or", "Xor", "Exchange"]
+fn result_atomic_${operation.lower()}(i: i32, x: ${OUT}) -> ${OUT} {
+    #for page in range(pages - 1, 0, -1)
+    if (i >= ${page * per_page}) { return atomic${operation}(&${name}_page${page}[i - ${page * per_page}], x); }
+    #end
+    return atomic${operation}(&${name}_page0[i], x);
+}
+#end
+#else
 fn store_element(n: i32, element: ${element}) {
     #for page in range(pages - 1, 0, -1)
     if (n >= ${page * per_page}) { ${name}_page${page}[n - ${page * per_page}] = element; return; }
     #end
     ${name}_page0[n] = element;
 }
-#if dtype.itemsize < 4
+#if dtype.itemsize == 2 and element == "vec4u"
+fn store_octet(n: i32, low: vec4f, high: vec4f) { store_element(n, vec4u(pack_${dtype.name}(low), pack_${dtype.name}(high))); }
+#elif dtype.itemsize < 4
 fn store_quad(q: i32, lanes: ${OUT4}) { store_element(q, pack_${dtype.name}(lanes)); }
 #elif element == OUT
 fn store(i: i32, element: ${OUT}) { store_element(i, element); }
 #else
 fn store_quad(q: i32, lanes: ${OUT4}) { store_element(q, lanes); }
+#end
 #end
 #end

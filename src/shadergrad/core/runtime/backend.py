@@ -17,6 +17,15 @@ INTERFACE_VERSION = 1
 BFLOAT16 = "bfloat16"  # the feature of a device that stores this type
 
 
+class MatrixShape(NamedTuple):
+    """A product that one subgroup computes in matrix hardware: (m, k) by (k, n), summed in float32."""
+
+    operands: str  # the name of their type: "float16" or "bfloat16"
+    m: int
+    n: int
+    k: int
+
+
 @dataclass(frozen=True)
 class Limits:
     """What a device can do. Kernels choose by these, never by its name. The defaults are WebGPU's."""
@@ -31,6 +40,8 @@ class Limits:
     threads: int = 256
     shared_bytes: int = 16384
     family: str | None = None  # the kernels registered for it run here too
+    subgroup_size: int = 0  # with the feature "subgroups": a kernel that uses them gets full ones of this size
+    matrix_shapes: tuple[MatrixShape, ...] = ()  # with the feature "cooperative-matrix"
 
     def stores(self, dtype: DType) -> bool:
         return dtype in self.dtypes or (BFLOAT16 in self.features and is_bfloat16(dtype))

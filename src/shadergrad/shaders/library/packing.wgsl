@@ -10,10 +10,8 @@ fn pack_uint8(lanes: vec4u) -> u32 {
 }
 fn pack_int8(lanes: vec4i) -> u32 { return pack_uint8(vec4u(lanes)); }
 fn pack_bool(lanes: vec4b) -> u32 { return pack_uint8(vec4u(lanes)); }
-fn pack_float16(lanes: vec4f) -> vec2u {
-    let halves: vec4f = round_to_halves(lanes);
-    return vec2u(pack2x16float(halves.xy), pack2x16float(halves.zw));
-}
+fn pack_float16(lanes: vec4f) -> vec2u { return vec2u(pack_halves(lanes.xy), pack_halves(lanes.zw)); }
+fn pack_halves(x: vec2f) -> u32 { return pack2x16float(vec2f(round_to_half(x.x), round_to_half(x.y))); }
 
 // To the nearest float16, ties to even. Drivers round their own conversions as they like.
 fn round_to_half(x: f32) -> f32 {
