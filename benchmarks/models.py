@@ -97,7 +97,8 @@ def onnx_file(name, batch=None):
     def export(path):
         # Without gradients, attention takes a fused path that can't be exported.
         module, x = copy.deepcopy(module_of(name)).requires_grad_(True), torch.tensor(sample(name, batch or 1))
-        free = None if batch else {"x": {0: "batch", 2: "height", 3: "width"}}
+        axes = {0: "batch", 1: "length"} if x.ndim == 2 else {0: "batch", 2: "height", 3: "width"}
+        free = None if batch else {"x": axes}
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(module, x, path, input_names=["x"], output_names=["y"], dynamic_axes=free, dynamo=False)
 
