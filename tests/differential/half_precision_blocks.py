@@ -58,8 +58,9 @@ class Builder:
         return (self.rng.standard_normal(shape) / np.sqrt(self.width)).astype(np.float16).astype(float)
 
     def model(self, output):
+        rows = self.pick(self.rows, "rows")  # a free axis makes the sizes in the trace symbolic
         inputs = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), (rows, *x.shape[1:]))
             for name, x in self.feeds.items()
         ]
         graph = helper.make_graph(self.nodes, "random", inputs, [onnx.ValueInfoProto(name=output)], self.weights)

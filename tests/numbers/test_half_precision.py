@@ -152,3 +152,18 @@ def test_a_half_precision_file_has_gradients_under_jit(backend):
     model = sg.onnx.load(parsed("g (float16[2] x) => (y) { s = Mul (x, x) t = ReduceSum (s) y = Sqrt (t) }"))
     gradient = sg.jit(sg.grad(lambda x: model.run({"x": x})["y"].sum()))(np.float16([300, 400]))
     assert_close(gradient, [0.6, 0.8], 1e-3)
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("float16", np.float16), ("float", np.float32)])
+def test_the_choices_hold_for_every_size(backend, name, dtype):
+    text = f"""g ({name}[n, 4] x) => (y) {{
+        a = MatMul (x, w) s = Mul (a, a) m = ReduceMean (s, first) r = Sqrt (m) h = Div (a, r) y = MatMul (h, w)
+    }}"""
+    w = floats(4, 4).astype(dtype)
+    model = sg.onnx.load(parsed(text, w=w, first=[0]), precision="float16")
+    with counting() as change:
+        for rows in (5, 9, 7, 2000):
+            x = (300 * floats(rows, 4)).astype(dtype)
+            a = x.astype(float) @ w
+            assert_close(results(model, {"x": x})[0], a / np.sqrt((a * a).mean(0)) @ w, 3e-3)
+    assert change.traces == 1

@@ -80,12 +80,12 @@ def _inverse_deviation(variance: Tensor, eps: float) -> Tensor:
 
 
 @composite
-def _blend(running: Tensor, latest: Tensor, keep: float, take: float) -> Tensor:
-    return cast(running * keep + latest * take, running.dtype)
+def _blend(running: Tensor, latest: Tensor, origin: Tensor | None, keep: float, take: float) -> Tensor:
+    return cast(running * keep + (latest if origin is None else origin + latest) * take, running.dtype)
 
 
 def _by_batch_statistics(x: Tensor, weight: Tensor, bias: Tensor, axis: int, eps: float) -> list[Tensor]:
-    """The result, and the batch's mean and variance. Reductions keep their axes, so any layout suits them."""
+    """The result, and each channel's first value, mean from there, and variance, with axes that suit any layout."""
     axes = [other for other in range(x.ndim) if other != axis]
     share = x.shape[axis] / x.size
 
@@ -106,7 +106,7 @@ def _by_batch_statistics(x: Tensor, weight: Tensor, bias: Tensor, axis: int, eps
             return dx, d_weight.reshape(weight.shape), d_bias.reshape(bias.shape)
 
         y = _batch_norm_forward(shifted, mean, inverse_deviation, weight, bias)
-        return [y, origin + mean, variance], pullback
+        return [y, origin, mean, variance], pullback
 
     return with_pullback("batch_norm", forward, x, weight, bias)
 
@@ -150,12 +150,13 @@ def batch_norm(
         full(shape, neutral, dtype=wide.dtype, device=x.device) if values is None else cast(values, wide.dtype)
         for values, neutral in ((weight, 1), (bias, 0))
     )
-    y, mean, variance = _by_batch_statistics(wide, weight, bias, axis, eps)
-    for running, latest, correction in ((running_mean, mean, 1), (running_var, variance, count / (count - 1))):
-        if running is not None:
-            running._assign(
-                _blend(alias(running, ()), alias(latest, ()).flatten(), 1 - momentum, momentum * correction)
-            )
+    y, *statistics = _by_batch_statistics(wide, weight, bias, axis, eps)
+    origin, mean, variance = (alias(values, ()).flatten() for values in statistics)
+    if running_mean is not None:
+        running_mean._assign(_blend(alias(running_mean, ()), mean, origin, 1 - momentum, momentum))
+    if running_var is not None:
+        unbiased = momentum * (count / (count - 1))
+        running_var._assign(_blend(alias(running_var, ()), variance, None, 1 - momentum, unbiased))
     return cast(y, x.dtype)
 
 
