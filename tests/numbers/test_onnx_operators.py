@@ -110,8 +110,10 @@ def test_logarithm_of_a_sum_that_overflows(backend):
 def test_phases_of_the_real_frequencies(backend, length):
     x = np.concatenate([floats(1, 200, 1), -abs(floats(1, 200, 1))], axis=1)
     (y,) = results(*single("STFT", x, np.array(5), None, np.array(length)))
-    (mean, mean_imag), (fastest, fastest_imag) = y[0, :, 0].T, y[0, :, -1].T
-    assert not fastest_imag.view(np.uint32).any() and (fastest < 0).any()
-    assert_close(np.arctan2(mean_imag, mean), np.pi * (mean < 0))
-    # As ONNX Runtime's: exact at a power of two, and otherwise on the side that `imag > 0` turns into pi.
-    assert_same(mean_imag > 0, (mean < 0) & (length == 20))
+    real, imag = y[0, :, [0, -1]].T
+    assert (real < 0).any(0).all() and abs(imag).max() < 1e-10
+    assert_close(np.arctan2(imag, real), np.pi * (real < 0))
+    if length == 16:
+        assert not np.signbit(imag).any() and not imag.any()
+    else:  # on the side that an exporter's `imag > 0` turns into pi
+        assert_same(imag > 0, real < 0)

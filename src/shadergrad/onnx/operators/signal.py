@@ -27,9 +27,10 @@ def _matrix(rows: int, length: int, inverse: bool, onesided: bool) -> HostArray:
     cosines, sines = (np.where(abs(wave) < 1e-12, 0.0, wave) for wave in (np.cos(angles), np.sin(angles)))
     matrix: HostArray = np.stack([np.stack([cosines, sines], -1), np.stack([-sines, cosines], -1)], 1)
     if not inverse and length & (length - 1):
-        # Exporters spell a phase with `imag > 0`, so a negative mean gets -pi from an exact 0, where PyTorch has pi.
-        # At these lengths ONNX Runtime's rounding leans the other way and gives pi, and models depend on that.
-        matrix[:, 0, 0, 1] = -_TILT
+        # Exporters spell a phase with `imag > 0`, which makes an exact 0 beside a negative real part -pi. PyTorch has
+        # pi, and models depend on that. At these lengths ONNX Runtime's rounding mostly leans to that side too.
+        is_real = 2 * np.arange(columns) % length == 0
+        matrix[:, 0, is_real, 1] = -_TILT * matrix[:, 0, is_real, 0]
     if inverse and onesided:  # each frequency but the two real ones also stands for its mirror image
         matrix = matrix[..., :1] * np.where(2 * np.arange(rows) % length, 2, 1)[:, None, None, None]
     return matrix / length if inverse else matrix
