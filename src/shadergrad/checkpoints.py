@@ -159,8 +159,9 @@ def _float_type(dtype: Any) -> DType | None:
     return found
 
 
-def _as_dict(reader: Reader, floats: DType | None) -> dict[str, Tensor]:
-    device, dtypes = default_device(), {name: reader.entry(name).dtype for name in reader.names}
+def _as_dict(reader: Reader, floats: DType | None, as_stored: bool) -> dict[str, Tensor]:
+    device, entries = default_device(), {name: reader.entry(name) for name in reader.names}
+    dtypes = {name: entry.stored_dtype if as_stored else entry.dtype for name, entry in entries.items()}
     return {
         name: _tensor(reader, name, floats if floats is not None and is_float(dtype) else dtype, device)
         for name, dtype in dtypes.items()
@@ -181,6 +182,6 @@ def load(path: str | os.PathLike[str], /, dtype: Any = None, *, into: Any = None
         if not version.isdecimal() or int(version) > _VERSION:
             raise ValueError(f"load: {reader.label} has format {version}, which needs a newer shadergrad")
         if into is None:
-            return _as_dict(reader, floats)
+            return _as_dict(reader, floats, as_stored=floats is None and dtype is not None)
         _fill(reader, into, strict)
     return into

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from shadergrad.core.dtypes import DType, HostArray, float32, is_integer
+from shadergrad.core.dtypes import DType, HostArray, as_dtype, float32, is_bfloat16, is_integer
 from shadergrad.core.spec import Shape
 from shadergrad.file_kinds import other_kind_at
 
@@ -62,6 +62,10 @@ class Entry(NamedTuple):
         """The type in which it is read, unless another is asked for."""
         return float32 if self.type_name == "bfloat16" else np.dtype(self.type_name)
 
+    @property
+    def stored_dtype(self) -> DType:
+        return as_dtype(self.type_name)
+
 
 class Reader:
     def __init__(self, file: BinaryIO, label: str) -> None:
@@ -100,12 +104,13 @@ class Reader:
     def read(self, entry: Entry, dtype: DType) -> tuple[HostArray, Any]:
         """A new array of this type, and a value that the type can't hold, if there is one."""
         flat, unfit = np.empty(math.prod(entry.shape), dtype), None
-        if dtype == _bits(entry.type_name) and entry.type_name != "bool":
+        is_as_stored = is_bfloat16(dtype) if entry.type_name == "bfloat16" else dtype == _bits(entry.type_name)
+        if is_as_stored and entry.type_name != "bool":
             return self._fill(flat, entry.start).reshape(entry.shape), None
         for place, piece in self.pieces(entry):
             with np.errstate(all="ignore"):
                 flat[place] = piece
-            if unfit is None and not np.can_cast(piece.dtype, dtype):
+            if unfit is None and (is_bfloat16(dtype) or not np.can_cast(piece.dtype, dtype)):
                 is_lost = flat[place] != piece if is_integer(dtype) else np.isinf(flat[place]) & np.isfinite(piece)
                 unfit = next(iter(piece[is_lost]), None)
         return flat.reshape(entry.shape), unfit

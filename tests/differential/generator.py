@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.differential.oracle import exactly, expected, needs_identical_inputs
+from tests.differential.reference import kind_of
 
 BATCH = 10
 MAX_RANK = 8
@@ -79,6 +80,8 @@ class _Builder:
         self.detail = random.Random(program.seed)
         self.data = np.random.default_rng(program.seed)
         self.intervals = {}
+        has_bfloat16 = random.Random(f"types {program.seed // BATCH}").random() < 0.2
+        self.dtypes = _DTYPES + ["bfloat16"] * 8 * has_bfloat16
 
     def _value(self, interval):
         value = Value(len(self.intervals), interval.shape, interval.dtype)
@@ -92,9 +95,9 @@ class _Builder:
 
     def fresh(self, shape, dtype, is_finite=False):
         dtype, data, draw = np.dtype(dtype), self.data, self.detail.random
-        if dtype.kind == "b":
+        if kind_of(dtype) == "b":
             return self.given(np.asarray(data.random(shape) < draw()))
-        if dtype.kind == "f":
+        if kind_of(dtype) == "f":
             values = data.integers(-6, 7, shape) / 2 if draw() < 0.3 else data.normal(0, 10 ** (draw() * 2 - 1), shape)
             edges = [0.0, -0.0, 1.0, -1.0] + ([] if is_finite else [np.nan, np.inf, -np.inf])
         else:
@@ -117,7 +120,7 @@ class _Builder:
         self.program.steps[value] = Step(name, arguments, options)
         if needs_identical_inputs(name, arguments):
             computed = [x for x in arguments if isinstance(x, Value) and x in self.program.steps]
-            self.program.shown += [x for x in computed if x.dtype.kind == "f"]
+            self.program.shown += [x for x in computed if kind_of(x.dtype) == "f"]
         return value
 
     def shape(self):
@@ -152,17 +155,17 @@ class _Builder:
         return x if x.size else self.call("pad", x, [(0, int(not size)) for size in x.shape])
 
     def of_kind(self, x, kinds):
-        return x if x.dtype.kind in kinds else self.call("astype", x, "float32" if "f" in kinds else "int32")
+        return x if kind_of(x.dtype) in kinds else self.call("astype", x, "float32" if "f" in kinds else "int32")
 
     def partner(self, x, kinds="biuf"):
         """A second operand that broadcasts with `x`."""
         style = self.outline.choice(["same", "same", "number", "number", "row", "broadcast", "earlier"])
-        dtype = self.outline.choice(_DTYPES) if self.outline.random() < 0.15 else x.dtype
-        dtype = dtype if np.dtype(dtype).kind in kinds else x.dtype
+        dtype = self.outline.choice(self.dtypes) if self.outline.random() < 0.15 else x.dtype
+        dtype = dtype if kind_of(np.dtype(dtype)) in kinds else x.dtype
         if style == "number":
-            if x.dtype.kind == "f":
+            if kind_of(x.dtype) == "f":
                 return self.detail.choice([0.0, 1.0, -1.0, 0.5, 2.0, 3.0, -2.5, 0.1, 10.0, -0.75, 1.5, math.inf])
-            return self.detail.randint(-3 if x.dtype.kind == "i" else 0, 9)
+            return self.detail.randint(-3 if kind_of(x.dtype) == "i" else 0, 9)
         if style == "earlier":
             return next(value for value in self.intervals if (value.shape, value.dtype) == (x.shape, x.dtype))
         shape = x.shape[-1:] if style == "row" else x.shape
@@ -194,7 +197,7 @@ _BINARY = {
 
 def _choose(b, table, x):
     return b.outline.choice(
-        [(name, kinds) for kinds, names in table.items() if x.dtype.kind in kinds for name in names]
+        [(name, kinds) for kinds, names in table.items() if kind_of(x.dtype) in kinds for name in names]
     )
 
 
@@ -214,7 +217,7 @@ def shift(b, x):
 
 
 def astype(b, x):
-    return b.call("astype", x, b.outline.choice(sorted(set(_DTYPES))))
+    return b.call("astype", x, b.outline.choice(sorted(set(b.dtypes))))
 
 
 def where(b, x):
@@ -228,7 +231,7 @@ def reduction(b, x):
     x = b.not_empty(x) if name in ("max", "min") else x
     axes = tuple(axis for axis in range(x.ndim) if b.detail.random() < 0.4)
     axis = b.detail.choice([None, axes, axes, *[b.axis(x) for _ in range(2 * bool(x.ndim))]])
-    keeps_type = name in ("sum", "prod") and x.dtype.kind in "iu" and b.outline.random() < 0.5
+    keeps_type = name in ("sum", "prod") and kind_of(x.dtype) in "iu" and b.outline.random() < 0.5
     options = {"dtype": x.dtype.name} if keeps_type else {}
     return b.call(name, x, axis=axis, keepdims=b.detail.random() < 0.5, **options)
 
@@ -370,7 +373,7 @@ def generate(seed):
     }
     program = Program(seed, options, is_jitted=outline.random() < 0.5, fills_buffers=outline.random() < 0.7)
     b = _Builder(program)
-    x = b.fresh(b.shape(), outline.choice(_DTYPES))
+    x = b.fresh(b.shape(), outline.choice(b.dtypes))
     for number, add_step in enumerate(
         outline.choices(list(_WEIGHTS), list(_WEIGHTS.values()), k=outline.randint(2, 6))
     ):
@@ -381,6 +384,6 @@ def generate(seed):
     shown = {*program.shown, x} if program.is_jitted else program.steps
     program.shown = [value for value in program.steps if value in shown]
     # A signed with an unsigned type may be promoted to one that the GPU leaves to the CPU, like parts of int64.
-    kinds = {value.dtype.kind for value in b.intervals}
+    kinds = {kind_of(value.dtype) for value in b.intervals}
     options["strict"] = not kinds >= {"i", "u"} and all(value.dtype.itemsize < 8 for value in b.intervals)
     return program

@@ -7,9 +7,10 @@ the very inputs that the backend had. Values that `jit` fuses away are never see
 import itertools
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 
-from tests.differential.reference import FLOAT16_TOLERANCE, FUNCTIONS, TOLERANCES, cast, working_dtype
+from tests.differential.reference import FUNCTIONS, HALF_TOLERANCES, TOLERANCES, cast, kind_of, working_dtype
 
 _SMALLEST_NORMAL = float(np.finfo(np.float32).tiny)  # GPUs flush smaller numbers to zero
 _LARGEST = float(np.finfo(np.float32).max)
@@ -36,7 +37,7 @@ class Interval(NamedTuple):
 
 def exactly(array):
     array = np.asarray(array)
-    wide = array.astype(np.float64) if array.dtype.kind == "f" else array
+    wide = array.astype(np.float64) if kind_of(array.dtype) == "f" else array
     return Interval(wide, wide, array.dtype)
 
 
@@ -45,7 +46,7 @@ def _converted(x, dtype):
         return exactly(np.array(x, dtype))
     if x.dtype == dtype:
         return x
-    if x.low is x.high or dtype.kind != "f":
+    if x.low is x.high or kind_of(dtype) != "f":
         return exactly(cast(x.low.astype(x.dtype), dtype))
     return _rounded(x.low, x.high, dtype)
 
@@ -68,7 +69,7 @@ def _finite_size(x):
 
 
 def _map_floats(arguments, function):
-    return [function(x) if isinstance(x, Interval) and x.dtype.kind == "f" else _samples(x)[0] for x in arguments]
+    return [function(x) if isinstance(x, Interval) and kind_of(x.dtype) == "f" else _samples(x)[0] for x in arguments]
 
 
 def _range(function, arguments, options):
@@ -91,7 +92,9 @@ def _range(function, arguments, options):
 
 
 def _has_subnormals(x):
-    return isinstance(x, Interval) and x.dtype.kind == "f" and ((x.low != 0) & (abs(x.low) < _SMALLEST_NORMAL)).any()
+    return (
+        isinstance(x, Interval) and kind_of(x.dtype) == "f" and ((x.low != 0) & (abs(x.low) < _SMALLEST_NORMAL)).any()
+    )
 
 
 @np.errstate(all="ignore")
@@ -104,7 +107,7 @@ def expected(name, arguments, options):
     dtype = np.dtype(options.pop("dtype", working_dtype(function, arguments[function.operands])))
     arguments[function.operands] = [_converted(x, dtype) for x in arguments[function.operands]]
     dtype = np.dtype({"bool": "bool", "index": "int32"}.get(function.gives, dtype))
-    if dtype.kind != "f":
+    if kind_of(dtype) != "f":
         return exactly(np.asarray(function.compute(*(_samples(x)[0] for x in arguments), **options)).astype(dtype))
     low, high, unsure = _range(function, arguments, options)
     if function.propagation is None and any(map(_has_subnormals, arguments)):
@@ -116,12 +119,12 @@ def expected(name, arguments, options):
         scale = np.nan_to_num(function.compute(*sizes, **options))
         # Whether a partial sum overflows depends on the order. A mean's sum is larger than the mean.
         terms = arguments[0].low.size if function.gives == "float" else 1
-        scale = np.where((scale * terms > _LARGEST) | (scale > np.finfo(dtype).max), np.inf, scale)
+        scale = np.where((scale * terms > _LARGEST) | (scale > float(ml_dtypes.finfo(dtype).max)), np.inf, scale)
     else:
         scale = np.maximum(_finite_size(low), _finite_size(high))
     relative, absolute = TOLERANCES[function.family]
-    if dtype == np.float16 and function.family not in ("exact", "arithmetic"):
-        relative, absolute = FLOAT16_TOLERANCE
+    if dtype.name in HALF_TOLERANCES and function.family not in ("exact", "arithmetic"):
+        relative, absolute = HALF_TOLERANCES[dtype.name]
     margin = relative * scale + absolute + _SMALLEST_NORMAL * (function.family != "exact")
     unsure = unsure | (np.isinf(margin) & ~np.isnan(low))
     if function.family == "exact" and all(len(_samples(x)) == 1 for x in arguments) and not np.any(unsure):
@@ -131,5 +134,5 @@ def expected(name, arguments, options):
 
 def needs_identical_inputs(name, arguments):
     if name == "astype":
-        return np.dtype(arguments[1]).kind != "f"
+        return kind_of(np.dtype(arguments[1])) != "f"
     return FUNCTIONS[name].propagation is None

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 from scipy import special
 
@@ -22,8 +23,16 @@ TOLERANCES = {
     "sum": Tolerance(1e-5, 0),
     "product": Tolerance(1e-4, 0),
 }
-# A float16 function may round to float16 more than once.
-FLOAT16_TOLERANCE = Tolerance(2**-9, 2**-10)
+# A function in half precision may round more than once.
+HALF_TOLERANCES = {"float16": Tolerance(2**-9, 2**-10), "bfloat16": Tolerance(2**-6, 2**-7)}
+
+
+def kind_of(dtype):
+    return "f" if dtype == ml_dtypes.bfloat16 else dtype.kind
+
+
+def _promote(a, b):
+    return np.dtype("float32") if {a.name, b.name} == set(HALF_TOLERANCES) else np.promote_types(a, b)
 
 
 class Function(NamedTuple):
@@ -44,25 +53,25 @@ class Function(NamedTuple):
 def common_dtype(operands):
     """An integer with a float gives that float, and a Python number changes only the kind."""
     dtypes = [x.dtype for x in operands if hasattr(x, "dtype")]
-    dtype = reduce(np.promote_types, [dtype for dtype in dtypes if dtype.kind == "f"] or dtypes)
-    if any(type(x) is float for x in operands) and dtype.kind != "f":
+    dtype = reduce(_promote, [dtype for dtype in dtypes if kind_of(dtype) == "f"] or dtypes)
+    if any(type(x) is float for x in operands) and kind_of(dtype) != "f":
         return np.dtype("float32")
-    return np.dtype("int32") if any(type(x) is int for x in operands) and dtype.kind == "b" else dtype
+    return np.dtype("int32") if any(type(x) is int for x in operands) and kind_of(dtype) == "b" else dtype
 
 
 def working_dtype(function, operands):
     dtype = common_dtype(operands)
-    if function.gives == "float" and dtype.kind != "f":
+    if function.gives == "float" and kind_of(dtype) != "f":
         return np.dtype("float32")
-    if function.gives == "accumulator" and dtype.kind != "f" and dtype.itemsize < 4:
-        return np.dtype("uint32" if dtype.kind == "u" else "int32")
+    if function.gives == "accumulator" and kind_of(dtype) != "f" and dtype.itemsize < 4:
+        return np.dtype("uint32" if kind_of(dtype) == "u" else "int32")
     return dtype
 
 
 def cast(x, dtype):
     """Where NumPy leaves it undefined: NaN becomes 0, words saturate, and narrower types wrap."""
     dtype = np.dtype(dtype)
-    if x.dtype.kind != "f" or dtype.kind not in "iu":
+    if kind_of(x.dtype) != "f" or kind_of(dtype) not in "iu":
         return x.astype(dtype)
     info = np.iinfo(dtype if dtype.itemsize >= 4 else np.int32)
     whole = [0 if v != v else int(min(max(v, info.min), info.max)) for v in x.ravel().tolist()]

@@ -35,6 +35,7 @@ def test_programs_cover_every_function_setting_and_rank():
     assert {step.name for program in programs for step in program.steps.values()} == {*FUNCTIONS, "astype"}
     assert {value.ndim for value in values} == set(range(MAX_RANK + 1))
     assert any(not value.size for value in values)
+    assert sum(value.dtype == sg.bfloat16 for value in values) > 0.04 * len(values)
     switches = ("cpu_forward", "fast_kernels", "shape_uniforms")
     assert len({(program.is_jitted, *map(program.options.get, switches)) for program in programs}) == 16
     assert str(generate(7)) == str(generate(7))
@@ -61,8 +62,10 @@ def test_a_faulty_result_is_noticed(fault):
             with np.errstate(all="ignore"):
                 faulty = np.asarray(fault(last))
             if not np.array_equal(faulty, last, equal_nan=True):
-                changed += 1
-                noticed += judge(program, [*earlier, faulty], Verdict()) is not None
+                is_noticed = judge(program, [*earlier, faulty], verdict := Verdict()) is not None
+                if is_noticed or not verdict.undecided:  # where any answer is right, a changed one is no fault
+                    changed += 1
+                    noticed += is_noticed
     assert changed > 20
     assert noticed > 0.95 * changed
 

@@ -20,6 +20,7 @@ RTOL, ATOL = 1e-3, 1e-5
 # An expanded float16 case rounds at other steps than the code that made its expected output, and float16's last
 # place is already 1e-3.
 FLOAT16_RTOL, FLOAT16_ATOL = 4e-3, 1e-3
+BFLOAT16_RTOL = 2**-6  # what ONNX's own runner allows
 
 EXCEPTIONS = {
     re.compile(r"^test_(bernoulli|training_dropout(_default)?(_mask)?$)"): (
@@ -35,7 +36,7 @@ UNSUPPORTED = {
 }  # fmt: skip
 
 _CORE = {TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL}
-_NARROW = {TensorProto.INT8, TensorProto.UINT8, TensorProto.UINT32, TensorProto.FLOAT16}
+_NARROW = {TensorProto.INT8, TensorProto.UINT8, TensorProto.UINT32, TensorProto.FLOAT16, TensorProto.BFLOAT16}
 
 
 class Case(NamedTuple):
@@ -80,7 +81,8 @@ def all_cases():
         partial = path.with_suffix(f".{os.getpid()}")
         partial.write_bytes(pickle.dumps(list(_generate())))
         partial.replace(path)
-    return {fields[0]: Case(*fields) for fields in pickle.loads(path.read_bytes())}
+    stored = (Case(*fields) for fields in pickle.loads(path.read_bytes()))
+    return {case.name: case._replace(group=_group(onnx.load_from_string(case.model).graph)) for case in stored}
 
 
 def assert_matches(actual, expected):
@@ -90,7 +92,10 @@ def assert_matches(actual, expected):
             assert_matches(*pair)
     elif expected is None:
         assert actual is None
-    elif (expected := np.asarray(expected)).dtype.kind == "f":
+    elif (expected := np.asarray(expected)).dtype.name == "bfloat16":
+        assert actual.dtype == expected.dtype
+        np.testing.assert_allclose(actual.astype(float), expected.astype(float), BFLOAT16_RTOL, ATOL, strict=True)
+    elif expected.dtype.kind == "f":
         rtol, atol = (FLOAT16_RTOL, FLOAT16_ATOL) if expected.dtype == np.float16 else (RTOL, ATOL)
         np.testing.assert_allclose(actual, expected, rtol, atol, strict=True)
     else:

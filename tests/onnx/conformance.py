@@ -19,7 +19,7 @@ from tests.onnx.cases import ATOL, CACHE, EXCEPTIONS, FLOAT16_ATOL, FLOAT16_RTOL
 from tests.support import BACKENDS, ROOT, SETTINGS
 
 PAGE = ROOT / "docs" / "onnx-operators.md"
-GROUPS = {"core": "float32, int32, int64, bool", "narrow": "also int8, uint8, uint32, float16"}
+GROUPS = {"core": "float32, int32, int64, bool", "narrow": "also int8, uint8, uint32, float16, bfloat16"}
 PASSES = ("passed", "fallback")
 
 
@@ -98,7 +98,7 @@ def page(cases, results):
 
 `python -m tests.onnx.conformance` writes this page. It runs the operator cases of `onnx` {onnx.__version__} through
 `shadergrad.onnx.backend`, with CPU forwarding off. Floats must match at rtol {RTOL:g} and atol {ATOL:g} (float16 at
-{FLOAT16_RTOL:g} and {FLOAT16_ATOL:g}), and everything else exactly, in shape and type too.
+{FLOAT16_RTOL:g} and {FLOAT16_ATOL:g}, bfloat16 at rtol 2⁻⁶), and everything else exactly, in shape and type too.
 
 Each cell counts the cases that pass. In brackets are those of them that needed a CPU fallback.
 

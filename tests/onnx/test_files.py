@@ -13,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 import shadergrad as sg
 from shadergrad.onnx import backend as standard
 from shadergrad.onnx import limits
-from shadergrad.onnx.values import DTYPES
+from shadergrad.onnx.values import _DTYPES
 from tests.onnx.building import assert_like_runtime, floats, parsed, results, single
 from tests.support import assert_close, assert_same, run_python, using
 
@@ -138,13 +138,13 @@ def test_an_output_never_shares_memory_with_a_feed():
 
 
 def test_all_that_is_unsupported_is_in_one_error():
-    text = """g (float[2] x, bool c, bfloat16[1] h) => (y) {
+    text = """g (float[2] x, bool c, float8e4m3fn[1] h) => (y) {
         a = com.example.Magic (x)
         b = If (c) <then_branch = t () => (p) { p = Frobnicate (a) }, else_branch = e () => (q) { q = Identity (a) }>
         y = RegexFullMatch (b)
     }"""
     with pytest.raises(
-        NotImplementedError, match=r"Frobnicate, RegexFullMatch, com\.example\.Magic, element type bfloat16"
+        NotImplementedError, match=r"Frobnicate, RegexFullMatch, com\.example\.Magic, element type float8e4m3fn"
     ):
         sg.onnx.load(parsed(text))
 
@@ -348,9 +348,9 @@ def test_loading_leaves_the_slow_part_of_the_onnx_package_for_later(tmp_path):
     assert (result.returncode, result.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("dtype", sorted(map(str, DTYPES.values())))
+@pytest.mark.parametrize("dtype", [*sorted(map(str, _DTYPES.values())), "bfloat16"])
 def test_weights_written_as_lists_of_numbers(dtype):
-    info = np.finfo(dtype) if dtype.startswith("float") else np.iinfo("uint8" if dtype == "bool" else dtype)
+    info = sg.finfo(dtype) if "float" in dtype else np.iinfo("uint8" if dtype == "bool" else dtype)
     values = np.array([info.min, 1, info.max], dtype)
     model = parsed("g () => (w) {}")
     model.graph.initializer.append(helper.make_tensor("w", helper.np_dtype_to_tensor_dtype(values.dtype), [3], values))

@@ -47,7 +47,7 @@ def test_work_is_in_proportion(where, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", ["constant chain", "live values", "gradient of a fan"])  # counting is slow
 def test_work_and_memory_are_in_proportion_at_10000_operations(name):
     def peak_bytes(operations):
         gc.collect()

@@ -174,6 +174,18 @@ def test_the_missing_extra_is_named(on_cpu, tmp_path, monkeypatch):
         sg.save(tmp_path / "weights", {})
 
 
+def test_bfloat16_is_stored_as_it_is(backend, tmp_path):
+    theirs, path = torch.randn(3, 5).bfloat16(), tmp_path / "weights"
+    sg.save(path, {"w": sg.asarray(theirs).T * 2, "f": sg.asarray([0.1, 3.4e38])})
+    assert torch.equal(safetensors.torch.load_file(path)["w"], theirs.T * 2)
+    with pytest.warns(RuntimeWarning, match="'f' holds 3.4e.38, which is infinite in bfloat16"):
+        narrowed = sg.load(path, dtype=sg.bfloat16)
+    assert narrowed["f"].tolist() == [0.10009765625, np.inf]
+    filled = sg.load(path, into={"w": sg.zeros((5, 3), dtype=sg.bfloat16)}, strict=False)
+    for loaded in (narrowed, filled, sg.load(path, dtype="stored")):
+        assert torch.equal(torch.from_dlpack(loaded["w"]), theirs.T * 2) and loaded["w"].dtype == sg.bfloat16
+
+
 def test_dtype_converts_the_floats_alone(backend, tmp_path):
     theirs = {"a": torch.tensor([1.5, -2]), "b": torch.tensor([3.0]).bfloat16(), "c": torch.tensor([0.1]).double()}
     safetensors.torch.save_file(theirs | {"n": torch.tensor([7])}, path := tmp_path / "weights")
@@ -183,7 +195,7 @@ def test_dtype_converts_the_floats_alone(backend, tmp_path):
         for name, x in loaded.items():
             assert_same(x, theirs[name].double().numpy().astype(dtype))
     assert [str(x.dtype) for x in sg.load(path).values()] == ["float32", "float32", "float64", "int64"]
-    assert [str(sg.load(path, "stored")[name].dtype) for name in "acn"] == ["float32", "float64", "int64"]
+    assert [str(sg.load(path, "stored")[name].dtype) for name in "abcn"] == ["float32", "bfloat16", "float64", "int64"]
     for settings in ({"dtype": sg.int32}, {"dtype": "half precision"}, {"dtype": sg.float16, "into": {}}):
         with pytest.raises(TypeError, match=r"^load: "):
             sg.load(path, **settings)

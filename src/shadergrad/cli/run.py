@@ -10,7 +10,7 @@ import numpy as np
 import shadergrad as sg
 from shadergrad.cli.reporting import Progress, Report, UsageError
 from shadergrad.cli.session import add_model_arguments, described, opened, refuse_to_overwrite
-from shadergrad.core.dtypes import HostArray
+from shadergrad.core.dtypes import HostArray, float32, is_bfloat16
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,7 +25,8 @@ def _write(path: Path, arrays: dict[str, HostArray]) -> None:
         with zipfile.ZipFile(draft, "w") as archive:
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array, allow_pickle=False)
+                    # NumPy's format would hold bfloat16 as bytes without a type.
+                    np.save(member, array.astype(float32) if is_bfloat16(array.dtype) else array, allow_pickle=False)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

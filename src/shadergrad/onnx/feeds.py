@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from shadergrad.core.dtypes import DType, HostArray, is_float, kind_of
+from shadergrad.core.dtypes import DType, HostArray, is_bfloat16, is_float, kind_of
 from shadergrad.core.graph.tensor import Tensor
+from shadergrad.ops.transfer import readable
 
 
 def converts(given: DType, wanted: DType) -> bool:
@@ -23,7 +24,7 @@ def widened_to(x: Tensor, wanted: DType | None) -> Tensor:
 
 def as_array(name: str, value: Any, wanted: DType | None) -> HostArray:
     """`value` in the wanted type if it converts, and else in its own."""
-    array = np.asarray(value)
+    array = np.asarray(readable(value))
     if kind_of(array.dtype) not in "biuf":
         raise TypeError(f"run: input {name!r} must be an array of numbers, not {type(value).__name__}")
     is_python = not hasattr(value, "dtype")  # 1 stands for 1.0 there, and [] for anything
@@ -42,7 +43,11 @@ def as_array(name: str, value: Any, wanted: DType | None) -> HostArray:
 def _narrowed(name: str, array: HostArray, wanted: DType) -> HostArray:
     try:
         with np.errstate(over="raise", under="ignore"):
-            return array.astype(wanted)
+            result = array.astype(wanted)
+        # A cast to bfloat16 doesn't signal its overflow.
+        if is_bfloat16(wanted) and (np.isinf(result) & np.isfinite(array)).any():
+            raise FloatingPointError
+        return result
     except FloatingPointError:
         warnings.warn(f"run: input {name!r} holds values that are infinite in {wanted}", RuntimeWarning, stacklevel=6)
     with np.errstate(all="ignore"):

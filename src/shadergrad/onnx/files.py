@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
-from shadergrad.core.dtypes import HostArray, is_bool
+from shadergrad.core.dtypes import HostArray, is_bool, is_half
 from shadergrad.file_kinds import HEAD_BYTES, other_kind
 from shadergrad.onnx.limits import check_size
 from shadergrad.onnx.native import messages
@@ -123,7 +123,7 @@ def read_tensor(proto: messages.TensorProto, origin: Origin) -> HostArray:
         if len(values) != math.prod(shape):
             raise ValueError(f"it has {len(values):,} values for shape {shape}")
         array = np.array(values, np.uint64 if dtype.name == "uint64" else None).reshape(shape)
-        return array.astype(np.uint16).view(dtype) if dtype.name == "float16" else array.astype(dtype)
+        return array.astype(np.uint16).view(dtype) if is_half(dtype) else array.astype(dtype)
     if len(data) != size:
         raise ValueError(f"it has {len(data):,} bytes, and {dtype}{list(shape)} takes {size:,}")
     if is_bool(dtype):

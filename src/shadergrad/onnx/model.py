@@ -18,7 +18,7 @@ from shadergrad.onnx.graph import Graph, Settings
 from shadergrad.onnx.limits import MAX_TENSOR_BYTES
 from shadergrad.onnx.native import messages
 from shadergrad.onnx.parser import Parser
-from shadergrad.onnx.values import DTYPES, UnsupportedError, Value, tensors, unboxed
+from shadergrad.onnx.values import UnsupportedError, Value, dtype_of, is_supported, tensors, unboxed
 from shadergrad.transforms.compilation import Compilation
 
 
@@ -35,7 +35,8 @@ def _value_info(proto: messages.ValueInfoProto) -> ValueInfo:
     sizes = (
         x.dim_value if x.HasField("dim_value") and x.dim_value >= 0 else x.dim_param or None for x in declared.shape.dim
     )
-    return ValueInfo(proto.name, tuple(sizes) if declared.HasField("shape") else None, DTYPES.get(declared.elem_type))
+    dtype = dtype_of(declared.elem_type) if is_supported(declared.elem_type) else None
+    return ValueInfo(proto.name, tuple(sizes) if declared.HasField("shape") else None, dtype)
 
 
 class _Port:

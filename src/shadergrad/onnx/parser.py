@@ -14,12 +14,11 @@ from shadergrad.onnx.graph import Body, Graph, Settings, Step
 from shadergrad.onnx.limits import MAX_DEPTH, MAX_NODES
 from shadergrad.onnx.native import messages, schemas, whole_package
 from shadergrad.onnx.registry import OPERATORS, operator
-from shadergrad.onnx.values import DTYPES, UnsupportedError, Value, constant, type_name
+from shadergrad.onnx.values import UnsupportedError, Value, code_of, constant, is_supported, type_name
 from shadergrad.transforms.jit import MAX_TRACES
 
 OLDEST_OPSET = 7
 
-_TYPE_CODES = {dtype: code for code, dtype in DTYPES.items()}
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 _CONSTANT_DTYPES = {
     "value_int": np.int64,
@@ -141,9 +140,9 @@ class Parser:
         return graph
 
     def _supports_type(self, code: int) -> bool:
-        if code not in DTYPES:
+        if not is_supported(code):
             self.unsupported.add(f"element type {type_name(code)}")
-        return code in DTYPES
+        return is_supported(code)
 
     def _tensor(self, proto: Any) -> Any:
         is_sparse = isinstance(proto, messages.SparseTensorProto)
@@ -343,7 +342,7 @@ def _type_proto(value: Value) -> bytes:
         return b""
     item = value[0] if is_sequence else value
     helper = whole_package().helper
-    proto = helper.make_tensor_type_proto(_TYPE_CODES[item.dtype], item.shape)
+    proto = helper.make_tensor_type_proto(code_of(item.dtype), item.shape)
     return bytes((helper.make_sequence_type_proto(proto) if is_sequence else proto).SerializeToString())
 
 

@@ -30,7 +30,8 @@ Value: TypeAlias = Any
 
 MAX_HOST_ELEMENTS = 1024
 
-DTYPES: dict[int, DType] = {
+# And bfloat16, which is imported only for a model that has it.
+_DTYPES: dict[int, DType] = {
     messages.TensorProto.BOOL: dtypes.bool_,
     messages.TensorProto.INT8: dtypes.int8,
     messages.TensorProto.INT16: dtypes.int16,
@@ -44,6 +45,7 @@ DTYPES: dict[int, DType] = {
     messages.TensorProto.FLOAT: dtypes.float32,
     messages.TensorProto.DOUBLE: dtypes.float64,
 }
+_CODES = {dtype: code for code, dtype in _DTYPES.items()}
 
 
 class UnsupportedError(NotImplementedError, ValueError):
@@ -58,10 +60,18 @@ def type_name(code: int) -> str:
     )
 
 
+def is_supported(code: int) -> bool:
+    return code in _DTYPES or code == messages.TensorProto.BFLOAT16
+
+
+def code_of(dtype: DType) -> int:
+    return int(messages.TensorProto.BFLOAT16) if dtypes.is_bfloat16(dtype) else _CODES[dtype]
+
+
 def dtype_of(code: int) -> DType:
-    if code not in DTYPES:
+    if not is_supported(code):
         raise UnsupportedError(f"element type {type_name(code)} is not supported")
-    return DTYPES[code]
+    return _DTYPES[code] if code in _DTYPES else dtypes.bfloat16()
 
 
 class Weight:

@@ -53,14 +53,19 @@ def default_dtype(dtype: DType) -> DType:
     return _NARROWED.get(dtype, dtype)
 
 
+def readable(data: Any) -> Any:
+    """`data` in a form that `np.asarray` takes. PyTorch gives NumPy neither its parameters nor its bfloat16."""
+    if isinstance(data, np.ndarray) or not hasattr(data, "__dlpack__"):
+        return data
+    data = data.detach() if getattr(data, "requires_grad", False) else data
+    needs_dlpack = not hasattr(data, "__array__") or str(getattr(data, "dtype", "")) == "torch.bfloat16"
+    return from_foreign_dlpack(data) if needs_dlpack else data
+
+
 def _as_numpy(data: Any) -> HostArray:
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise ValueError("asarray: a masked array's hidden values would be read; call its filled() first")
-    if hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray):
-        # PyTorch gives NumPy neither its parameters nor its bfloat16.
-        data = data.detach() if getattr(data, "requires_grad", False) else data
-        if not hasattr(data, "__array__") or str(getattr(data, "dtype", "")) == "torch.bfloat16":
-            return from_foreign_dlpack(data)
+    data = readable(data)
     try:
         array = np.asarray(data)
     except ValueError as error:
