@@ -24,7 +24,7 @@ from tests.support import assert_close, forget_programs, small_integers, using
 
 F = sg.nn
 TUNED_SOURCE = "".join(path.read_text() for path in gemm.HERE.glob("*.py"))
-DTYPES = ["bool", "int8", "uint8", "int32", "uint32", "int64", "float16", "float32"]
+DTYPES = ["bool", "int8", "uint8", "int32", "uint32", "int64", "float16", "bfloat16", "float32"]
 
 
 def gradient(function):
@@ -92,7 +92,7 @@ def test_glsl_is_valid_for_the_version_it_declares(name):
     programs = set()
     with using(name):
         for options in ({}, {"fast_kernels": False}, {"shape_uniforms": False}):
-            for dtype in ("float32", "float16"):
+            for dtype in ("float32", "float16", "bfloat16")[: 2 if options else 3]:
                 with sg.options(**options):
                     for function, *shapes in NETWORK_CALLS:
                         programs |= programs_of(function, *(sg.Spec(shape, dtype) for shape in shapes))

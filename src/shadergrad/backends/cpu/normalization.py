@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from shadergrad.backends.cpu.kernel import HostFunction, numpy_kernel
+from shadergrad.backends.cpu.kernel import HostFunction, cpu_kernel
 from shadergrad.core.dtypes import HostArray, float64
 from shadergrad.core.planning.kernels import Call
 from shadergrad.primitives.normalization import DIVIDE_BY_RMS, STANDARDIZE
@@ -25,11 +25,11 @@ def _normalizer(call: Call, centres: bool) -> HostFunction:
     return run
 
 
-@numpy_kernel(STANDARDIZE, condition=_has_wider_type)
+@cpu_kernel(STANDARDIZE, condition=_has_wider_type)
 def standardize(call: Call) -> HostFunction:
     return _normalizer(call, centres=True)
 
 
-@numpy_kernel(DIVIDE_BY_RMS, condition=_has_wider_type)
+@cpu_kernel(DIVIDE_BY_RMS, condition=_has_wider_type)
 def divide_by_rms(call: Call) -> HostFunction:
     return _normalizer(call, centres=False)

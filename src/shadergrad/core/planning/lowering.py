@@ -37,7 +37,7 @@ class HostLaunch(NamedTuple):
 
 def kernel_for(node: Node, target: Target) -> tuple[Kernel, Call] | None:
     assert node.primitive is not None
-    if node.has_several_outputs and not all(spec.dtype in target.limits.dtypes for spec in node.output_specs):
+    if node.has_several_outputs and not all(target.limits.stores(spec.dtype) for spec in node.output_specs):
         return None
     return find_kernel(node.primitive, node.attrs, tuple(child.spec for child in node.inputs), node.spec, target)
 
