@@ -64,6 +64,14 @@ def test_work_and_memory_are_in_proportion_at_10000_operations(name):
         assert peak_bytes(10_000) < 13 * peak_bytes(1000)  # tables grow by doubling
 
 
+def test_work_is_in_proportion_to_the_number_of_arguments():
+    def call(count):
+        return lambda: sg.jit(lambda arrays: [x * 2 for x in arrays])([X.copy() for _ in range(count)])
+
+    with using("cpu"):
+        assert lines_run(call(400)) < 4.5 * lines_run(call(100))
+
+
 def test_each_link_of_a_constant_chain_is_computed_once(backend):
     function = sg.jit(lambda x: constant_chain(x, 600))
     with counting() as first:

@@ -103,6 +103,10 @@ class Replay:
 
 def _stop_sharing(storages: list[Storage], borrowed: Sequence[HostArray]) -> None:
     """An output may be an argument passed through, or on the host a view of one."""
+    given = set(map(id, borrowed))
     for storage in storages:
-        if storage.host is not None and any(np.may_share_memory(storage.host, array) for array in borrowed):
-            storage.host = storage.host.copy()
+        host = storage.host
+        if host is None or (host.flags.owndata and id(host) not in given):  # spares comparing each with each
+            continue
+        if id(host) in given or any(np.may_share_memory(host, array) for array in borrowed):
+            storage.host = host.copy()
