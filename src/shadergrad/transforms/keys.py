@@ -1,11 +1,14 @@
 """Comparing Python values as strictly as a function can tell them apart: 1, 1.0 and True differ, as do 0.0 and -0.0."""
 
+import weakref
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 _PLAIN = frozenset({int, bool, str, bytes, type(None)})
+_MAX_RECENT_SETS = 64
+_recent_sets: dict[int, tuple[weakref.ref[Any], Hashable]] = {}
 
 
 def exact(value: Any) -> Hashable:
@@ -18,11 +21,22 @@ def exact(value: Any) -> Hashable:
     if isinstance(value, tuple):
         return cls, tuple(map(exact, value))
     if isinstance(value, frozenset):
-        return cls, frozenset(map(exact, value))
+        return _exact_set(value)
     if getattr(getattr(cls, "__dataclass_params__", None), "eq", False) and cls.__hash__ is not None:
         fields = [getattr(value, name, None) for name, field in cls.__dataclass_fields__.items() if field.compare]
         return cls, value, tuple(exact(field) for field in fields if _is_hashable(field))
     return cls, value
+
+
+def _exact_set(value: frozenset[Any]) -> Hashable:
+    """Remembered by identity, because an optimiser that is an argument brings a large set to every call."""
+    known = _recent_sets.get(id(value))
+    if known is None or known[0]() is not value:
+        if len(_recent_sets) >= _MAX_RECENT_SETS:
+            _recent_sets.clear()
+        cls: Any = type(value)
+        known = _recent_sets[id(value)] = weakref.ref(value), (cls, frozenset(map(exact, value)))
+    return known[1]
 
 
 def _is_hashable(value: Any) -> bool:
