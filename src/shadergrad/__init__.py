@@ -156,6 +156,7 @@ from shadergrad.ops.reductions import all, any, argmax, argmin, count_nonzero, m
 from shadergrad.ops.sets import nonzero, unique_all, unique_counts, unique_inverse, unique_values
 from shadergrad.ops.sorting import argsort, searchsorted, sort, topk
 from shadergrad.ops.transfer import asarray
+from shadergrad.ops.updating import dynamic_slice, dynamic_update_slice
 from shadergrad.transforms.grad import grad, stop_gradient, value_and_grad, vjp
 from shadergrad.transforms.grad_custom import custom_vjp
 from shadergrad.transforms.jit import jit
@@ -246,6 +247,8 @@ __all__ = [
     "devices",
     "diff",
     "divide",
+    "dynamic_slice",
+    "dynamic_update_slice",
     "e",
     "einsum",
     "empty",

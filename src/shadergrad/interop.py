@@ -84,6 +84,7 @@ def _export(operation: str, x: Tensor, backends: tuple[str, ...], stage: str) ->
 
     def share() -> Lease:
         assert runtime is not None
+        storage.lease_to_share(spec, device)
         lease = storage.on_device(spec, device, kind)
         runtime.pool.share(lease.memory, sharing.backend_of(device).claim)
         storage.host = None

@@ -8,7 +8,7 @@ A kind is a module with two functions:
 Each `BATCH` consecutive seeds, from a multiple of it, go to one kind and one process. Let them share shaders.
 """
 
-from tests.differential import half_precision, runner, sizes, stateful
+from tests.differential import half_precision, runner, sizes, stateful, updates
 from tests.differential.generator import BATCH
 
 KINDS = {
@@ -16,6 +16,7 @@ KINDS = {
     "state": stateful,
     "sizes": sizes,
     "half-precision": half_precision,
+    "updates": updates,
 }
 
 

@@ -125,3 +125,48 @@ def test_real_signals_are_never_swallowed(gpu_backend):
         print("usable")
     """
     assert run_on(gpu_backend, code) == "usable\n"
+
+
+def _counter_step(a, b, count):
+    a += 1
+    b[3] = b[3] + 1
+    count += 1
+
+
+@pytest.mark.parametrize("kind", ["operators", "jit", "profiled jit", "optimiser", "new tensor"])
+def test_an_update_in_place_is_whole_or_not_begun(backend, kind):
+    """Each launch adds 1, so one that is lost or sent twice shows."""
+    a, b, count = sg.zeros(1024) + 0, sg.zeros((256, 256)) + 0, sg.asarray(0.0)
+    step, optimizer, ones = sg.jit(_counter_step), sg.optim.SGD([a, b], 1.0), [-sg.ones_like(a), -sg.ones_like(b)]
+    newer = []
+
+    def work():
+        if kind == "operators":
+            a.__iadd__(1)
+        elif kind == "optimiser":
+            optimizer.update([a, b], ones)
+        elif kind == "new tensor":
+            newer[:] = [old.at[3].set(7)]
+            assert old[3, 0].item() == 0
+        else:
+            with sg.profile() if kind == "profiled jit" else contextlib.nullcontext():
+                step(a, b, count)
+        sg.synchronize()
+
+    before = 0
+    for point in itertools.chain([-1], itertools.count(0, 1 if kind in ("operators", "jit") else 5)):
+        old = sg.zeros((256, 256)) + 0
+        is_cut_short = interrupted(point, work)
+        now = a[0].item()
+        if kind == "new tensor":
+            assert not old.numpy().any() and newer[0][3, 0].item() == 7
+        else:
+            assert now in ((before, before + 1) if is_cut_short else (before + 1,))
+            assert (
+                kind == "operators"
+                or b[3, 0].item() == (optimizer.steps if kind == "optimiser" else count).item() == now
+            )
+        before = now
+        if point >= 0 and not is_cut_short:
+            break
+    assert point > 10

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
+from itertools import repeat
 from typing import Any, TypeAlias
 
 from shadergrad.core.dtypes import is_inexact
+from shadergrad.core.graph.changes import Write, commit
 from shadergrad.core.graph.nodes import Graph, Node, output_nodes
 from shadergrad.core.graph.primitive import LAUNCH, OUTPUT, RESHAPE, Application, Output, Primitive
-from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.graph.tensor import Tensor, assign_all
 from shadergrad.core.graph.tracing import Recorders, open_tapes, recorders
 from shadergrad.core.options import Options, current_options
+from shadergrad.core.planning import reuse
+from shadergrad.core.planning.assigning import is_unshared, run_and_assign
 from shadergrad.core.planning.kernels import registry
 from shadergrad.core.planning.lowering import largest_size
 from shadergrad.core.planning.nan_check import with_nan_check
@@ -32,7 +36,7 @@ _Run: TypeAlias = Callable[[list[Storage]], Any]  # gives a storage for each out
 class _Resolved:
     """A primitive with its attributes, input specs, device and options: checked once, planned once."""
 
-    __slots__ = ("device", "forwardable", "graph", "node", "on_device", "on_host", "options", "spec")
+    __slots__ = ("device", "forwardable", "graph", "node", "on_device", "on_host", "options", "overwriting", "spec")
 
     def __init__(self, primitive: Primitive, attrs: Hashable, device: Device, specs: Sequence[Spec]) -> None:
         self.spec = primitive.rule(attrs, *specs)  # or several
@@ -45,13 +49,18 @@ class _Resolved:
         self.forwardable = device._runtime is not None and largest_size(*outputs, *specs) < self.options.forward_below
         self.on_device: _Run | None = None
         self.on_host: _Run | None = None
+        self.overwriting: Plan | None = None  # for a call that assigns its results to its first inputs
 
-    def plan(self, forwarded: bool) -> _Run:
+    def new_plan(self, forwarded: bool, assigned: Sequence[int] = ()) -> Plan:
         graph, device, primitive = self.graph, self.device, self.node.primitive
         if primitive is not None and primitive.decompose is not None and not forwarded:
             graph = optimise(graph, device, self.options)
-        plan = Plan(graph, device, self.options, forwarded=forwarded, folds=False)
+        plan = Plan(graph, device, self.options, forwarded=forwarded, folds=False, assigned=assigned)
         _make_room(plan.constant_bytes)
+        return plan
+
+    def plan(self, forwarded: bool) -> _Run:
+        plan = self.new_plan(forwarded)
         stage = plan.only_stage()
         run: _Run = plan.run
         if not self.node.has_several_outputs:
@@ -99,6 +108,42 @@ def apply(primitive: Primitive, attrs: Hashable, *tensors: Tensor, device: Devic
 def apply_several(primitive: Primitive, attrs: Hashable, *tensors: Tensor) -> list[Tensor]:
     """Apply a primitive that has several outputs."""
     return list(apply(primitive, attrs, *tensors))
+
+
+def may_overwrite(x: Tensor) -> bool:
+    """Whether `apply_in_place` is likely to reuse the memory of `x`."""
+    return (
+        recorders.get() is None
+        and x._value.storage.lease is not None
+        and x._value.spec.nbytes >= reuse.MIN_BYTES
+        and is_unshared(x)
+    )
+
+
+def apply_in_place(primitive: Primitive, attrs: Hashable, *tensors: Tensor, writes: Sequence[Write] = ()) -> None:
+    """Assign a primitive's results to its first inputs, in their own memory where no one can tell.
+
+    All of that and the `writes` happen, or none. The writes may be made twice.
+    """
+    device, options = tensors[0]._value.device, current_options()
+    is_plain = recorders.get() is None and not open_tapes and not options.check_nan
+    if is_plain and all(x._value.device is device for x in tensors):
+        call = _resolve(
+            primitive, attrs, device, options.planning, registry.replacements, *[x._value.spec for x in tensors]
+        )
+        storages = [x._value.storage for x in tensors]
+        if not call.forwardable or any(storage.host is None or storage.pinned for storage in storages):
+            specs = call.spec if primitive.several_outputs else [call.spec]
+            if call.overwriting is None:
+                call.overwriting = call.new_plan(forwarded=False, assigned=range(len(specs)))
+
+            def assign(outputs: list[Storage]) -> None:
+                commit(tensors[: len(specs)], map(StoredValue, specs, repeat(device), outputs), writes)
+
+            run_and_assign(call.overwriting, storages, tensors, assign)
+            return
+    results = apply(primitive, attrs, *tensors)
+    assign_all(zip(tensors, results if primitive.several_outputs else [results], strict=False), writes)
 
 
 def _execute(primitive: Primitive, attrs: Hashable, tensors: Sequence[Tensor], device: Device | None) -> Any:

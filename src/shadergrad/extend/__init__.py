@@ -8,13 +8,24 @@ from shadergrad.core.engine import launch
 from shadergrad.core.options import Options
 from shadergrad.core.pickling import publish as _publish
 from shadergrad.core.planning.kernels import Call, register_kernel
-from shadergrad.core.runtime.backend import INTERFACE_VERSION, Adapter, Backend, Launch, Limits, Memory, Target
+from shadergrad.core.runtime.backend import (
+    IN_PLACE,
+    INTERFACE_VERSION,
+    Adapter,
+    Backend,
+    Launch,
+    Limits,
+    Memory,
+    Target,
+    in_place,
+)
 from shadergrad.core.runtime.discovery import register_backend
 from shadergrad.extend.operations import CustomOp, custom_op
 from shadergrad.primitives.elementwise import Formula, Term
 
 __all__ = [
     "INTERFACE_VERSION",
+    "IN_PLACE",
     "Adapter",
     "Backend",
     "Call",
@@ -27,6 +38,7 @@ __all__ = [
     "Target",
     "Term",
     "custom_op",
+    "in_place",
     "launch",
     "numpy_kernel",
     "register_backend",

@@ -1,5 +1,5 @@
 """The array functions: plain Python over primitives. `shadergrad` exports the public ones."""
 
-from shadergrad.ops import indexing, interchange, transfer
+from shadergrad.ops import indexing, interchange, scalar_calls, transfer, updating
 
-__all__ = ["indexing", "interchange", "transfer"]
+__all__ = ["indexing", "interchange", "scalar_calls", "transfer", "updating"]

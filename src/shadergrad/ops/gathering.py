@@ -16,8 +16,9 @@ from shadergrad.core.sizes import example
 from shadergrad.core.spec import Shape, around_axis, as_axis, broadcast
 from shadergrad.ops.transfer import as_tensor, asarray
 from shadergrad.primitives.elementwise import MAP
-from shadergrad.primitives.gathering import GATHER, scatter_along
+from shadergrad.primitives.gathering import GATHER
 from shadergrad.primitives.movement import TAKE, TRANSPOSE
+from shadergrad.primitives.updates import PUT, Put
 
 _COMBINERS = ("replace", "add", "multiply", "maximum", "minimum")
 
@@ -109,10 +110,14 @@ def spread(operation: str, values: Tensor, shape: Shape) -> Tensor:
     return xp.broadcast_to(values, shape)
 
 
-def scatter_unchecked(x: Tensor, indices: Tensor, updates: Tensor, axis: int, combine: str) -> Tensor:
+def scatter_unchecked(
+    x: Tensor, indices: Tensor, updates: Tensor, axis: int, combine: str, drops: bool = False
+) -> Tensor:
+    if not updates.size:
+        return x.copy()
     outer, length, inner = around_axis(x.shape, axis)
     indices, updates = indices.reshape(1, indices.size, 1), updates.reshape(outer, indices.size, inner)
-    return scatter_along(x.reshape(outer, length, inner), indices, updates, combine).reshape(x.shape)
+    return apply(PUT, Put(combine, drops), x.reshape(outer, length, inner), indices, updates).reshape(x.shape)
 
 
 def _refuse_array_for_each_axis(operation: str, x: Tensor, indices: Any, updates: Tensor) -> None:

@@ -1,7 +1,9 @@
 """Keys that hold integer arrays or masks, taken apart into a slice and one axis to pick along."""
 
 import math
-from typing import Any, NamedTuple
+import operator
+from functools import cached_property, reduce
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,10 +15,13 @@ from shadergrad.core.sizes import as_int
 from shadergrad.core.spec import Shape, broadcast
 from shadergrad.ops.gathering import as_indices, require_in_range
 from shadergrad.ops.sets import true_positions
-from shadergrad.primitives.gathering import RAVEL
+from shadergrad.primitives.gathering import RAVEL, is_inside, position
 from shadergrad.primitives.movement import inverse_order
+from shadergrad.primitives.views import View
 
 _WHOLE = slice(None)
+
+Mode: TypeAlias = Literal["raise", "clamp", "drop"]  # for an index out of range
 
 
 def as_item(item: Any, x: Tensor) -> Any:
@@ -52,7 +57,8 @@ class _Picker(NamedTuple):
 class Selection:
     """`x[key]` is `take(folded(x[basic_key]), indices(), axis=axis)`."""
 
-    def __init__(self, shape: Shape, items: list[Any]) -> None:
+    def __init__(self, x: Tensor, items: list[Any], mode: Mode = "raise") -> None:
+        shape, self._mode = x.shape, mode
         unused = len(shape) - sum(map(_axes_used, items))
         if unused < 0:
             raise IndexError(f"index: {len(shape) - unused} indices are too many for shape {shape}")
@@ -65,6 +71,8 @@ class Selection:
         for item in items:
             used = unused if item is Ellipsis else _axes_used(item)
             sizes = shape[axis : axis + used]
+            if mode != "raise" and isinstance(item, int) and not -sizes[0] <= item < sizes[0]:
+                item = xp.asarray(sizes[0] if item >= 0 else -sizes[0] - 1, device=x.device)
             if isinstance(item, Tensor):
                 if _is_mask(item) and item.shape != sizes:
                     raise IndexError(f"index: a mask of shape {item.shape} doesn't fit shape {shape} at axis {axis}")
@@ -94,6 +102,19 @@ class Selection:
         (first, _), *others = self._pickers
         return first if _is_mask(first) and not others else None
 
+    @property
+    def drops(self) -> bool:
+        return self._mode == "drop" and not all(_is_mask(array) for array, _ in self._pickers)
+
+    @property
+    def moves_axes(self) -> bool:
+        return self._order != tuple(sorted(self._order))
+
+    def around(self, view_shape: Shape) -> tuple[Shape, Shape]:
+        """The sizes before and after the picked axis of `folded`."""
+        sizes = tuple(view_shape[axis] for axis in self._order)
+        return sizes[: self.axis], sizes[self._after :]
+
     def folded(self, view: Tensor) -> Tensor:
         """`x[basic_key]` with the picked axes merged into one."""
         view = view.transpose(self._order)
@@ -103,8 +124,18 @@ class Selection:
     def unfolded(self, folded: Tensor, view_shape: Shape) -> Tensor:
         return folded.reshape([view_shape[axis] for axis in self._order]).transpose(inverse_order(self._order))
 
+    @cached_property
+    def _arrays(self) -> list[Tensor]:
+        return [true_positions("index", array) if _is_mask(array) else array for array, _ in self._pickers]
+
+    def inside(self) -> Tensor:
+        """For each of `indices`, whether all that it was made from are in range."""
+        lengths = (length for _, length in self._pickers)
+        return reduce(operator.and_, map(is_inside, self._arrays, lengths))
+
     def indices(self) -> Tensor:
-        arrays = [true_positions("index", array) if _is_mask(array) else array for array, _ in self._pickers]
+        """If the mode is "drop", one is out of range wherever `inside` is false."""
+        arrays, lengths = self._arrays, tuple(length for _, length in self._pickers)
         try:
             shape = broadcast("index", *(array.shape for array in arrays))
         except ValueError as error:
@@ -112,6 +143,39 @@ class Selection:
         if not math.prod(shape):
             return xp.zeros(shape, dtype=int, device=arrays[0].device)
         for array, length in self._pickers:
-            if not _is_mask(array):
+            if not _is_mask(array) and (self._mode == "raise" or not length):
                 require_in_range("index", array, length)
-        return arrays[0] if len(arrays) == 1 else apply(RAVEL, tuple(length for _, length in self._pickers), *arrays)
+        if len(arrays) == 1:
+            return arrays[0]
+        indices = apply(RAVEL, lengths, *arrays)
+        return xp.where(self.inside(), indices, math.prod(lengths)) if self.drops else indices
+
+    def rows(self, view: View, indices: Tensor, size: int) -> tuple[Tensor, int]:
+        """The selection as whole rows of `x`, which has `size` elements: their indices, and their length.
+
+        `view` is where `x[basic_key]` lies in `x`. It takes arithmetic on the indices, where `folded` copies the view.
+        """
+        axes = [(view.shape[axis], view.strides[axis]) for axis in self._order]
+        before, picked, after, inner = axes[: self.axis], axes[self.axis : self._after], axes[self._after :], 1
+        while after and after[-1][1] == inner:
+            longer = inner * after[-1][0]
+            if any(
+                offset % longer for offset in (size, view.start, *(step for _, step in before + picked + after[:-1]))
+            ):
+                break
+            inner, after = longer, after[:-1]
+        total = math.prod(length for length, _ in picked)
+        rest, rows = position(indices, total), xp.full_like(indices, view.start // inner, dtype=int)
+        for length, stride in picked[::-1]:
+            if length > 1:
+                rest, rows = rest // length, rows + rest % length * (stride // inner)
+        trailing = (1,) * len(after)
+        rows = rows.reshape(indices.shape + trailing)
+        for later, (length, stride) in enumerate([*after[::-1], *[(1, 0)] * indices.ndim, *before[::-1]]):
+            if length > 1:
+                rows = rows + xp.arange(length, device=rows.device).reshape((length,) + (1,) * later) * (
+                    stride // inner
+                )
+        if self.drops:
+            rows = xp.where(is_inside(indices, total).reshape(indices.shape + trailing), rows, size // inner)
+        return rows, inner

@@ -1,18 +1,15 @@
-"""`x[key]` and `x[key] = value`."""
+"""Taking keys apart, and `x[key]`."""
 
 from typing import Any
 
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import RESHAPE
 from shadergrad.core.graph.tensor import Tensor
-from shadergrad.core.namespace import xp
 from shadergrad.core.sizes import Size, as_int, greatest, is_same, least
 from shadergrad.core.spec import Shape, ceil_div
-from shadergrad.ops.gathering import as_new_values, scatter_unchecked, spread
-from shadergrad.ops.index_arrays import Selection, as_item
-from shadergrad.primitives.movement import SET_SLICE, SLICE, TAKE, Slice
+from shadergrad.ops.index_arrays import Mode, Selection, as_item
+from shadergrad.primitives.movement import SLICE, TAKE, Slice
 
-_ASSIGNMENT = "assignment"
 _LONGEST_SYMBOLIC_STEP = 1 << 16  # a step past its axis is dropped below, before it can overflow a stride
 
 
@@ -82,15 +79,26 @@ def _region(shape: Shape, items: tuple[Any, ...]) -> tuple[Slice, Shape] | None:
     return Slice(tuple(starts), tuple(steps), tuple(counts)), (*result_shape, *shape[axis:])
 
 
-def _parse(x: Tensor, items: tuple[Any, ...]) -> Selection | tuple[Slice, Shape]:
-    converted = [as_item(item, x) for item in items]
-    return _region(x.shape, tuple(converted)) or Selection(x.shape, converted)
+def parse_key(x: Tensor, key: Any, mode: Mode = "raise") -> Any:
+    """A `Selection`, or what `_region` gives. `mode` says what becomes of an index out of range."""
+    items = key if isinstance(key, tuple) else (key,)
+    try:
+        if region := _region(x.shape, items):
+            return region
+        converted = [as_item(item, x) for item in items]
+        return _region(x.shape, tuple(converted)) or Selection(x, converted, mode)
+    except IndexError:
+        if mode == "raise" or not any(isinstance(as_item(item, x), int) for item in items):
+            raise
+    return Selection(x, [as_item(item, x) for item in items], mode)  # which takes an int out of range as an array
 
 
 def getitem(x: Tensor, key: Any) -> Tensor:
-    items = key if isinstance(key, tuple) else (key,)
+    return read_items(x, _region(x._value.spec.shape, key if isinstance(key, tuple) else (key,)) or parse_key(x, key))
+
+
+def read_items(x: Tensor, parsed: Selection | tuple[Slice, Shape]) -> Tensor:
     shape = x._value.spec.shape
-    parsed = _region(shape, items) or _parse(x, items)
     if isinstance(parsed, Selection):
         return apply(TAKE, parsed.axis, parsed.folded(getitem(x, parsed.basic_key)), parsed.indices())
     region, result_shape = parsed
@@ -99,38 +107,3 @@ def getitem(x: Tensor, key: Any) -> Tensor:
         if is_same(region.shape, result_shape):
             return x
     return apply(RESHAPE, result_shape, x)
-
-
-def _fitted(values: Tensor, shape: Shape) -> Tensor:
-    """Unlike broadcasting, assignment drops leading axes of size 1."""
-    extra = values.ndim - len(shape)
-    if extra > 0 and all(size == 1 for size in values.shape[:extra]):
-        values = values.reshape(values.shape[extra:])
-    return spread(_ASSIGNMENT, values, shape)
-
-
-def _with_picks(view: Tensor, selection: Selection, values: Tensor) -> Tensor:
-    folded, axis = selection.folded(view), selection.axis
-    before, after = folded.shape[:axis], folded.shape[axis + 1 :]
-    mask = selection.only_mask
-    if mask is not None and (values.ndim <= len(after) or values.shape[-len(after) - 1] == 1):
-        # Every pick gets the same values, so their count doesn't matter, and jit can trace this.
-        values = values if values.size == 1 and values.ndim <= folded.ndim else _fitted(values, (*before, 1, *after))
-        folded = xp.where(mask.reshape((mask.size,) + (1,) * len(after)), values, folded)
-    else:
-        indices = selection.indices()
-        folded = scatter_unchecked(folded, indices, _fitted(values, (*before, *indices.shape, *after)), axis, "replace")
-    return selection.unfolded(folded, view.shape)
-
-
-def with_items(x: Tensor, key: Any, value: Any) -> Tensor:
-    """What `x` is after `x[key] = value`."""
-    items = key if isinstance(key, tuple) else (key,)
-    parsed, values = _region(x.shape, items) or _parse(x, items), as_new_values(_ASSIGNMENT, value, x)
-    if isinstance(parsed, Selection):
-        return with_items(x, parsed.basic_key, _with_picks(getitem(x, parsed.basic_key), parsed, values))
-    region, result_shape = parsed
-    values = _fitted(values, result_shape).reshape(region.shape)
-    if not values.size:
-        return x.copy()
-    return values if region.shape == x.shape and -1 not in region.steps else apply(SET_SLICE, region, x, values)

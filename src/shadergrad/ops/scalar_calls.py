@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from functools import cache, lru_cache, reduce
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from shadergrad.core import dtypes
 from shadergrad.core.dtypes import DType, is_bool, is_integer, kind_of
-from shadergrad.core.engine import apply
+from shadergrad.core.engine import apply, apply_in_place, may_overwrite
 from shadergrad.core.graph.late_float import LATE_TYPES
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.sizes import Size, SizeFloat
+from shadergrad.core.spec import broadcast
 from shadergrad.ops.transfer import as_tensor, default_device
 from shadergrad.primitives.elementwise import MAP, Formula, Term
 from shadergrad.primitives.scalars import SCALARS
@@ -106,6 +109,28 @@ def call_binary(name: str, x1: Any, x2: Any) -> Tensor:
         if is_direct:
             return apply(MAP, formula, x1, x2)
     return call_scalar(name, x1, x2)
+
+
+def update_with(name: str, x: Tensor, other: Any) -> bool:
+    """`x += other` or the like, in the memory of `x`. False, with nothing done, if that takes more than one map."""
+    if name not in SCALARS or not may_overwrite(x):
+        return False
+    dtype = x._value.spec.dtype
+    if type(other) is Tensor:
+        shape, own = other._value.spec.shape, x._value.spec.shape
+        if shape != own and broadcast(name, own, shape) != own:
+            return False
+    elif type(other) not in (bool, int, float):
+        return isinstance(other, np.ndarray | np.generic) and update_with(name, *_without_foreign([x, other]))
+    kind: Any = other._value.spec.dtype if type(other) is Tensor else type(other)
+    operand_dtypes, formula, _ = _signature(name, dtype, kind)
+    if operand_dtypes[0] is not dtype or formula.terms[-1].dtype is not dtype:
+        return False
+    if type(other) is Tensor:
+        apply_in_place(MAP, formula, x, cast(other, dtype))
+    else:
+        apply_in_place(MAP, Formula(formula.terms, (dtypes.encode_argument(name, other, dtype),)), x)
+    return True
 
 
 def _is_out_of_range(number: Any, dtype: DType) -> bool:

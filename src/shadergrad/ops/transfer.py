@@ -216,7 +216,11 @@ def to_device(x: Tensor, device: Any) -> Tensor:
     elif current_trace() or any(x._value in tape.watched for tape in current_tapes()):
         return x.copy()
     array, runtime = concrete(x), device._runtime
-    storage = Storage(array.storage.host, array.storage.lease, pinned=True)
+    if runtime is None:
+        storage = Storage(array.storage.on_host(array.spec, device), pinned=True)
+    else:
+        lease = runtime.call(array.storage.lease_to_share, array.spec, device)
+        storage = Storage(array.storage.host, lease, pinned=True)
     target = device._target(current_options())
     if runtime is not None and target.limits.stores(x.dtype) and not current_trace():
         check_fits("to_device", array.spec, target)

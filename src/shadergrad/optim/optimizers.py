@@ -1,8 +1,7 @@
 """Optimisers. All that changes between updates is a tensor, so that one trace serves every step."""
 
 import math
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from shadergrad.core import dtypes
@@ -15,13 +14,10 @@ from shadergrad.ops.elementwise import expm1, minimum, sqrt
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensor, asarray
 from shadergrad.optim.schedules import Schedule
-from shadergrad.primitives.composite import composite
+from shadergrad.optim.step import Part, Rule, batches, take_step
 from shadergrad.primitives.elementwise import widened
 from shadergrad.transforms import trees
 from shadergrad.transforms.grad import gradients_like
-
-_Assignments = list[tuple[Tensor, Tensor]]  # each a tensor and its next value
-_Rule = Callable[[str, Tensor, Tensor], tuple[Tensor, _Assignments]]
 
 
 def _float_tensors(operation: str, parameters: Any) -> dict[str, Tensor]:
@@ -78,8 +74,11 @@ class Optimizer(Module):
             for (path, *_), _ in sorted(self._groups)
         }
 
-    def _rule(self, rate: Tensor) -> _Rule:
-        """The function from a path, its parameter and its gradient to the next parameter and the next state."""
+    def _rule(self, rate: Tensor) -> Rule:
+        """For the next update."""
+        raise NotImplementedError
+
+    def _state_of(self, path: str) -> list[Tensor]:
         raise NotImplementedError
 
     def _checked(self, parameters: Any, gradients: Any) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
@@ -101,17 +100,19 @@ class Optimizer(Module):
         """Take one step. `gradients` has the form of `parameters`, and one whose gradient is `None` stays as it is."""
         named, found = self._checked(parameters, gradients)
         rule = self._rule(self.learning_rate)
-        pending = deque(paths for paths, _ in sorted(self._groups) if any(path in found for path in paths))
+        parts = [
+            Part(list({id(named[path]): named[path] for path in paths}.values()), self._state_of(paths[0]), shares)
+            for paths, _ in sorted(self._groups)
+            if (shares := [found[path] for path in paths if path in found])
+        ]
+        pending = dict(enumerate(batches(parts)))
         # The rate is assigned to make it state, which each replay reads afresh.
         counts = [(self.steps, self.steps + 1), *([] if self.rate is None else [(self.rate, self.rate)])]
 
         def finish() -> None:
-            """Each part leaves the list of what is still to do in the same instant in which it is assigned."""
-            while pending:
-                paths = pending[0]
-                shares = [widened(found[path]) for path in paths if path in found]
-                updated, state = rule(paths[0], named[paths[0]], sum(shares[1:], shares[0]))
-                assign_all([*state, *((named[path], updated) for path in paths)], [(pending.popleft,)])
+            """Each batch leaves what is still to do in the same instant in which it is assigned."""
+            for number, batch in list(pending.items()):
+                take_step(rule, batch, [(pending.pop, number, None)])
             assign_all(counts, [(counts.clear,)])
 
         try:
@@ -121,19 +122,14 @@ class Optimizer(Module):
             raise
 
 
-@composite
-def _with_decay(g: Tensor, x: Tensor, weight_decay: float) -> Tensor:
-    return g + weight_decay * x
-
-
-@composite
-def _accumulated(velocity: Tensor, g: Tensor, momentum: float) -> Tensor:
-    return momentum * velocity + g
-
-
-@composite
-def _descended(x: Tensor, direction: Tensor, rate: Tensor) -> Tensor:
-    return cast(x - rate * direction, x.dtype)
+def _sgd_step(
+    x: Tensor, g: Tensor, state: list[Tensor], rate: Tensor, momentum: float, weight_decay: float, nesterov: bool
+) -> list[Tensor]:
+    g = g + weight_decay * x if weight_decay else g
+    if state:
+        state = [momentum * state[0] + g]
+        g = momentum * state[0] + g if nesterov else state[0]
+    return [cast(x - rate * g, x.dtype), *state]
 
 
 class SGD(Optimizer):
@@ -156,33 +152,29 @@ class SGD(Optimizer):
             raise ValueError("SGD: nesterov needs a momentum above 0")
         self.velocity = self._zeros_like(parameters) if momentum else {}
 
-    def _rule(self, rate: Tensor) -> _Rule:
-        def updated(path: str, x: Tensor, g: Tensor) -> tuple[Tensor, _Assignments]:
-            g = _with_decay(g, x, self._weight_decay) if self._weight_decay else g
-            if not self._momentum:
-                return _descended(x, g, rate), []
-            velocity = _accumulated(self.velocity[path], g, self._momentum)
-            direction = _accumulated(velocity, g, self._momentum) if self._nesterov else velocity
-            return _descended(x, direction, rate), [(self.velocity[path], velocity)]
+    def _rule(self, rate: Tensor) -> Rule:
+        return Rule(_sgd_step, (rate, self._momentum, self._weight_decay, self._nesterov))
 
-        return updated
+    def _state_of(self, path: str) -> list[Tensor]:
+        return [self.velocity[path]] if self._momentum else []
 
 
-@composite
-def _first_moment(moment: Tensor, g: Tensor, beta: float) -> Tensor:
-    return beta * moment + (1 - beta) * g
-
-
-@composite
-def _second_moment(moment: Tensor, g: Tensor, beta: float) -> Tensor:
-    return beta * moment + (1 - beta) * g * g
-
-
-@composite
 def _adam_step(
-    x: Tensor, first: Tensor, second: Tensor, size: Tensor, correction: Tensor, eps: float, kept: Tensor | None
-) -> Tensor:
-    return cast((x if kept is None else x * kept) - size * first / (sqrt(second * correction) + eps), x.dtype)
+    x: Tensor,
+    g: Tensor,
+    moments: list[Tensor],
+    betas: tuple[float, float],
+    eps: float,
+    weight_decay: float,
+    size: Tensor,
+    correction: Tensor,
+    kept: Tensor | None,
+) -> list[Tensor]:
+    g = g + weight_decay * x if weight_decay and kept is None else g
+    first = betas[0] * moments[0] + (1 - betas[0]) * g
+    second = betas[1] * moments[1] + (1 - betas[1]) * g * g
+    shrunk = x if kept is None else x * kept
+    return [cast(shrunk - size * first / (sqrt(second * correction) + eps), x.dtype), first, second]
 
 
 def _bias_correction(beta: float, count: Tensor) -> Tensor:
@@ -213,19 +205,14 @@ class Adam(Optimizer):
         self._weight_decay = as_number(name, "weight_decay", weight_decay, 0)
         self.first_moment, self.second_moment = self._zeros_like(parameters), self._zeros_like(parameters)
 
-    def _rule(self, rate: Tensor) -> _Rule:
+    def _rule(self, rate: Tensor) -> Rule:
         first_correction, second_correction = (_bias_correction(beta, self.steps + 1) for beta in self._betas)
         size, correction = rate / first_correction, 1 / second_correction
         kept = 1 - rate * self._weight_decay if self._weight_decay and self._decouples_decay else None
+        return Rule(_adam_step, (self._betas, self._eps, self._weight_decay, size, correction, kept))
 
-        def updated(path: str, x: Tensor, g: Tensor) -> tuple[Tensor, _Assignments]:
-            g = _with_decay(g, x, self._weight_decay) if self._weight_decay and kept is None else g
-            first = _first_moment(self.first_moment[path], g, self._betas[0])
-            second = _second_moment(self.second_moment[path], g, self._betas[1])
-            state = [(self.first_moment[path], first), (self.second_moment[path], second)]
-            return _adam_step(x, first, second, size, correction, self._eps, kept), state
-
-        return updated
+    def _state_of(self, path: str) -> list[Tensor]:
+        return [self.first_moment[path], self.second_moment[path]]
 
 
 class AdamW(Adam):

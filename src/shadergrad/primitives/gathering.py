@@ -77,7 +77,8 @@ def _scatter_gradient(g: Tensor, use: Application, index: int) -> Tensor:
 SCATTER = Primitive("scatter", like_first_input, _scatter_gradient)
 
 
-def _position(index: Tensor, length: int) -> Tensor:
+def position(index: Tensor, length: int) -> Tensor:
+    """The index as an int32 that counts from the start, and is clamped."""
     if index.dtype.itemsize < 4:
         index = index.astype(int32)
     index = xp.minimum(index, length - 1)
@@ -87,10 +88,15 @@ def _position(index: Tensor, length: int) -> Tensor:
     return xp.where(index < 0, index + length, index)
 
 
+def is_inside(index: Tensor, length: int) -> Tensor:
+    """Whether the index needs no clamping."""
+    return (index >= -length) & (index < length)
+
+
 def _ravel(shape: Shape, *indices: Tensor) -> Tensor:
-    flat = _position(indices[0], shape[0])
+    flat = position(indices[0], shape[0])
     for index, length in zip(indices[1:], shape[1:], strict=True):
-        flat = flat * length + _position(index, length)
+        flat = flat * length + position(index, length)
     return flat
 
 

@@ -8,7 +8,8 @@ from shadergrad.core.graph.primitive import Application, Primitive, like_first_i
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.sizes import least
-from shadergrad.core.spec import Shape, Spec, spec_of
+from shadergrad.core.spec import Shape, Spec, around_axis, spec_of
+from shadergrad.primitives.gathering import scatter_along
 
 
 def inverse_order(order: tuple[int, ...]) -> tuple[int, ...]:
@@ -39,12 +40,18 @@ class Pad(NamedTuple):
     fill: bytes
 
 
-def _among_zeros(values: Tensor, region: Slice, shape: Shape) -> Tensor:
+def ascending(values: Tensor, region: Slice) -> tuple[Tensor, Slice]:
+    """The same values for the same elements, with no negative step."""
     starts, steps, counts = region
     if any(step < 0 for step in steps):
         values = values[tuple(slice(None, None, -1 if step < 0 else 1) for step in steps)]
         starts = tuple(least(a, a + step * (n - 1)) for a, step, n in zip(starts, steps, counts, strict=True))
-    return apply(PAD, Pad(starts, tuple(map(abs, steps)), shape, bytes(values.dtype.itemsize)), values)
+    return values, Slice(starts, tuple(map(abs, steps)), counts)
+
+
+def _among_zeros(values: Tensor, region: Slice, shape: Shape) -> Tensor:
+    values, (starts, steps, _) = ascending(values, region)
+    return apply(PAD, Pad(starts, steps, shape, bytes(values.dtype.itemsize)), values)
 
 
 def _slice_gradient(g: Tensor, use: Application, _: int) -> Tensor:
@@ -98,7 +105,9 @@ def _take_rule(axis: int, x: Spec, indices: Spec) -> Spec:
 
 def _take_gradient(g: Tensor, use: Application, _: int) -> Tensor:
     x, indices = use.inputs
-    return xp.scatter_add(xp.zeros_like(x), indices, g, axis=use.attrs)
+    outer, length, inner = around_axis(x.shape, use.attrs)
+    zeros, updates = xp.zeros_like(x).reshape(outer, length, inner), g.reshape(outer, indices.size, inner)
+    return scatter_along(zeros, indices.reshape(1, indices.size, 1), updates, "add").reshape(x.shape)
 
 
 # Negative indices count from the end. A GPU clamps those out of range.

@@ -113,7 +113,10 @@ def assemble(shader: Shader) -> Assembled:
     else:
         read = [_buffer(binding, binding.name, code, shader.page_bytes) for binding in shader.inputs]
         written = [_buffer(shader.output, "store", code, shader.page_bytes)]
-        code = _part("buffers.wgsl", parameters | {"READ": read, "WRITTEN": written}) + code
+        readers = [(buffer.name, buffer) for buffer in read]
+        if shader.overwritten:
+            readers.append((shader.overwritten, written[0]))
+        code = _part("buffers.wgsl", parameters | {"READ": readers, "WRITTEN": written}) + code
     if baked := dict(shader.baked):
         code = re.sub(r"\bu\.(\w+)", lambda m: f"baked({baked[m[1]]})" if m[1] in baked else m[0], code)
     return Assembled(_library_for(code) + code, read, written)

@@ -1,17 +1,17 @@
 // Reading and writing buffers, which hold the same bytes as a NumPy array. A large tensor is several pages.
-#for name, dtype, pages, element, per_page in READ
+#for name, (buffer, dtype, pages, element, per_page) in READ
 fn ${name}_element(n: i32) -> ${element} {
     #for page in range(pages - 1, 0, -1)
-    if (n >= ${page * per_page}) { return ${name}_page${page}[n - ${page * per_page}]; }
+    if (n >= ${page * per_page}) { return ${buffer}_page${page}[n - ${page * per_page}]; }
     #end
-    return ${name}_page0[n];
+    return ${buffer}_page0[n];
 }
 #if element == scalar_type(dtype) and dtype.itemsize >= 4
 fn ${name}_at(i: i32) -> ${element} { return ${name}_element(i); }
 #elif dtype.itemsize == 4
 fn ${name}_quad(q: i32) -> ${element} { return ${name}_element(q); }
 #if pages == 1
-fn ${name}_at(i: i32) -> ${scalar_type(dtype)} { return ${name}_page0[i >> 2u][i & 3]; }
+fn ${name}_at(i: i32) -> ${scalar_type(dtype)} { return ${buffer}_page0[i >> 2u][i & 3]; }
 #else
 fn ${name}_at(i: i32) -> ${scalar_type(dtype)} { return ${name}_element(i >> 2u)[i & 3]; }
 #end

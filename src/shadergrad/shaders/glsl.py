@@ -93,7 +93,8 @@ def glsl_source(shader: Shader) -> str:
         ]
     else:
         lines.append(f"layout(local_size_x = {shader.threads}) in;")
-        buffers = [(buffer, "readonly") for buffer in read] + [(buffer, "writeonly") for buffer in written]
+        output_access = "restrict" if shader.overwritten else "writeonly"
+        buffers = [(buffer, "readonly") for buffer in read] + [(buffer, output_access) for buffer in written]
         pages = ((buffer, access, page) for buffer, access in buffers for page in range(buffer.pages))
         for binding, (buffer, access, page) in enumerate(pages):
             block = f"Block{binding} {{ {_NAMES[buffer.element]} {buffer.name}_page{page}[]; }};"

@@ -56,6 +56,7 @@ class Shader(NamedTuple):
     threads: int
     page_bytes: int
     trusted: bool  # indices are in range by construction, so the driver may drop its checks
+    overwritten: str = ""  # the name of an input that has no binding, because it is read from the output's
 
     @property
     def values_per_invocation(self) -> int:

@@ -74,6 +74,21 @@ def replays_keep_earlier_results() -> None:
         expect_values(result, np.full((3, 3), (3 * k * k + 1) * k / 2))
 
 
+def updates_leave_other_values_alone() -> None:
+    """The tensor is large enough for a device that can to update it in place."""
+    values = sample((300, 300))
+    x = sg.asarray(values) * 1
+    alias, updated = x.reshape(-1), x.at[sg.asarray([7, 7])].add(1)
+    later = updated.at[8].set(0)
+    later += 1
+    sg.jit(lambda x: x.__setitem__(np.s_[:, 0], 5))(later)
+    expect_values(alias, values.ravel())
+    values[7] += 2
+    expect_values(updated, values, 1e-6)
+    values[8] = 0
+    expect_values(later, np.where(np.arange(300) == 0, 5, values + 1), 1e-6)
+
+
 def precompile_leaves_nothing_to_compile() -> None:
     function = sg.jit(lambda x: (x @ x.T - 3).sum(1))
     function.precompile(sg.Spec((5, 6))).wait()
@@ -107,6 +122,7 @@ _RULES = (
     stale_memory_never_shows,
     memory_is_given_back,
     replays_keep_earlier_results,
+    updates_leave_other_values_alone,
     precompile_leaves_nothing_to_compile,
     launches_can_be_timed,
     any_thread_may_call,

@@ -58,6 +58,11 @@ def _with_gradients(function: Callable[..., Any]) -> Callable[..., Any]:
     return both
 
 
+def _moved_box(a: Any, b: Any) -> Any:
+    row = sg.argmax(b[:, 0])
+    return sg.dynamic_update_slice(a, sg.dynamic_slice(b, (row, -4), (3, 5)), (1, row + 9))
+
+
 def _each(names: str) -> Callable[..., Any]:
     return lambda xp, *inputs: [getattr(xp, name)(*inputs) for name in names.split()]
 
@@ -88,6 +93,10 @@ _like_numpy("searchsorted", lambda xp, a, b: xp.searchsorted(a, b), np.sort(_I),
 _like_numpy("empty", lambda xp, a: [xp.sum(a[:0], axis=0), a[:, :0] @ a[:0]], _A)
 _like_numpy("iota", lambda xp, a: a + xp.arange(13, dtype=xp.float32), _A)
 _like_cpu("scatter", lambda a, rows, b: [sg.scatter_add(a, rows, b), sg.scatter(a, rows, b)], _A, _ROWS, _B[:4])
+_like_cpu("dynamic_slices", _with_gradients(_moved_box), _A, _B)
+_like_cpu(
+    "at", lambda a, rows, b: [a.at[rows * 2].add(b), a.at[1:, rows].set(0), a.at[rows * 2].get()], _A, _ROWS, _B[:4]
+)
 _like_cpu("random_bits", lambda _: sg.random.bits(sg.random.key(7), (33,)), _A)
 _like_cpu("conv2d", _with_gradients(partial(nn.conv2d, stride=2, padding=1)), _IMAGE, _FILTER, _A[0, :6])
 _like_cpu("grouped_conv2d", partial(nn.conv2d, groups=2, dilation=2), _IMAGE, _FILTER[:, :2])

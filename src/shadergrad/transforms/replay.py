@@ -12,6 +12,7 @@ from shadergrad.core.graph.late_float import evaluate
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import recording
 from shadergrad.core.options import current_options
+from shadergrad.core.planning.assigning import run_and_assign
 from shadergrad.core.planning.plan import Plan, make_plan
 from shadergrad.core.planning.ranges import Ranges, SizedPlan
 from shadergrad.core.runtime.device import Device
@@ -41,11 +42,12 @@ class Replay:
         self._index_checks, self._host_checks = recorded.index_checks, recorded.host_checks
         if scope is None:
             with recording(None):
-                self.plan = make_plan(recorded.graph, device, current_options())
+                self.plan = make_plan(recorded.graph, device, current_options(), recorded.assigned_inputs)
         else:
             checks, objects = (self._index_checks, self._host_checks), sized_objects(self._outcome.blank, scope)
             self._sized_place = scope.place_of((self._output_specs, self._float_steps, checks, objects))
-            self._scope, self._ranges = scope, Ranges(recorded.graph, scope, device, current_options())
+            self._scope = scope
+            self._ranges = Ranges(recorded.graph, scope, device, current_options(), recorded.assigned_inputs)
 
     def resized(self, numbers: Sequence[Any], is_as_traced: bool = False) -> "Replay | None":
         """A copy for these values of its scope's symbols, or `None` if the function would go another way on them."""
@@ -76,18 +78,46 @@ class Replay:
         numbers = evaluate(self._float_steps, floats) if floats else ()
         if self._host_inputs:
             inputs += self._host_storages(numbers)
+        if self.has_effects:
+            return self._run_with_effects(inputs, tensors, holders, numbers, borrowed)
         storages = self.plan.run(inputs)
         if borrowed:
             _stop_sharing(storages, borrowed)
         device = self.device
         if self._gives_one_tensor:
             return Tensor(StoredValue(self._output_specs[0], device, storages[0]))
-        values = [StoredValue(spec, device, data) for spec, data in zip(self._output_specs, storages, strict=True)]
-        result, edits = self._outcome.build(values, tensors, holders, numbers)
-        if self.has_effects:  # nothing has changed so far, and now all of it does
-            changed = [tensors[position] for position in self.effects.assigned] + self.effects.state
-            commit(changed, values[len(self._outcome.outputs) :], writes_for(edits))
-        return result
+        return self._outcome.build(self._values(storages), tensors, holders, numbers)[0]
+
+    def _values(self, storages: list[Storage]) -> list[StoredValue]:
+        return [StoredValue(spec, self.device, data) for spec, data in zip(self._output_specs, storages, strict=True)]
+
+    def _run_with_effects(
+        self,
+        inputs: list[Storage],
+        tensors: list[Tensor],
+        holders: Sequence[Any],
+        numbers: Sequence[Any],
+        borrowed: Sequence[HostArray],
+    ) -> Any:
+        changed = [tensors[position] for position in self.effects.assigned] + self.effects.state
+        results: list[Any] = []
+
+        def assign(storages: list[Storage]) -> None:
+            if results:
+                return
+            if borrowed:
+                _stop_sharing(storages, borrowed)
+            values = self._values(storages)
+            next_values = values[len(self._outcome.outputs) :]
+            try:
+                result, edits = self._outcome.build(values, tensors, holders, numbers)
+            except Exception:  # from a user's container. Some of the tensors may be overwritten already.
+                commit(changed, next_values, [(results.append, None)])
+                raise
+            commit(changed, next_values, [*writes_for(edits), (results.append, result)])
+
+        run_and_assign(self.plan, inputs, changed, assign)
+        return results[0]
 
     def _check(self, inputs: list[Storage]) -> None:
         for argument, operation, length in self._index_checks:

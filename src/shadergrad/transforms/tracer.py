@@ -78,6 +78,12 @@ class Recording(NamedTuple):
     slots: list[Slot]  # attributes that the function read tensors from and rebound: they have to be arguments
     unfollowed: list[str]  # what the function changed in a way that no replay can repeat
 
+    @property
+    def assigned_inputs(self) -> list[int]:
+        """The places among the graph's inputs of those that its last outputs replace."""
+        end = len(self.graph.inputs) - len(self.host_inputs)
+        return [*self.effects.assigned, *range(end - len(self.effects.state), end)]
+
 
 class _State(NamedTuple):
     """A captured tensor that the function assigned to."""

@@ -6,12 +6,13 @@ import numpy as np
 
 from shadergrad.backends.cpu.kernel import HostFunction, cpu_kernel
 from shadergrad.core.dtypes import HostArray, decode
+from shadergrad.core.planning import reuse
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import Shape
-from shadergrad.primitives.movement import CONCAT, IOTA, PAD, SET_SLICE, SLICE, TRANSPOSE
+from shadergrad.primitives.movement import CONCAT, IOTA, PAD, SLICE, TRANSPOSE
 
 
-def _slices(starts: Shape, steps: Shape, counts: Shape) -> tuple[slice, ...]:
+def as_slices(starts: Shape, steps: Shape, counts: Shape) -> tuple[slice, ...]:
     stops = (start + step * count for start, step, count in zip(starts, steps, counts, strict=True))
     return tuple(slice(a, b if b >= 0 else None, step) for a, b, step in zip(starts, stops, steps, strict=True))
 
@@ -23,31 +24,21 @@ def transpose(call: Call) -> HostFunction:
 
 @cpu_kernel(SLICE)
 def take_slice(call: Call) -> HostFunction:
-    view = operator.itemgetter(_slices(*call.attrs))
-    # A view would keep all of a large input alive.
-    return (lambda x: view(x).copy()) if call.inputs[0].nbytes > 1 << 20 else view
+    view = operator.itemgetter(as_slices(*call.attrs))
+    # A view would keep all of a large input alive, and keep the next update from reusing it.
+    nbytes = call.inputs[0].nbytes
+    is_copied = nbytes > 1 << 20 or nbytes >= max(reuse.MIN_PATCHED_BYTES, 4 * call.output.nbytes)
+    return (lambda x: view(x).copy()) if is_copied else view
 
 
 @cpu_kernel(PAD)
 def pad(call: Call) -> HostFunction:
     starts, steps, shape, fill = call.attrs
-    inside = _slices(starts, steps, call.inputs[0].shape)
+    inside = as_slices(starts, steps, call.inputs[0].shape)
 
     def run(x: HostArray) -> HostArray:
         result = np.full(shape, decode(fill, x.dtype))
         result[inside] = x
-        return result
-
-    return run
-
-
-@cpu_kernel(SET_SLICE)
-def set_slice(call: Call) -> HostFunction:
-    region = _slices(*call.attrs)
-
-    def run(x: HostArray, values: HostArray) -> HostArray:
-        result = x.copy()
-        result[region] = values
         return result
 
     return run

@@ -15,11 +15,12 @@ from shadergrad.backends.opengl.memory import Buffers, Staging, Texture, texture
 from shadergrad.core.dtypes import DType, HostArray
 from shadergrad.core.errors import BackendError
 from shadergrad.core.options import Options, current_options
-from shadergrad.core.runtime.backend import Backend, Launch, Limits, Memory
-from shadergrad.core.spec import Spec, ceil_div
+from shadergrad.core.runtime.backend import IN_PLACE, Backend, Launch, Limits, Memory
+from shadergrad.core.spec import Spec, ceil_div, round_up
 from shadergrad.shaders.family import GLSL, PACKED_BACKPROP, shader_limits
 from shadergrad.shaders.glsl import glsl_source
-from shadergrad.shaders.paging import MAX_PAGES, power_of_two_below
+from shadergrad.shaders.overwriting import over_operand
+from shadergrad.shaders.paging import MAX_PAGES, page_sizes, power_of_two_below
 
 _MAX_PLANES = 8  # every OpenGL 3.3 driver has this many colour attachments
 _ATTACHMENTS = (ctypes.c_uint * _MAX_PLANES)(*range(native.COLOR_ATTACHMENT0, native.COLOR_ATTACHMENT0 + _MAX_PLANES))
@@ -90,8 +91,8 @@ class OpenGLBackend(Backend):
             threads = self._gl.integer(native.MAX_COMPUTE_INVOCATIONS)
             shared_bytes = self._gl.integer(native.MAX_COMPUTE_SHARED_SIZE)
         return shader_limits(
-            features=_FEATURES, page_bytes=page_bytes, max_bytes=MAX_PAGES * page_bytes, bindings=bindings,
-            threads=threads, shared_bytes=shared_bytes,
+            features={IN_PLACE, *_FEATURES}, page_bytes=page_bytes, max_bytes=MAX_PAGES * page_bytes,
+            bindings=bindings, threads=threads, shared_bytes=shared_bytes,
         )  # fmt: skip
 
     def limits(self, options: Options) -> Limits:
@@ -152,6 +153,17 @@ class OpenGLBackend(Backend):
             self._check_errors()
         return result
 
+    def copy(self, source: Memory, target: Memory, nbytes: int) -> None:
+        sizes = page_sizes(round_up(nbytes, 4), self._stages["compute"].page_bytes)
+        with self.context:
+            self._send()
+            self._order_transfer(source)
+            for first, second, size in zip(source.handle.buffers, target.handle.buffers, sizes, strict=False):
+                self.context.moderngl.copy_buffer(second, first, size=size)
+
+    def overwriting(self, launch: Launch, place: int) -> Launch | None:
+        return over_operand(launch, place)
+
     def _check_errors(self) -> None:
         """An error here comes from some earlier launch, so any tensor may hold garbage."""
         if error := self.context.take_error():
@@ -168,30 +180,33 @@ class OpenGLBackend(Backend):
         return _Step(launch, compiled, slots)
 
     def run(self, steps: Sequence[Any], memories: Sequence[Memory]) -> None:
-        if self.active is self.context:
-            for step in steps:
-                self._launch(step, memories)
-            return
         for step in steps:
+            self.steps_queued += 1  # first: Ctrl-C can strike only after the next call
             self._batch.append((step, memories))
-        if len(self._batch) >= _BATCH_LENGTH or len(steps) >= _LONG_REPLAY:
+        if len(self._batch) >= _BATCH_LENGTH or len(steps) >= _LONG_REPLAY or self.active is self.context:
             with self.context:
                 self._send()
 
     def _send(self) -> None:
-        """A launch leaves the batch only once it is sent. After a Ctrl-C it may be sent twice, which does no harm."""
-        batch = self._batch
+        """A dispatch may overwrite its input, so it leaves the batch with no place for a Ctrl-C before it is sent.
+
+        A draw leaves afterwards. It may then be sent twice, which does no harm.
+        """
+        batch, gl = self._batch, self._gl
         while batch:
             step, memories = batch[0]
-            self._launch(step, memories)
-            del batch[0]
+            gl.glUseProgram(step.program.name)
+            if step.is_draw:
+                self._draw(step, memories)
+                del batch[0]
+            else:
+                self._bind(step, memories)
+                dispatch = gl.glDispatchCompute
+                del batch[0]
+                dispatch(*step.grid)
 
-    def _launch(self, step: _Step, memories: Sequence[Memory]) -> None:
+    def _bind(self, step: _Step, memories: Sequence[Memory]) -> None:
         gl = self._gl
-        gl.glUseProgram(step.program.name)
-        if step.is_draw:
-            self._draw(step, memories)
-            return
         if step.program.values is not step.uniforms:
             step.program.values = None  # in case of a Ctrl-C
             gl.glUniform4iv(step.program.uniforms, step.vectors, step.uniforms)
@@ -199,7 +214,6 @@ class OpenGLBackend(Backend):
         for binding, (slot, page) in step.pages:
             gl.glBindBufferBase(native.SHADER_STORAGE_BUFFER, binding, memories[slot].handle.names[page])
         gl.glMemoryBarrier(native.SHADER_STORAGE_BARRIER)
-        gl.glDispatchCompute(*step.grid)
 
     def _draw(self, step: _Step, memories: Sequence[Memory]) -> None:
         gl = self._gl
@@ -233,7 +247,8 @@ class OpenGLBackend(Backend):
         with self.context:
             try:
                 begin(native.TIME_ELAPSED, self._timer)
-                self._launch(step, memories)
+                self.run([step], memories)
+                self._send()
             finally:
                 end(native.TIME_ELAPSED)
             return self._gl.query_result(self._timer) / 1e6

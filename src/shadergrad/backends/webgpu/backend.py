@@ -14,10 +14,11 @@ from shadergrad.core.dtypes import HostArray
 from shadergrad.core.errors import BackendError
 from shadergrad.core.options import Options, current_options
 from shadergrad.core.runtime import process
-from shadergrad.core.runtime.backend import Backend, Launch, Limits, Memory
+from shadergrad.core.runtime.backend import IN_PLACE, Backend, Launch, Limits, Memory
 from shadergrad.core.runtime.pool import Shared
 from shadergrad.core.spec import Spec, round_up
 from shadergrad.shaders.family import shader_limits
+from shadergrad.shaders.overwriting import over_operand
 from shadergrad.shaders.paging import MAX_PAGES, page_sizes, page_slices, power_of_two_below
 from shadergrad.shaders.wgsl import wgsl_source
 
@@ -98,7 +99,7 @@ class WebGPUBackend(Backend):
             min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 1 << 30)
         )
         self._limits = shader_limits(
-            features=_FEATURES.intersection(self.device.features),
+            features={IN_PLACE, *_FEATURES.intersection(self.device.features)},
             page_bytes=page_bytes,
             max_bytes=MAX_PAGES * page_bytes,
             bindings=min(limits["max-storage-buffers-per-shader-stage"], 24),
@@ -213,6 +214,14 @@ class WebGPUBackend(Backend):
             raise self._lose(error) from error
         self._staging, self._queued, self._batch_length = staging, 0, _FIRST_BATCH
 
+    def copy(self, source: Memory, target: Memory, nbytes: int) -> None:
+        sizes = page_sizes(round_up(nbytes, 4), self._limits.page_bytes)
+        for (first, _), (second, _), size in zip(source.handle.ranges, target.handle.ranges, sizes, strict=False):
+            self._submit(copy=(first, 0, second, 0, size))
+
+    def overwriting(self, launch: Launch, place: int) -> Launch | None:
+        return over_operand(launch, place)
+
     def compile(self, programs: Sequence[Any], parallel: bool) -> list[Any]:
         return self._compiler.compile(programs, parallel)
 
@@ -251,6 +260,7 @@ class WebGPUBackend(Backend):
                 ranges = [memories[slot].handle.ranges[page] for slot, page in step.pages]
                 bind_group = step.maker.make(step.uniforms, ranges)
                 step.dispatch, step.bound = (step.pipeline, bind_group, *step.grid, step.compiled), bound
+            self.steps_queued += 1  # first: Ctrl-C can strike only after the next call
             batch.append(step.dispatch)
             if len(batch) >= self._batch_length:
                 self._batch_length = min(2 * self._batch_length, _LONGEST_BATCH)

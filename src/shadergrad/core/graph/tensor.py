@@ -39,6 +39,12 @@ def _operators(name: str) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
         return NotImplemented if isinstance(other, _NEVER_OPERANDS) else getattr(xp, name)(other, self)
 
     def in_place(self: Tensor, other: Any) -> Tensor:
+        if (
+            type(self._value) is StoredValue
+            and self._value.storage.lease
+            and xp.ops.scalar_calls.update_with(name, self, other)
+        ):
+            return self
         result = getattr(xp, name)(self, other)
         if result.shape != self.shape:
             raise ValueError(f"{name}: an in-place result of shape {result.shape} doesn't fit shape {self.shape}")
@@ -230,7 +236,12 @@ class Tensor:
         return xp.ops.indexing.getitem(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._assign(xp.ops.indexing.with_items(self, key, value))
+        xp.ops.updating.set_items(self, key, value)
+
+    @property
+    def at(self) -> xp.ops.updating.At:
+        """`x.at[key]` has `get`, and `set`, `add`, `multiply`, `min` and `max`, which give an updated tensor."""
+        return xp.ops.updating.At(self)
 
     def __copy__(self) -> Tensor:
         trace = current_trace()

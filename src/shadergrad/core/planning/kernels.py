@@ -124,6 +124,12 @@ def _knows_types(kernel: Kernel, target: Target, specs: Sequence[Spec], attrs: A
     return kernel.bfloat16 or all(x.dtype in target.limits.dtypes for x in (*specs, *getattr(attrs, "terms", ())))
 
 
+def count_named_kernels(primitive: Primitive, target: Target) -> int:
+    """How many were registered for the backend by its name. A shortcut must not take a primitive's calls from them."""
+    registry.in_use.add(key := (primitive.name, target.backend))
+    return len(registry.kernels.get(key, ()))
+
+
 def find_kernel(
     primitive: Primitive, attrs: Any, inputs: tuple[Spec, ...], output: Spec, target: Target
 ) -> tuple[Kernel, Call] | None:

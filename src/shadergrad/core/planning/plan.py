@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -22,8 +22,21 @@ from shadergrad.core.sizes import fixed
 
 
 class Plan:
-    def __init__(self, graph: Graph, device: Device, options: Options, *, forwarded: bool, folds: bool) -> None:
-        """`forwarded` puts all of it on the host. `folds` computes constants once instead of in each run."""
+    def __init__(
+        self,
+        graph: Graph,
+        device: Device,
+        options: Options,
+        *,
+        forwarded: bool,
+        folds: bool,
+        assigned: Sequence[int] = (),
+    ) -> None:
+        """`forwarded` puts all of it on the host. `folds` computes constants once instead of in each run.
+
+        The last outputs replace the inputs at the places `assigned`. Only `run_and_assign` may run such a plan.
+        """
+        self._assigned = assigned
         self.device = device
         self.graph = graph
         self._limits = device._target(options).limits
@@ -49,7 +62,8 @@ class Plan:
         return lower(self.graph, self.device, options, forwarded)
 
     def _arrange(self, constants: list[Origin], outputs: list[Origin]) -> Schedule:
-        return Schedule([(node, 0) for node in self.graph.inputs] + constants, outputs, self._limits)
+        sources = [(node, 0) for node in self.graph.inputs] + constants
+        return Schedule(sources, outputs, self._limits, self._assigned, borrows=True)
 
     def _prepare(self) -> None:
         self._schedule.prepare(self._compiled)
@@ -72,8 +86,10 @@ class Plan:
         parallel = current_options().parallel_compile
         unfolded = in_order(node for node, _ in missing(self._folds))
         folding = [node.attrs for node in unfolded if node.primitive is LAUNCH]
+        folding += [launch.partial.copy for launch in folding if launch.partial]
+        running = self.launches + self._schedule.restores()
         # Folding needs few programs. As a batch of their own they let weights upload while the rest compile.
-        batches = [folding, self.launches] if parallel else [folding + self.launches]
+        batches = [folding, running] if parallel else [folding + running]
         compiled: dict[Hashable, Future[Any]] = {}
         for batch in batches:
             compiled |= runtime.programs.request((launch.program for launch in batch), parallel)
@@ -110,14 +126,18 @@ class Plan:
                 self._folds, self._compiled = {}, {}
             return self._constants
 
+    def ready_parts(self) -> tuple[Schedule, list[Storage]]:
+        """The schedule, and the sources that follow the inputs."""
+        return self._schedule, self.make_ready() if self._constants is None else self._constants
+
     def run(self, inputs: list[Storage]) -> list[Storage]:
         constants = self._constants
         return self._schedule.run(inputs + (self.make_ready() if constants is None else constants))
 
 
-def make_plan(graph: Graph, device: Device, options: Options) -> Plan:
+def make_plan(graph: Graph, device: Device, options: Options, assigned: Sequence[int] = ()) -> Plan:
     """Optimise a traced graph and plan its replay."""
-    return Plan(optimise(graph, device, options), device, options, forwarded=False, folds=True)
+    return Plan(optimise(graph, device, options), device, options, forwarded=False, folds=True, assigned=assigned)
 
 
 def compute_constant(constant: Node, seen: set[Node], kept: dict[Node, Node], options: Options) -> StoredValue:

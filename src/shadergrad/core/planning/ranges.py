@@ -24,13 +24,23 @@ MAX_RANGES = 64
 class _RangePlan(Plan):
     """Its schedules hold symbolic sizes, so only their resized copies run. It folds the constants that all share."""
 
-    def __init__(self, graph: Graph, traced: Scope, numbers: Sequence[Any], device: Device, options: Options) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        traced: Scope,
+        numbers: Sequence[Any],
+        device: Device,
+        options: Options,
+        assigned: Sequence[int],
+    ) -> None:
         self.scope = Scope(numbers)
         try:
             # Axes of 0 or 1 elements vanish from kernels, so each gets a plan of its own.
             symbols = [x if type(x.value) is float or x > 1 else fixed(x) for x in self.scope.symbols]
             graph = with_sizes(graph, traced.translate(symbols))
-            super().__init__(optimise(graph, device, options), device, options, forwarded=False, folds=True)
+            super().__init__(
+                optimise(graph, device, options), device, options, forwarded=False, folds=True, assigned=assigned
+            )
             self._place = self.scope.place_of((self._once_a_size.sized_parts, self._schedule.sized_parts))
         finally:
             self.scope.close()
@@ -95,6 +105,9 @@ class SizedPlan:
         self._constants = shared + self._once.run(shared)
         return self._constants
 
+    def ready_parts(self) -> tuple[Schedule, list[Storage]]:
+        return self._schedule, self.make_ready() if self._constants is None else self._constants
+
     def run(self, inputs: list[Storage]) -> list[Storage]:
         constants = self._constants
         return self._schedule.run(inputs + (self.make_ready() if constants is None else constants))
@@ -103,7 +116,10 @@ class SizedPlan:
 class Ranges:
     """The most recently used plans of one traced graph."""
 
-    def __init__(self, graph: Graph, traced: Scope, device: Device, options: Options) -> None:
+    def __init__(
+        self, graph: Graph, traced: Scope, device: Device, options: Options, assigned: Sequence[int] = ()
+    ) -> None:
+        self._assigned = assigned
         self._graph, self._traced, self._device, self._options = graph, traced, device, options
         self._plans: list[_RangePlan] = []
 
@@ -113,7 +129,7 @@ class Ranges:
             if (values := plan.scope.evaluate(numbers)) is not None:
                 break
         else:
-            plan = _RangePlan(self._graph, self._traced, numbers, self._device, self._options)
+            plan = _RangePlan(self._graph, self._traced, numbers, self._device, self._options, self._assigned)
             values = plan.scope.values
         self._plans = [plan, *(other for other in self._plans if other is not plan)][:MAX_RANGES]
         return plan.resized(values)

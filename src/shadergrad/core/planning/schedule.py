@@ -3,42 +3,65 @@
 from __future__ import annotations
 
 import copy
-import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from shadergrad.core.graph.nodes import Node, in_order
+from shadergrad.core.graph.nodes import in_order
 from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH
+from shadergrad.core.planning.overwriting import HostUpdateStage, OverwritingStage
+from shadergrad.core.planning.reuse import Group, arrange
 from shadergrad.core.planning.stages import DeviceStage, HostStage, Origin, origin_of
 from shadergrad.core.runtime.backend import Launch, Limits
 from shadergrad.core.runtime.storage import Storage
 
 
-class Schedule:
-    """Stages that compute `outputs` from `sources`."""
+def _stage(group: Group, slots: Mapping[Origin, int], limits: Limits) -> DeviceStage | HostStage:
+    first = group.nodes[0]
+    if first.primitive is HOST_LAUNCH:
+        return HostUpdateStage(first, slots) if first.attrs.launch.partial else HostStage(first, slots)
+    return (
+        OverwritingStage(group, slots, limits)
+        if group.loans or group.gifts
+        else DeviceStage(group.nodes, slots, limits)
+    )
 
-    def __init__(self, sources: Sequence[Origin], outputs: Sequence[Origin], limits: Limits) -> None:
+
+class Schedule:
+    """Stages that compute `outputs` from `sources`. The last outputs replace the sources at the places `assigned`.
+
+    One that `borrows` may update other values in place too, and then needs the programs of its `restores`.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[Origin],
+        outputs: Sequence[Origin],
+        limits: Limits,
+        assigned: Sequence[int] = (),
+        *,
+        borrows: bool = False,
+    ) -> None:
         slots = {origin: index for index, origin in enumerate(sources)}
         nodes = in_order([node for node, _ in outputs], {node for node, _ in sources})
-        groups: list[list[Node]] = []
-        launches = (node for node in nodes if node.primitive in (LAUNCH, HOST_LAUNCH))
-        for _, run in itertools.groupby(launches, key=lambda node: node.primitive is LAUNCH or node):
-            groups.append(list(run))
-        stage_of = {node: index for index, group in enumerate(groups) for node in group}
+        launches = [node for node in nodes if node.primitive in (LAUNCH, HOST_LAUNCH)]
+        groups = arrange(launches, outputs, [sources[place] for place in assigned], limits, borrows)
+        stage_of = {node: index for index, group in enumerate(groups) for node in group.nodes}
         last_read = {origin_of(child): index for node, index in stage_of.items() for child in node.inputs}
         last_read.update(dict.fromkeys(outputs, len(groups)))
         for origin, index in last_read.items():
             if origin not in slots and index > stage_of[origin[0]]:
                 slots[origin] = len(slots)
-        self.stages: list[DeviceStage | HostStage] = [
-            DeviceStage(group, slots, slots, limits) if group[0].primitive is LAUNCH else HostStage(group[0], slots)
-            for group in groups
-        ]
+        for patch in (patch for group in groups for loan in group.loans for patch, _ in loan.patches):
+            slots[patch, 0], last_read[patch, 0] = len(slots), stage_of[patch]
+        self.stages = [_stage(group, slots, limits) for group in groups]
         self.dead: list[list[int]] = [[] for _ in groups]
         for origin, slot in slots.items():
             if slot >= len(sources) and last_read[origin] < len(groups):
                 self.dead[last_read[origin]].append(slot)
+        self.unread = [
+            slot for slot, origin in enumerate(sources) if origin not in last_read and not origin[0].is_constant
+        ]
         self.blank = [None] * (len(slots) - len(sources))
         self.outputs = [slots[origin] for origin in outputs]
         self.device_stages = [stage for stage in self.stages if isinstance(stage, DeviceStage)]
@@ -56,6 +79,10 @@ class Schedule:
 
     def launches(self) -> list[Launch]:
         return [launch for stage in self.device_stages for launch in stage.launches]
+
+    def restores(self) -> list[Launch]:
+        """The launches that run only if someone reads a value whose memory was taken."""
+        return [launch for stage in self.stages if isinstance(stage, OverwritingStage) for launch in stage.restores()]
 
     def prepare(self, compiled: Mapping[Hashable, Future[Any]]) -> None:
         for stage in self.device_stages:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import copy
 import time
-from collections.abc import Container, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeAlias
 
@@ -15,7 +15,7 @@ from shadergrad.core.events import Kind, listeners, record
 from shadergrad.core.graph.nodes import Node, unreshaped
 from shadergrad.core.graph.primitive import OUTPUT
 from shadergrad.core.planning.scratch import Need, pack
-from shadergrad.core.runtime.backend import Launch, Limits
+from shadergrad.core.runtime.backend import Launch, Limits, Memory
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.discovery import HOST_BACKEND
 from shadergrad.core.runtime.pool import bucket
@@ -30,6 +30,10 @@ Origin: TypeAlias = tuple[Node, int]
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
 _KINDS: dict[str, Kind] = {"launches": "launch", "forwarded": "forwarded", "fallbacks": "fallback"}
+
+
+def quietly(function: Callable[..., Any], *arrays: Any) -> Any:
+    return _QUIET.copy().run(function, *arrays)
 
 
 def origin_of(node: Node) -> Origin:
@@ -74,16 +78,19 @@ class HostStage:
             result = _QUIET.copy().run(self.function, *arrays)
         else:
             start = time.perf_counter()
-            result = _QUIET.copy().run(self.function, *arrays)
-            backend = self.device.backend if self.reason == "launches" else HOST_BACKEND
-            record(_KINDS[self.reason], self.launch.name, backend, start)
+            result = quietly(self.function, *arrays)
+            self._record(start)
         return [Storage(np.asarray(plane)) for plane in result] if self.has_planes else Storage(np.asarray(result))
+
+    def _record(self, start: float) -> None:
+        backend = self.device.backend if self.reason == "launches" else HOST_BACKEND
+        record(_KINDS[self.reason], self.launch.name, backend, start)
 
 
 class DeviceStage:
     """Scratch blocks are borrowed from the pool for each run, so an idle plan holds no memory but its constants."""
 
-    def __init__(self, nodes: Sequence[Node], slots: Mapping[Origin, int], kept: Container[Origin], limits: Limits):
+    def __init__(self, nodes: Sequence[Node], slots: Mapping[Origin, int], limits: Limits) -> None:
         self.device: Device = nodes[0].device
         assert self.device._runtime is not None
         self.runtime = self.device._runtime
@@ -97,25 +104,31 @@ class DeviceStage:
         def block(node: Node) -> tuple[Hashable, int]:
             return kind(node.spec), derived(bucket, node.spec.nbytes)
 
-        reads = [[origin_of(child) for child in node.inputs] for node in nodes]
-        writes = [[(node, plane) for plane in range(node.attrs.planes)] for node in nodes]
+        home = {(node, plane): (node, plane) for node in nodes for plane in range(node.attrs.planes)}
+        reads = []
+        for node in nodes:
+            reads.append([home.get(origin, origin) for origin in map(origin_of, node.inputs)])
+            if node.attrs.overwrites is not None:  # its result goes by the name of the value whose memory it has
+                home[node, 0] = reads[-1].pop(node.attrs.overwrites)
+        writes = [[home[node, plane] for plane in range(node.attrs.planes)] for node in nodes]
+        kept = [origin for origin in home if origin in slots]
         own = set(nodes)
         read = {origin_of(child): unreshaped(child).spec for node in nodes for child in node.inputs}
         inputs = [origin for origin in read if origin[0] not in own]
-        outputs = [origin for origins in writes for origin in origins if origin in kept]
+        outputs = [home[origin] for origin in kept if home[origin][0] in own]
         position = {origin: index for index, origin in enumerate(inputs + outputs)}
         last_use = {origin: index for index in range(len(nodes)) for origin in writes[index] + reads[index]}
         scratch = {
             origin: Need(*block(node), index, last_use[origin], node.attrs.planes > 1)
             for index, node in enumerate(nodes)
             for origin in writes[index]
-            if origin not in position
+            if origin not in position and origin[0] is node
         }
         scratch_blocks, chosen = pack(list(scratch.values()))
         position |= {origin: len(position) + block for origin, block in zip(scratch, chosen, strict=True)}
         self.bindings = [[position[origin] for origin in reads[index] + writes[index]] for index in range(len(nodes))]
         self.inputs = tuple((slots[origin], read[origin], kind(read[origin])) for origin in inputs)
-        self.outputs = [(slots[origin], position[origin]) for origin in outputs]
+        self.outputs = [(slots[origin], position[home[origin]]) for origin in kept]
         self.blocks = (*(block(node) for node, _ in outputs), *scratch_blocks)
 
     @property
@@ -141,18 +154,22 @@ class DeviceStage:
                 leases += map(take, self.blocks)
                 memories = [lease.memory for lease in leases]
                 if listeners.get():
-                    for launch, step in zip(self.launches, self.steps, strict=True):
-                        start = time.perf_counter()
-                        record("launch", launch.name, device.backend, start, ms=backend.measure(step, memories))
+                    self._measure(memories)
                 else:
                     backend.run(self.steps, memories)
                 device._counters.launches += len(self.steps)
         except BaseException as error:
             backend.recover()
             if isinstance(error, MemoryError):
-                raise MemoryError(
-                    f"{self.launches[0].name if len(self.launches) == 1 else 'replay'}: {error}"
-                ) from None
+                raise self._named(error) from None
             raise
         for slot, index in self.outputs:
             values[slot] = Storage(None, leases[index])
+
+    def _measure(self, memories: Sequence[Memory]) -> None:
+        for launch, step in zip(self.launches, self.steps, strict=True):
+            start = time.perf_counter()
+            record("launch", launch.name, self.device.backend, start, ms=self.runtime.backend.measure(step, memories))
+
+    def _named(self, error: MemoryError) -> MemoryError:
+        return MemoryError(f"{self.launches[0].name if len(self.launches) == 1 else 'replay'}: {error}")

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 from shadergrad.core.dtypes import GPU_DTYPES, DType, HostArray, is_bfloat16
 from shadergrad.core.errors import BackendError
@@ -15,6 +15,10 @@ from shadergrad.core.spec import Spec
 
 INTERFACE_VERSION = 1
 BFLOAT16 = "bfloat16"  # the feature of a device that stores this type
+
+# The feature of a device whose launches may write into an input. Its backend has `overwriting`, `copy` and
+# `steps_queued`, and never runs a step twice.
+IN_PLACE = "in-place"
 
 
 class MatrixShape(NamedTuple):
@@ -71,6 +75,44 @@ class Launch(NamedTuple):
     output: Spec
     planes: int = 1  # how many tensors of the output's spec it writes
 
+    @property
+    def overwrites(self) -> int | None:
+        """The input whose memory is the output's too, for a launch from `in_place`. It has only the output's slot."""
+        return None
+
+    @property
+    def partial(self) -> "Partial | None":
+        """Set only by the built-in kernels that write a part of a tensor."""
+        return None
+
+
+class Partial(NamedTuple):
+    """What the planner needs for a launch that writes only a part of its first input, and keeps the rest.
+
+    The launch's second input has the new values, and the others say where they go. On the host none of these is needed.
+    """
+
+    copy: Launch | None = None  # of the first input, for when that must stay as it is
+    save: Launch | None = None  # from all inputs but the new values, a *patch*: what is about to be overwritten
+    restore: Launch | None = None  # overwrites its first input with the patch, its second
+
+
+class _InPlaceLaunch(NamedTuple):
+    """Stands in for a `Launch`, whose own fields are fixed because plug-ins may unpack it."""
+
+    name: str
+    program: Hashable
+    arguments: Any
+    output: Spec
+    planes: int
+    overwrites: int | None
+    partial: Partial | None
+
+
+def in_place(launch: Launch, overwrites: int, partial: Partial | None = None) -> Launch:
+    """The launch, with its output in the memory of the input at the place `overwrites`. For `Backend.overwriting`."""
+    return cast(Launch, _InPlaceLaunch(*launch, overwrites, partial))
+
 
 _serials = itertools.count()
 
@@ -104,6 +146,8 @@ class _Refusal:
 
 class Backend(ABC):
     """One started device. The engine holds `active` around each call that uses memory or the queue."""
+
+    steps_queued = 0  # for `IN_PLACE`: exact even after a Ctrl-C in `run` or `measure`, so that the rest can follow
 
     def __init__(self) -> None:
         self.active: AbstractContextManager[Any] = threading.RLock()
@@ -164,6 +208,14 @@ class Backend(ABC):
     @abstractmethod
     def synchronize(self) -> None:
         """Wait for everything queued."""
+
+    def overwriting(self, launch: Launch, place: int) -> Launch | None:
+        """For `IN_PLACE`: the same launch, writing its result over the input at `place`, if it can."""
+        return None
+
+    def copy(self, source: Memory, target: Memory, nbytes: int) -> None:
+        """For `IN_PLACE`: copy the start of one block to another, after all earlier launches."""
+        raise NotImplementedError
 
     def source(self, program: Any) -> str:
         """A program's text, for people to read."""

@@ -1,30 +1,75 @@
-"""Immutable data that has a host copy, a device copy, or both."""
+"""Data that has a host copy, a device copy, or both. Its value never changes, though an update may take its memory."""
 
+from __future__ import annotations
+
+import os
+import sys
+import threading
 import time
-from collections.abc import Hashable
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shadergrad.core.dtypes import HostArray, is_integer
 from shadergrad.core.events import listeners, record
-from shadergrad.core.runtime.backend import Backend, Memory
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.pool import Lease, Shared, bucket
 from shadergrad.core.spec import Spec
 
 _KEEP_HOST_COPY_BYTES = 1 << 18
+_HOST = "host"  # as a kind of memory
+_MOST_PATCHES = 1024  # between a value and the one that has its memory
+
+_host_lock = threading.RLock()  # for the CPU what `Backend.active` is for a device, when memory changes hands
 
 
-def _read(backend: Backend, memory: Memory, spec: Spec) -> HostArray:
-    if type(memory.kind) is Shared:
-        memory.kind.claim(memory)
-    return backend.read(memory, spec)
+def _replace_lock() -> None:
+    global _host_lock
+    _host_lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # a thread that the child doesn't have may hold the lock
+    os.register_at_fork(after_in_child=_replace_lock)
+
+
+class Undo(NamedTuple):
+    """How to get back a value whose memory an update took."""
+
+    newer: Storage
+    revert: Callable[[Any], None]  # patches a copy of `newer`'s block or array
+    kind: Hashable  # of that block
+    burden: int  # the bytes of this patch, and of those that older values need
+
+
+def copied(lease: Lease, spec: Spec, device: Device, kind: Hashable) -> Lease:
+    """A new block with the same contents. Call with the backend active."""
+    runtime = device._runtime
+    assert runtime is not None
+    result = runtime.pool.take((kind, bucket(spec.nbytes)))
+    if is_timed := bool(listeners.get()):
+        runtime.backend.synchronize()
+    start = time.perf_counter()
+    runtime.backend.copy(lease.memory, result.memory, spec.nbytes)
+    device._counters.launches += 1
+    if is_timed:
+        runtime.backend.synchronize()
+        record("launch", "copy", device.backend, start)
+    return result
 
 
 class Storage:
-    """Elements in row-major order. Nobody writes to `host`, so views of it may be shared."""
+    """Elements in row-major order. Nobody writes to a `host` that anything else refers to, so views may be shared.
 
-    __slots__ = ("__weakref__", "host", "lease", "pinned")
+    After an update has taken its memory it has an `undo`, and is rebuilt when someone reads it.
+    """
+
+    __slots__ = ("__weakref__", "host", "lease", "older", "pinned", "undo", "was_rebuilt")
+    # These three stay unset until an update needs them, which keeps every other operation quick.
+    undo: Undo | None
+    older: weakref.ref[Storage]  # whose memory this has
+    was_rebuilt: bool
 
     def __init__(self, host: HostArray | None, lease: Lease | None = None, pinned: bool = False) -> None:
         self.host = host
@@ -48,15 +93,21 @@ class Storage:
         return self.on_host(spec, device).copy()
 
     def download(self, spec: Spec, device: Device) -> HostArray:
-        assert device._runtime is not None
-        lease = self.lease  # held, because another thread may move this storage to another kind of memory
-        assert lease is not None
+        if device._runtime is None:
+            return self.rebuilt_on_host().reshape(spec.shape).copy()
         device._counters.downloads += 1
         start = time.perf_counter()
-        host = device._runtime.call(_read, device._runtime.backend, lease.memory, spec)
+        host = device._runtime.call(self._read, spec, device)
         if listeners.get():
             record("download", str(spec), device.backend, start, nbytes=host.nbytes)
         return host
+
+    def _read(self, spec: Spec, device: Device) -> HostArray:
+        assert device._runtime is not None
+        memory = (self.lease or self._rebuilt_on_device(spec, device)).memory
+        if type(memory.kind) is Shared:
+            memory.kind.claim(memory)
+        return device._runtime.backend.read(memory, spec)
 
     def on_device(self, spec: Spec, device: Device, kind: Hashable) -> Lease:
         """The device copy in memory of this kind, uploaded if need be. Call with the backend active."""
@@ -70,6 +121,9 @@ class Storage:
                 )
             shared.claim(self.lease.memory)
             return self.lease
+        if self.lease is None and getattr(self, "undo", None):
+            self._rebuilt_on_device(spec, device)
+            return self.on_device(spec, device, kind)
         assert device._runtime is not None
         host = self.on_host(spec, device)
         lease = device._runtime.pool.take((kind, bucket(host.nbytes)))
@@ -84,6 +138,81 @@ class Storage:
         if host.nbytes > _KEEP_HOST_COPY_BYTES and not may_be_indices:
             self.host = None
         return lease
+
+    def burden_with(self, patch_bytes: int, spec: Spec) -> int | None:
+        """For an `Undo` with one more patch. `None` if an update should rather copy this value than take its memory.
+
+        A value that had to be rebuilt is likely to be read again. And the patches behind one that is kept must end.
+        """
+        burden = max(patch_bytes, spec.nbytes // (2 * _MOST_PATCHES))
+        if (older := self._dependant()) and older.undo:
+            burden += older.undo.burden
+        return None if burden > spec.nbytes // 2 or hasattr(self, "was_rebuilt") else burden
+
+    def _dependant(self) -> Storage | None:
+        """The older value that is still to be rebuilt from this one."""
+        older = self.older() if hasattr(self, "older") else None
+        return older if older and getattr(older, "undo", None) else None
+
+    def _history(self) -> list[Undo]:
+        """The way back from the value that now has this one's memory."""
+        undos, storage = [], self
+        while undo := getattr(storage, "undo", None):
+            undos.append(undo)
+            storage = undo.newer
+        return undos[::-1]
+
+    def _rebuilt_on_device(self, spec: Spec, device: Device) -> Lease:
+        undos = self._history()
+        kind = undos[0].kind
+        lease = copied(undos[0].newer.on_device(spec, device, kind), spec, device, kind)
+        for undo in undos:
+            undo.revert(lease.memory)
+        self.lease, self.undo, self.was_rebuilt = lease, None, True
+        return lease
+
+    def lease_to_share(self, spec: Spec, device: Device) -> Lease | None:
+        """The lease, if any, with no older value left to depend on its block. Call with the backend active."""
+        for storage in (self, self._dependant()):
+            if storage and getattr(storage, "undo", None):
+                storage._rebuilt_on_device(spec, device)
+        return self.lease
+
+    def rebuilt_on_host(self) -> HostArray:
+        with _host_lock:
+            if self.host is None:  # unless another thread's update has put it back
+                undos = self._history()
+                host = np.array(undos[0].newer.host)
+                for undo in undos:
+                    undo.revert(host)
+                self.host, self.undo, self.was_rebuilt = host, None, True
+            return self.host
+
+    def updated_on_host(self, spec: Spec, index: Any, values: HostArray) -> Storage | None:
+        """On the CPU: a storage that has taken this one's array, and set `array[index] = values`. `None` if it can't.
+
+        This value stays valid at every moment, so a Ctrl-C or a later error undoes nothing.
+        """
+        with _host_lock:
+            newer, burden = Storage(self.host), self.burden_with(values.nbytes, spec)
+            if newer.host is None or burden is None or not _may_be_written(newer.host):
+                return None
+            patch = newer.host.reshape(spec.shape)[index].copy()
+
+            def revert(array: HostArray) -> None:
+                array.reshape(spec.shape)[index] = patch
+
+            newer.older = weakref.ref(self)
+            self.undo, self.host = Undo(newer, revert, _HOST, burden), None  # from here on, readers wait for the lock
+            if sys.getrefcount(newer.host) != 2:  # a view, another storage, or a reader on another thread
+                self.host, self.undo = newer.host, None
+                return None
+            newer.host.reshape(spec.shape)[index] = values
+            return newer
+
+
+def _may_be_written(array: HostArray) -> bool:
+    return array.flags.owndata and array.flags.c_contiguous and array.flags.writeable
 
 
 class StoredValue:
@@ -100,6 +229,8 @@ class StoredValue:
 def check_indices(operation: str, indices: Storage, length: int) -> None:
     """Raise for an index out of range, if that needs no download."""
     host = indices.host
+    if host is None and (undo := getattr(indices, "undo", None)) and undo.kind is _HOST:
+        host = indices.rebuilt_on_host()
     if host is not None and host.size:
         for index in (int(host.min()), int(host.max())):
             if not -length <= index < length:

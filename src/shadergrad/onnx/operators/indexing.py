@@ -9,7 +9,7 @@ import shadergrad as sg
 from shadergrad import Tensor
 from shadergrad.core.dtypes import accumulator, is_float
 from shadergrad.core.sizes import greatest
-from shadergrad.core.spec import Shape, as_axes, as_axis, strides_of
+from shadergrad.core.spec import Shape, around_axis, as_axes, as_axis, strides_of
 from shadergrad.onnx.limits import check_iterations
 from shadergrad.onnx.registry import operator
 from shadergrad.onnx.size_arrays import SizeArray
@@ -114,15 +114,18 @@ def tensor_scatter(
     cache: Tensor, update: Tensor, starts: Tensor | None = None, *, axis: int = -2, mode: str = "linear"
 ) -> Tensor:
     axis = as_axis("axis", axis, cache.ndim)
-    length, count = cache.shape[axis], update.shape[axis]
-    # Each cell of the cache looks up its own update, which needs no scatter.
-    source = sg.arange(length).reshape(length, *(1,) * (cache.ndim - axis - 1))
-    if starts is not None:
-        source = source - starts.astype(sg.int32).reshape(-1, *(1,) * (cache.ndim - 1))
-    if choice("mode", mode, "linear", "circular") == "circular":
-        source = source % length
-    indices = sg.broadcast_to(sg.clip(source, 0, count - 1), cache.shape)
-    return sg.where((source >= 0) & (source < count), gather_elements(update, indices, axis=axis), cache)
+    (outer, length, inner), count = around_axis(cache.shape, axis), update.shape[axis]
+    is_circular = choice("mode", mode, "linear", "circular") == "circular"
+    if update.shape != (*cache.shape[:axis], count, *cache.shape[axis + 1 :]) or count > length:
+        raise ValueError(f"an update of shape {update.shape} doesn't fit a cache of shape {cache.shape}")
+    if starts is None or not update.size:
+        return sg.dynamic_update_slice(cache, update, (0,) * cache.ndim)
+    places = starts.astype(sg.int32).reshape(-1, 1, 1) + sg.arange(count)
+    places = places % length if is_circular else places
+    first_rows = sg.arange(outer).reshape(cache.shape[0] if axis else 1, -1, 1) * length
+    rows = sg.where((places >= 0) & (places < length), first_rows + places, outer * length)  # which is dropped
+    updated = cache.reshape(outer * length, inner).at[rows.flatten()].set(update.reshape(outer * count, inner))
+    return updated.reshape(cache.shape)
 
 
 @operator("ReverseSequence")

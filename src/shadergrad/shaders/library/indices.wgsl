@@ -14,3 +14,8 @@ fn position_l(index: vec2u, size: i32) -> i32 {
     if (index.y == l_from_i(i32(index.x)).y) { return position_i(i32(index.x), size); }
     return select(size - 1, 0, i32(index.y) < 0);
 }
+
+// Whether an index needs no clamping.
+fn is_inside_i(index: i32, size: i32) -> bool { return index >= -size && index < size; }
+fn is_inside_u(index: u32, size: i32) -> bool { return index < u32(size); }
+fn is_inside_l(index: vec2u, size: i32) -> bool { return index.y == l_from_i(i32(index.x)).y && is_inside_i(i32(index.x), size); }
