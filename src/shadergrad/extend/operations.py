@@ -20,7 +20,7 @@ from shadergrad.core.spec import Spec
 from shadergrad.ops.transfer import as_tensor, as_tensors
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, numbered
 from shadergrad.shaders.family import GLSL
-from shadergrad.shaders.glsl import verbatim
+from shadergrad.shaders.own_text import marked
 
 _TEMPLATE = Path(__file__).with_name("custom.wgsl")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*")
@@ -76,7 +76,9 @@ CUSTOM = Primitive("custom", _rule, _gradient)
 
 def _source(call: Call) -> str | None:
     op: CustomOp = call.attrs
-    return verbatim(op.glsl) if op.glsl and GLSL in call.target.limits.features else op.wgsl
+    if GLSL not in call.target.limits.features:
+        return op.wgsl
+    return marked("glsl", op.glsl) if op.glsl else op.wgsl and marked("wgsl", op.wgsl)
 
 
 @gpu_kernel(CUSTOM, lambda call: _source(call) is not None)

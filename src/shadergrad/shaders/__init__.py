@@ -1,4 +1,4 @@
-"""Shaders for both GPU backends.
+"""Shaders for the GPU backends.
 
-Kernels are templates in a subset of WGSL that `glsl` translates line by line. docs/architecture.md has its rules.
+Kernels are templates in WGSL, which `language` checks and `glsl` and `spirv` translate. See docs/architecture.md.
 """

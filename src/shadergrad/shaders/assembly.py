@@ -11,8 +11,8 @@ from shadergrad.shaders.program import Binding, Shader
 
 _HERE = Path(__file__).parent
 _FUNCTION = re.compile(r"^fn (\w+)\((?:[^\n]*\}$|.*?^\}$)", re.MULTILINE | re.DOTALL)
-_CALL = re.compile(r"\b(\w+)\(")
-_ATOMIC_CALL = re.compile(r"\bresult_atomic_(add|min|max|and|or|xor|exchange)\(")
+_CALL_BACKWARDS = re.compile(r"\((\w+)")
+_ATOMIC_CALL = re.compile(r"result_atomic_(add|min|max|and|or|xor|exchange)\(")
 _HELPERS = {"kind_of": kind_of} | {
     name: getattr(types, name)
     for name in ("scalar_type", "quad_type", "has_quads", "scalar_call", "constant_value", "narrowed")
@@ -41,18 +41,24 @@ def _library() -> dict[str, str]:
     return {match[1]: match[0] for match in _FUNCTION.finditer(text)}
 
 
+def _calls(code: str) -> list[str]:
+    """The library functions that `code` calls. Searching backwards, from each bracket, is several times faster."""
+    names = (name[::-1] for name in dict.fromkeys(_CALL_BACKWARDS.findall(code[::-1])))
+    return [name for name in names if name in _library()]
+
+
+@cache
+def _with_callees(name: str) -> tuple[str, ...]:
+    return (
+        *(needed for callee in _calls(_library()[name]) if callee != name for needed in _with_callees(callee)),
+        name,
+    )
+
+
 def _library_for(code: str) -> str:
     """The library functions that `code` needs, each after those it calls."""
-    library, needed = _library(), dict[str, str]()
-
-    def visit(text: str, caller: str) -> None:
-        for name in dict.fromkeys(_CALL.findall(text)):
-            if name in library and name not in needed and name != caller:
-                visit(library[name], name)
-                needed[name] = library[name]
-
-    visit(code, "")
-    return "".join(f"{text}\n" for text in needed.values())
+    needed = dict.fromkeys(name for called in _calls(code) for name in _with_callees(called))
+    return "".join(f"{_library()[name]}\n" for name in needed)
 
 
 def _buffer(binding: Binding, accessor: str, code: str, page_bytes: int) -> Buffer:
@@ -114,7 +120,7 @@ def assemble(shader: Shader) -> Assembled:
         read = [_buffer(binding, binding.name, code, shader.page_bytes) for binding in shader.inputs]
         written = [_buffer(shader.output, "store", code, shader.page_bytes)]
         readers = [(buffer.name, buffer) for buffer in read]
-        if shader.overwritten:
+        if shader.overwritten and not written[0].element.startswith("atomic"):
             readers.append((shader.overwritten, written[0]))
         code = _part("buffers.wgsl", parameters | {"READ": readers, "WRITTEN": written}) + code
     if baked := dict(shader.baked):

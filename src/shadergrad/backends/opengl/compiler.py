@@ -9,7 +9,8 @@ from typing import Any
 
 from shadergrad.backends.opengl import native
 from shadergrad.backends.opengl.context import Context
-from shadergrad.shaders.glsl import VERTEX_SOURCE, glsl_source
+from shadergrad.core.errors import BackendError
+from shadergrad.shaders.glsl import VERTEX_SOURCE, glsl_source, why_rewritten
 from shadergrad.shaders.program import Shader, compile_error
 
 _ALL_THREADS = 0xFFFFFFFF
@@ -72,7 +73,8 @@ class Compiler:
         if not linked:
             gl.glDeleteProgram(program)
             location = re.search(r"\b0[:(](\d+)[^\n]*error|ERROR: 0:(\d+)", log)
-            return compile_error(shader, source, log, int(location[1] or location[2]) if location else None)
+            line = int(location[1] or location[2]) if location else None
+            return compile_error(shader, source, log.strip() + why_rewritten(shader), line)
         if shader.stage == "fragment":
             gl.glUseProgram(program)
             for unit, binding in enumerate(shader.inputs):
@@ -81,12 +83,17 @@ class Compiler:
 
     def _compile_batch(self, shaders: Sequence[Shader], polls: bool) -> list[Any]:
         context, gl = self._context, self._context.gl
-        sources = [glsl_source(shader) for shader in shaders]
-        started = []
-        for shader, source in zip(shaders, sources, strict=True):
+        outcomes: list[Any] = [None] * len(shaders)
+        started = {}
+        for position, shader in enumerate(shaders):  # the driver works on one while we write the next
+            try:
+                source = glsl_source(shader)
+            except BackendError as error:
+                outcomes[position] = error
+                continue
             with context:
-                started.append(self._start(shader, source))
-        waiting = [program for program, _ in started] if polls else []
+                started[position] = (source, *self._start(shader, source))
+        waiting = [program for _, program, _ in started.values()] if polls else []
         while waiting:
             time.sleep(_POLL_SECONDS)  # other threads may use the context meanwhile
             with context:
@@ -94,8 +101,9 @@ class Compiler:
         with context:
             while self._dead:
                 gl.glDeleteProgram(self._dead.popleft())
-            batch = zip(shaders, sources, started, strict=True)
-            return [self._finish(shader, source, *names) for shader, source, names in batch]
+            for position, (source, program, stage) in started.items():
+                outcomes[position] = self._finish(shaders[position], source, program, stage)
+        return outcomes
 
     def compile(self, shaders: Sequence[Shader], parallel: bool) -> list[Any]:
         if parallel and len(shaders) > 1:

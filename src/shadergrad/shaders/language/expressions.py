@@ -10,7 +10,7 @@ from shadergrad.shaders.language.syntax import Syntax
 from shadergrad.shaders.language.tree import Node, Signature
 from shadergrad.shaders.language.types import BF16, BOOL, F16, F32, I32, U32, Type
 
-MAX_ARRAY_BYTES = 1 << 20
+MAX_VALUE_BYTES = 1 << 20
 
 Symbol: TypeAlias = Node | Type | Signature | None
 Note: TypeAlias = str | Signature | Type  # a need, or a helper or a struct that no text declares
@@ -54,8 +54,8 @@ class Expressions:
     def _array_type(self, element: Type, count: int) -> Type:
         if not types.has_size(element):
             raise ShaderError(f"there are no arrays of {element}")
-        if element.size * count > MAX_ARRAY_BYTES:
-            raise ShaderError(f"an array may take {MAX_ARRAY_BYTES:,} bytes at most")
+        if element.size * count > MAX_VALUE_BYTES:
+            raise ShaderError(f"an array may take {MAX_VALUE_BYTES:,} bytes at most")
         return types.array(element, count)
 
     def _generic_type(self, name: str, template: tuple[Syntax, ...]) -> Type:

@@ -14,7 +14,8 @@ _FIELD = "let first = min({}, 32u); let count = min({}, 32u - first);"
 DEFINITIONS = {
     # Operators. A zero divisor, and the one quotient that overflows, divide by one.
     "divide": "return uncheckedDivide(a, select(b, T(1), (b == T(0)) | ((a == T(-2147483648)) & (b == T(-1)))));",
-    "remainder": "return a - a / b * b;",
+    "remainder": "return select(a - a / b * b, T(0), b == T(0));",
+    "floatRemainder": "return a - b * trunc(a / b);",
     # Taking its operands as parameters evaluates both, which a conditional expression doesn't.
     "select": "return select(a, b, c);",
     "exchanged": "return R(a, a == b);",

@@ -128,4 +128,6 @@ def binary(symbol: str, left: Node, right: Node) -> Node:
         return known
     if symbol in ("/", "%") and a.kind != "f":
         return _integer_division(symbol, left, right)
+    if symbol == "%":
+        return helper_call("floatRemainder", (left, right), result)
     return Node("binary", result, (left, right), symbol)

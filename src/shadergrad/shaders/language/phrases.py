@@ -7,7 +7,7 @@ from typing import NamedTuple
 from shadergrad.shaders.language import needs, operators, types
 from shadergrad.shaders.language.composites import loaded, zero
 from shadergrad.shaders.language.constants import coerced, made_concrete
-from shadergrad.shaders.language.expressions import Expressions, Note, Symbol
+from shadergrad.shaders.language.expressions import MAX_VALUE_BYTES, Expressions, Note, Symbol
 from shadergrad.shaders.language.source import ShaderError
 from shadergrad.shaders.language.syntax import CACHED_PHRASES, Phrase
 from shadergrad.shaders.language.tree import Assign, Declare, Evaluate, Leave, Node, Statement, has_effects, walk
@@ -136,6 +136,8 @@ def _struct(scope: Expressions, phrase: Phrase) -> Typed:
     members = _fields(scope, phrase)
     if not members or not all(map(types.has_size, members.values())):
         raise ShaderError("a struct needs members, of fixed size")
+    if sum(member.size for member in members.values()) > MAX_VALUE_BYTES:
+        raise ShaderError(f"a struct may take {MAX_VALUE_BYTES:,} bytes at most")
     return Typed(symbol=types.struct(phrase.name, members))
 
 

@@ -17,7 +17,7 @@ _TOKEN = re.compile(
 )
 _FOR = re.compile(r"for\s*\(\s*([^;]*);\s*([^;]*);\s*([^;]*)\)\s*")
 _LEVELS = ["||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %"]
-_PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS, 1) for operator in operators.split()}
+PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS, 1) for operator in operators.split()}
 _ASSIGNMENTS = {f"{operator}=" for operator in ("", "<<", ">>", *"+-*/%&|^")}
 # After any other name, "<" compares.
 _TEMPLATES = {
@@ -81,7 +81,7 @@ class _Parser:
     def expression(self, lowest: int = 1, in_template: bool = False) -> Syntax:
         tokens = self.tokens
         left = self.operand()
-        while (level := _PRECEDENCE.get(tokens[-1], 0)) >= lowest and not (in_template and tokens[-1][0] == ">"):
+        while (level := PRECEDENCE.get(tokens[-1], 0)) >= lowest and not (in_template and tokens[-1][0] == ">"):
             left = Syntax("binary", tokens.pop(), (left, self.expression(level + 1, in_template)))
         return left
 

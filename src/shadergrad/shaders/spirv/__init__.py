@@ -60,4 +60,6 @@ def spirv_module(shader: Shader, limits: Limits, *, always_checks: bool = False)
         _check_fits(program, module, limits)
     except ShaderError as error:
         raise compile_error(shader, source, str(error), error.line) from None
+    except RecursionError:  # constants and types are written out in full, through those that they are made of
+        raise compile_error(shader, source, "its constants or types are nested too deeply", None) from None
     return module.finished(entry, shader)

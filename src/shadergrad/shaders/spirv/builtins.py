@@ -131,6 +131,10 @@ def _transfer(writer: Expressions, node: Node) -> int:
 
     def transfer() -> int:
         pointer, layout_id = writer.pointer(array, offset, of=array.type.element), writer.module.number(layout)
+        if not array.type.count:
+            # An unused load, which drivers drop. Khronos's validation layer (1.4.341) overlooks matrix transfers, and
+            # then reports a hazard on a buffer that has no other access.
+            writer.result(codes.OpLoad, array.type.element, pointer)
         if is_load:
             access = writer.access(array.space, codes.MemoryAccessMakePointerVisible) or (0,)
             return writer.result(codes.OpCooperativeMatrixLoadKHR, matrix, pointer, layout_id, stride, *access)

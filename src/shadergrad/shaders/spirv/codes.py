@@ -58,7 +58,6 @@ OpUDiv = 134
 OpSDiv = 135
 OpFDiv = 136
 OpUMod = 137
-OpFRem = 140
 OpVectorTimesScalar = 142
 OpMatrixTimesScalar = 143
 OpVectorTimesMatrix = 144

@@ -11,13 +11,13 @@ from shadergrad.shaders.spirv.blocks import Blocks
 from shadergrad.shaders.spirv.builtins import write_builtin
 from shadergrad.shaders.spirv.module import STORAGE_CLASSES, Module
 
-# For floats, signed and unsigned integers, and booleans. The tree has no signed remainder.
+# For floats, signed and unsigned integers, and booleans. The tree has only unsigned remainders.
 _BINARY_ROWS = {
     "+": (codes.OpFAdd, codes.OpIAdd, codes.OpIAdd),
     "-": (codes.OpFSub, codes.OpISub, codes.OpISub),
     "*": (codes.OpFMul, codes.OpIMul, codes.OpIMul),
     "/": (codes.OpFDiv, codes.OpSDiv, codes.OpUDiv),
-    "%": (codes.OpFRem, 0, codes.OpUMod),
+    "%": (0, 0, codes.OpUMod),
     "==": (codes.OpFOrdEqual, codes.OpIEqual, codes.OpIEqual, codes.OpLogicalEqual),
     "!=": (codes.OpFUnordNotEqual, codes.OpINotEqual, codes.OpINotEqual, codes.OpLogicalNotEqual),
     "<": (codes.OpFOrdLessThan, codes.OpSLessThan, codes.OpULessThan),
@@ -113,15 +113,15 @@ class Expressions(Blocks):
         return self.standard(codes.GLSLstd450UMin, U32, position, last)
 
     def chain(self, of: Type, storage_class: int, base: int, *path: int) -> int:
-        pointer_type = self.module.pointer_type(of, storage_class)
-        self.do(codes.OpAccessChain, pointer_type, made := self.module.new_id(), base, *path)
+        pointer_type, made = self.module.pointer_type(of, storage_class), self.module.new_id()
+        self.code += ((len(path) + 4) << 16 | codes.OpAccessChain, pointer_type, made, base, *path)
         return made
 
     def _path(self, place: Node) -> list[int]:
         if place.op == "variable":
-            return [self.ids[place], self.module.number(0)] if place.space in _BUFFERS else [self.ids[place]]
+            return [self.ids[place], self.module.position(0)] if place.space in _BUFFERS else [self.ids[place]]
         path = self._path(place.args[0])
-        path.append(self.module.number(place.detail) if place.op == "member" else self._position(*place.args))
+        path.append(self.module.position(place.detail) if place.op == "member" else self._position(*place.args))
         return path
 
     def pointer(self, place: Node, *further: int, of: Type | None = None) -> int:

@@ -63,6 +63,7 @@ class Module:
         self._decorations: list[int] = []
         self._globals: list[int] = []
         self._unique: dict[Hashable, int] = {}
+        self._positions: dict[int, int] = {}
         self._inputs: dict[int, int] = {}
 
     def new_id(self) -> int:
@@ -121,6 +122,10 @@ class Module:
     def pointer_type(self, of: Type, storage_class: int) -> int:
         definition = (codes.OpTypePointer, storage_class, self.types[of])
         return self._unique.get(definition) or self.unique_type(*definition)
+
+    def position(self, value: int) -> int:
+        """`number`, for the indices that nearly every access has."""
+        return self._positions.get(value) or self._positions.setdefault(value, self.number(value))
 
     def unique_constant(self, opcode: int, of: Type, *operands: int) -> int:
         key = (opcode, of, operands)
