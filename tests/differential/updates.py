@@ -51,6 +51,7 @@ _ALIASES = [
     "{x} = {y}[...]",
     "{x} = {y}.reshape(-1).reshape({y}.shape)",
     "{x} = {y}.T",
+    "{x} = full({k}); {x}[{i}] = 1; {x} *= 2",
     "{x}, {y} = {y}, {x}",
     "{x}[...], {y}[...] = {y}.copy(), {x}.copy()",
     "kept.append({x}.copy())",
@@ -190,6 +191,7 @@ def execute(program, functions):
     names["state"] = {name: names[name] for name in VARIABLES[1:]}
     names["rows"] = [functions["index"](np.int32(row)) for row in range(size)]
     names["picks"] = functions["index"](rng.integers(-2, 2, 2, dtype=np.int32))
+    names["full"] = lambda value: functions["tensor"](np.full((size, size), value, dtype))
     names |= {"kept": [], **functions}
     with np.errstate(all="ignore"):
         exec(program.text, names)

@@ -11,10 +11,13 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
-from shadergrad.core.runtime import storage
+from shadergrad.core.planning import assigning, overwriting
+from shadergrad.core.runtime import discovery, storage
+from shadergrad.extend import IN_PLACE, Adapter, Launch, Limits, in_place, launch
 from tests.differential import kinds
 from tests.differential.generator import BATCH
-from tests.support import assert_close, assert_same, counting, kernels_run, run_on, runtime, using
+from tests.release.test_plug_ins import Arrays, register_lowerings
+from tests.support import assert_close, assert_same, counting, kernels_run, run_on, runtime, small_integers, using
 
 pytestmark = pytest.mark.gpu
 ROWS, WIDTH = 1024, 256
@@ -129,17 +132,52 @@ def test_captured_state_and_a_counter(reusing_backend):
 
 @pytest.mark.parametrize("is_jitted", [False, True], ids=["eager", "jit"])
 def test_operators_need_no_memory(compute_backend, is_jitted):
+    is_odd = sg.asarray(np.arange(ROWS) % 2 == 1)
+
     def change(x, row):
         x += row
         x[0] = 1
         x *= 2
         x -= 0.5
+        x[is_odd] = 7
 
     x, row, change = fresh(), sg.ones(WIDTH), sg.jit(change) if is_jitted else change
     with extra_memory() as extra:
         change(x, row)
     assert extra.bytes < START.nbytes // 4
-    assert_same(x, with_row(0, 1, START + 1) * 2 - 0.5)
+    assert_same(x, with_row(np.s_[1::2], 7, with_row(0, 1, START + 1) * 2 - 0.5))
+
+
+EPILOGUES = {
+    "matmul": (lambda a, b: a @ b, (70, 33), (33, 68)),
+    "matmul in parts": (lambda a, b: a @ b, (48, 2000), (2000, 48)),
+    "vector and matrix": (lambda a, b: a @ b, (1, 300), (300, 2052)),
+    "conv2d": (lambda x, w: sg.nn.conv2d(x, w, padding=1, layout="NHWC"), (1, 17, 17, 8), (12, 8, 3, 3)),
+    "conv_transpose2d": (
+        lambda x, w: sg.nn.conv_transpose2d(x, w, stride=2, layout="NHWC"),
+        (1, 9, 9, 8),
+        (8, 8, 3, 3),
+    ),
+    "depthwise": (lambda x, w: sg.nn.depthwise_conv2d(x, w, padding=1), (1, 3, 35, 33), (3, 1, 3, 3)),
+    "reduction": (lambda a: a.sum(1), (2051, 300)),
+    "softmax": (sg.nn.softmax, (33, 130)),
+    "transpose": (lambda a: a.T, (261, 259)),
+    "attention": (lambda a: sg.nn.scaled_dot_product_attention(a, a, a), (1, 2, 70, 16)),
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("float16", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", EPILOGUES)
+def test_every_kernel_can_add_its_result_to_a_tensor(compute_backend, name, dtype):
+    """An element that was stored twice, or read after it was stored, would be added twice."""
+    function, *shapes = EPILOGUES[name]
+    inputs = [sg.asarray(small_integers(np.random.default_rng(0), shape, dtype)) for shape in shapes]
+    expected = function(*inputs).numpy()
+    total = sg.ones(expected.shape, dtype=dtype) + 0
+    block = total._value.storage.lease.memory
+    sg.jit(lambda total, inputs: total.__iadd__(function(*inputs)))(total, inputs)
+    assert_close(total, expected + 1, 1e-3 if dtype == "float16" else 1e-6)
+    assert total._value.storage.lease.memory is block
 
 
 def test_an_intermediate_is_overwritten_by_its_last_reader(compute_backend):
@@ -440,6 +478,51 @@ def test_a_kernel_registered_by_name_still_gets_its_calls(backend, scratch_regis
     assert_same(x, with_row([5, 6], -1))
 
 
+class _Sums(Arrays):
+    """A plug-in that opts in. Its one kernel can write over any input of the output's shape."""
+
+    def limits(self, options):
+        return Limits(features=frozenset({IN_PLACE}))
+
+    def overwriting(self, launch, place):
+        return in_place(launch, place) if launch.arguments[place] == launch.output else None
+
+    def copy(self, source, target, nbytes):
+        target.handle[:nbytes] = source.handle[:nbytes]
+
+    def prepare(self, launch, compiled, slots):
+        *inputs, output = slots
+        if launch.overwrites is not None:
+            inputs.insert(launch.overwrites, output)
+        return compiled, launch.arguments, inputs, output
+
+    def run(self, steps, memories):
+        for function, specs, inputs, output in steps:
+            arrays = [self.read(memories[slot], spec) for slot, spec in zip(inputs, specs, strict=True)]
+            self.write(memories[output], function(*arrays))
+            self.steps_queued += 1
+
+
+@pytest.mark.parametrize("backend_class", [Arrays, _Sums])
+def test_a_plug_in_writes_in_place_only_if_it_opts_in(scratch_registry, monkeypatch, backend_class):
+    monkeypatch.setattr(discovery, "_entries", dict(discovery._entries))
+    monkeypatch.setattr(discovery, "_by_name", {})
+    sg.register_backend("arrays", lambda: [Adapter("arrays", True, backend_class)], interface_version=1)
+    register_lowerings(
+        "arrays", lambda name, call, *xs: launch(Launch(name, (name, call), call.inputs, call.output), *xs)
+    )
+    with sg.options(device="arrays", cpu_forward=False, strict=True):
+        x = fresh()
+        with extra_memory() as extra:
+            x += 1
+        alias = x.copy()
+        sg.jit(_increment)(x)
+        y = sg.dynamic_update_slice(x.at[[0, ROWS]].set(0), sg.ones((1, 2)), (sg.asarray(5), 0))
+    assert (extra.bytes == 0) == (backend_class is _Sums)
+    assert_same(alias, START + 1)
+    assert_same(y, with_row(np.s_[5, :2], 1, with_row(0, 0, START + 2)))
+
+
 def test_precompile_covers_the_way_back(compute_backend):
     function, x, row = sg.jit(lambda x, row: x.at[2:3].set(row)), fresh().astype(sg.int32), np.ones(WIDTH, np.int32)
     runtime().programs.clear()
@@ -497,8 +580,31 @@ def test_random_programs_agree_with_numpy(backend):
     assert not (reports := kinds.mismatches("updates", seeds, backend)), "\n\n".join(reports)
 
 
+@pytest.mark.parametrize("fault", ["aliases are overlooked", "patches aren't put back"])
+def test_random_programs_notice_a_fault(monkeypatch, fault):
+    if fault == "aliases are overlooked":
+        monkeypatch.setattr(assigning, "is_unshared", lambda x, lists: True)
+    else:
+        monkeypatch.setattr(overwriting, "_revert", lambda *_: None)
+    with using("webgpu"):
+        assert any(kinds.mismatches("updates", [seed], "webgpu") for seed in range(2 * BATCH))
+
+
 @pytest.mark.slow
 def test_more_random_programs_agree_with_numpy(compute_backend):
     assert not (reports := kinds.mismatches("updates", range(2 * BATCH, 14 * BATCH), compute_backend)), "\n\n".join(
         reports
     )
+
+
+def test_updates_of_a_constant_are_folded(backend):
+    @sg.jit
+    def function(x):
+        table = sg.zeros((ROWS, WIDTH))
+        table[5] = 1
+        shifted = table + 1
+        shifted[x[0, :1].astype(int)] = 7
+        return shifted
+
+    assert_same(function(fresh()), with_row(0, 7, with_row(5, 2, START * 0 + 1)))
+    assert_same(function(fresh() + 1), with_row(1, 7, with_row(5, 2, START * 0 + 1)))

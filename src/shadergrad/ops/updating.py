@@ -17,7 +17,7 @@ from shadergrad.ops.indexing import getitem, parse_key, read_items
 from shadergrad.ops.transfer import as_tensor
 from shadergrad.primitives.gathering import position
 from shadergrad.primitives.movement import SLICE, Slice
-from shadergrad.primitives.updates import DYNAMIC_SLICE, UPDATE_SLICE, Region
+from shadergrad.primitives.updates import DYNAMIC_SLICE, FILL_WHERE, UPDATE_SLICE, Region
 from shadergrad.primitives.views import View
 
 _ASSIGNMENT = "assignment"
@@ -80,7 +80,13 @@ def set_items(x: Tensor, key: Any, value: Any) -> None:
     """`x[key] = value`"""
     parsed, values = parse_key(x, key), as_new_values(_ASSIGNMENT, value, x)
     if isinstance(parsed, Selection):
-        x._assign(_with_picks(x, parsed, values, "replace"))
+        mask = parsed.only_mask
+        if mask is not None and mask is key and values.size == 1 and values.ndim <= 1 and may_overwrite(x):
+            apply_in_place(
+                FILL_WHERE, None, x, mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim)), values.reshape(())
+            )
+        else:
+            x._assign(_with_picks(x, parsed, values, "replace"))
         return
     region, result_shape = parsed
     values = _fitted(values, result_shape).reshape(region.shape)

@@ -1,6 +1,6 @@
 """Decompositions of batches of matrices. Only the CPU has kernels for them, so a GPU counts each as a fallback.
 
-A primitive has one output, so one with several results packs them side by side along a last axis.
+One with several results packs them side by side along a last axis, as kernels for interface version 1 expect.
 """
 
 import itertools

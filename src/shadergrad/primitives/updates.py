@@ -77,6 +77,9 @@ DYNAMIC_SLICE = Primitive("dynamic_slice", _dynamic_slice_rule, _dynamic_slice_g
 # Inputs: x, values of the region's shape, which isn't empty, and the starts if the region has `axes`.
 UPDATE_SLICE = Primitive("update_slice", like_first_input, _update_slice_gradient, _update_slice)
 
+# Inputs: x, a mask and a number. It is `where` with x first, as an assignment in place needs it.
+FILL_WHERE = Primitive("fill_where", like_first_input, decompose=lambda _, x, mask, value: xp.where(mask, value, x))
+
 
 class Put(NamedTuple):
     combine: str  # as for a scatter

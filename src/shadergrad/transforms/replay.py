@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -78,20 +79,22 @@ class Replay:
         numbers = evaluate(self._float_steps, floats) if floats else ()
         if self._host_inputs:
             inputs += self._host_storages(numbers)
-        if self.has_effects:
-            return self._run_with_effects(inputs, tensors, holders, numbers, borrowed)
+        if self.plan.takes_gifts:
+            return self._run_in_place(inputs, tensors, holders, numbers, borrowed)
         storages = self.plan.run(inputs)
         if borrowed:
             _stop_sharing(storages, borrowed)
         device = self.device
         if self._gives_one_tensor:
             return Tensor(StoredValue(self._output_specs[0], device, storages[0]))
-        return self._outcome.build(self._values(storages), tensors, holders, numbers)[0]
+        values = [StoredValue(spec, device, data) for spec, data in zip(self._output_specs, storages, strict=True)]
+        result, edits = self._outcome.build(values, tensors, holders, numbers)
+        if self.has_effects:  # nothing has changed so far, and now all of it does
+            changed = [tensors[position] for position in self.effects.assigned] + self.effects.state
+            commit(changed, values[len(self._outcome.outputs) :], writes_for(edits))
+        return result
 
-    def _values(self, storages: list[Storage]) -> list[StoredValue]:
-        return [StoredValue(spec, self.device, data) for spec, data in zip(self._output_specs, storages, strict=True)]
-
-    def _run_with_effects(
+    def _run_in_place(
         self,
         inputs: list[Storage],
         tensors: list[Tensor],
@@ -99,6 +102,7 @@ class Replay:
         numbers: Sequence[Any],
         borrowed: Sequence[HostArray],
     ) -> Any:
+        """The end of `run` for a plan that overwrites tensors. Its launches and its changes are one step."""
         changed = [tensors[position] for position in self.effects.assigned] + self.effects.state
         results: list[Any] = []
 
@@ -107,7 +111,7 @@ class Replay:
                 return
             if borrowed:
                 _stop_sharing(storages, borrowed)
-            values = self._values(storages)
+            values = list(map(StoredValue, self._output_specs, repeat(self.device), storages))
             next_values = values[len(self._outcome.outputs) :]
             try:
                 result, edits = self._outcome.build(values, tensors, holders, numbers)

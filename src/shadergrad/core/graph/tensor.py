@@ -46,6 +46,9 @@ def _operators(name: str) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
         ):
             return self
         result = getattr(xp, name)(self, other)
+        if result._value.spec == self._value.spec:
+            self._assign(result)
+            return self
         if result.shape != self.shape:
             raise ValueError(f"{name}: an in-place result of shape {result.shape} doesn't fit shape {self.shape}")
         if not np.can_cast(working_dtype(result.dtype), working_dtype(self.dtype), "same_kind"):

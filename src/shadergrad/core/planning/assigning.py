@@ -43,9 +43,8 @@ def run_and_assign(
     count as shared and are copied.
     """
     schedule, constants = plan.ready_parts()
-    last = schedule.stages[-1] if schedule.stages else None
-    if type(last) is OverwritingStage and last.gifts:
-        last.runtime.call(_run_overwriting, schedule, inputs, constants, targets, assign)
+    if schedule.takes_gifts:
+        schedule.device_stages[-1].runtime.call(_run_overwriting, schedule, inputs, constants, targets, assign)
     else:
         assign(schedule.run(inputs + constants))
 

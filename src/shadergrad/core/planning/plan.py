@@ -34,7 +34,7 @@ class Plan:
     ) -> None:
         """`forwarded` puts all of it on the host. `folds` computes constants once instead of in each run.
 
-        The last outputs replace the inputs at the places `assigned`. Only `run_and_assign` may run such a plan.
+        The last outputs replace the inputs at the places `assigned`. If it `takes_gifts`, use `run_and_assign`.
         """
         self._assigned = assigned
         self.device = device
@@ -54,6 +54,7 @@ class Plan:
         self._ingredients = [recipes[origin] for origin in constants]
         self._folds = {origin: recipes[origin] for origin in constants if isinstance(recipes[origin], Recipe)}
         self._schedule = self._arrange(constants, outputs)
+        self.takes_gifts = self._schedule.takes_gifts
         self._constants: list[Storage] | None = None
         self._compiled: dict[Hashable, Future[Any]] = {}
         self._lock = threading.RLock()

@@ -84,7 +84,7 @@ class SizedPlan:
     """A range's plan at one size. It answers as a `Plan` does."""
 
     def __init__(self, whole_range: _RangePlan, values: list[Any], once: Schedule, schedule: Schedule) -> None:
-        self.device = whole_range.device
+        self.device, self.takes_gifts = whole_range.device, whole_range.takes_gifts
         self.start_compiling = whole_range.start_compiling
         self._range, self._once, self._schedule = whole_range, once, schedule
         self._values = values

@@ -175,7 +175,7 @@ class _Analysis:
         saving = {writer: patch for loan in group.loans for patch, writer in loan.patches}
         nodes = []
         for node in group.nodes:
-            if wish := self.wishes.get(node) or self._wish_to_go_on(node, own):
+            if wish := self.wishes.get(node) or (None if node.is_constant else self._wish_to_go_on(node, own)):
                 node.attrs = wish.launch
                 nodes += [saving[node]] if node in saving else []
             elif node.attrs.partial:
@@ -195,7 +195,7 @@ class _Analysis:
         return bool(2 * sum(launch.partial.save.output.nbytes for launch in launches) <= chain[-1].spec.nbytes)
 
     def _wish_to_go_on(self, node: Node, own: set[Node]) -> _Wish | None:
-        """Elementwise work after an update stays in its memory. After other launches it isn't worth another program."""
+        """Elementwise work after an update stays in its memory. Elsewhere, or run once, it isn't worth a program."""
         for operand in self.reads[node]:
             is_updated = operand[0] in own and operand[0].attrs.overwrites is not None
             if is_updated and self.last_reader[operand] is node and (wish := self._wish(node, operand)):

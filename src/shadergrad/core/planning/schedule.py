@@ -62,6 +62,8 @@ class Schedule:
         self.unread = [
             slot for slot, origin in enumerate(sources) if origin not in last_read and not origin[0].is_constant
         ]
+        last = self.stages[-1] if self.stages else None
+        self.takes_gifts = isinstance(last, OverwritingStage) and bool(last.gifts)
         self.blank = [None] * (len(slots) - len(sources))
         self.outputs = [slots[origin] for origin in outputs]
         self.device_stages = [stage for stage in self.stages if isinstance(stage, DeviceStage)]
