@@ -5,8 +5,9 @@ BIN := $(VENV)/bin
 WORKERS ?= 2
 PROGRAMS ?= 10000
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 LP_NUM_THREADS=1 $(BIN)/python -m pytest
+VALIDATED := --validate-vulkan --validate-spirv -m "(gpu or validated) and not slow" -k "vulkan or cooperative"
 
-.PHONY: demo test test-slow test-gpu test-limits test-random lint lock api-docs drivers
+.PHONY: demo test test-slow test-gpu test-limits test-vulkan test-mesa26 test-random lint lock api-docs drivers validation-layer
 
 demo: $(VENV)/.installed-demo drivers  ## make demo PICTURE=cat.jpg
 	$(BIN)/python examples/classify.py $(if $(PICTURE),"$(PICTURE)")
@@ -22,10 +23,19 @@ test-gpu: $(VENV)/.installed-test drivers
 	$(PYTEST) -n auto --dist worksteal -m "gpu and not hazardous" -k "not cpu" $(ARGS) \
 		--maxprocesses 4 --max-worker-restart 0
 
-# The least that WebGPU and OpenGL promise, then textures small enough for ordinary tensors to fill many rows.
-test-limits: $(VENV)/.installed-test drivers
+# The least that WebGPU, OpenGL and Vulkan promise, then textures small enough for ordinary tensors to fill many rows.
+test-limits: $(VENV)/.installed-test drivers validation-layer
 	SHADERGRAD_PORTABLE_LIMITS=1 $(PYTEST) -n $(WORKERS) -m "gpu and not slow" -k "webgpu or compute" $(ARGS)
 	SHADERGRAD_MAX_TEXTURE_SIZE=1024 $(PYTEST) -n $(WORKERS) -m "gpu and not slow" -k fragment $(ARGS)
+	SHADERGRAD_PORTABLE_LIMITS=1 $(PYTEST) -n $(WORKERS) $(VALIDATED) $(ARGS)
+
+# Vulkan under the system's validation layer. Any message from it fails the test.
+test-vulkan: $(VENV)/.installed-test drivers validation-layer
+	$(PYTEST) -n $(WORKERS) $(VALIDATED) $(ARGS)
+
+# The same on Mesa 26, which has cooperative matrices, under a layer that knows them.
+test-mesa26: $(VENV)/.installed-test drivers
+	sh .ci/with-mesa26 env $(PYTEST) -n $(WORKERS) $(VALIDATED) $(ARGS)
 
 # The long run of random programs on every backend, against NumPy.
 test-random: $(VENV)/.installed-test drivers
@@ -46,6 +56,10 @@ api-docs: $(VENV)/.installed-test
 
 drivers: | $(VENV)/.installed-demo
 	@sh .ci/install-drivers $(BIN)/python
+
+validation-layer:
+	@! command -v dpkg >/dev/null || dpkg -s vulkan-validationlayers >/dev/null 2>&1 \
+		|| sh .ci/apt-install vulkan-validationlayers
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON")'

@@ -16,6 +16,7 @@ BACKENDS = {
     "webgpu": {"device": "webgpu"},
     "opengl fragment": {"device": "opengl", "gl_stage": "fragment"},
     "opengl compute": {"device": "opengl", "gl_stage": "compute"},
+    "vulkan": {"device": "vulkan"},
 }
 SAMPLES = 20_000  # from each of the five distributions in `arguments`
 TINY, HUGE = np.finfo(np.float32).smallest_normal, np.finfo(np.float32).max

@@ -10,6 +10,7 @@ import matplotlib.pyplot as plt
 # By the start of a contender's name: its label and colour.
 SHOWN = {
     "webgpu": ("shadergrad WebGPU", "#0b5cad"),
+    "vulkan": ("shadergrad Vulkan", "#063a6e"),
     "opengl-compute": ("shadergrad OpenGL", "#6aa6e0"),
     "ONNX Runtime": ("ONNX Runtime WebGPU", "#9a9a9a"),
     "ncnn": ("ncnn Vulkan", "#9a9a9a"),

@@ -26,7 +26,7 @@ def gpu_backend(request):
         yield request.param
 
 
-@pytest.fixture(params=["webgpu", "opengl-compute"])
+@pytest.fixture(params=["webgpu", "opengl-compute", "vulkan"])
 def compute_backend(request):
     with using(request.param):
         yield request.param

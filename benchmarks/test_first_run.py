@@ -52,7 +52,7 @@ def test_parallel_compilation(bench, report, cold_start, name, backend, compilin
     report(f"compiling {name}, {backend}, with tracing and the compiler's start", compiling, whole * 1e3, "ms")
 
 
-@pytest.mark.parametrize("contender", ["webgpu", "opengl-compute", "ONNX Runtime WebGPU"])
+@pytest.mark.parametrize("contender", ["webgpu", "vulkan", "opengl-compute", "ONNX Runtime WebGPU"])
 def test_first_result(bench, report, cold_start, name, contender):
     work = f"import to first result, {name}"
     if contender in SETTINGS:

@@ -36,7 +36,7 @@ def forwarding(request):
     return request.param
 
 
-@pytest.mark.parametrize("backend", ["webgpu", "opengl-compute", "opengl-fragment"])
+@pytest.mark.parametrize("backend", ["webgpu", "vulkan", "opengl-compute", "opengl-fragment"])
 def test_post_processing(bench, forwarding, backend):
     arrays = [[normal(n, 4) for n in BOXES_A_LEVEL], [normal(n, 5, seed=1) for n in BOXES_A_LEVEL], anchors()]
     with using(backend, cpu_forward=forwarding == "forwarded"):

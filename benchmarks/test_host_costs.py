@@ -7,7 +7,7 @@ from benchmarks.measuring import normal, on_device
 from tests.support import run_python, using
 
 
-@pytest.mark.parametrize("placement", ["webgpu", "opengl-compute", "forwarded"])
+@pytest.mark.parametrize("placement", ["webgpu", "vulkan", "opengl-compute", "forwarded"])
 def test_eager_add(bench, placement):
     x, y = normal(64), normal(64, seed=1)
     forwarded = placement == "forwarded"

@@ -22,7 +22,7 @@ def product(batch, *sizes):
     return a, b, a @ b
 
 
-@pytest.mark.parametrize("contender", ["webgpu", "opengl-compute", "cuBLAS"])
+@pytest.mark.parametrize("contender", ["webgpu", "vulkan", "opengl-compute", "cuBLAS"])
 @pytest.mark.parametrize("shape", PRODUCTS, ids=str)
 def test_matmul(bench, report, shape, contender):
     a, b, expected = product(*shape)

@@ -25,7 +25,7 @@ def test_speed(bench, compute_backend, name, batch, sizes):
         bench(work, sizes, lambda: model.run({"x": x})["y"].numpy(), expected=expected, tolerance=1e-3)
 
 
-@pytest.mark.parametrize("backend", ["webgpu", "opengl-compute", "opengl-fragment"])
+@pytest.mark.parametrize("backend", ["webgpu", "vulkan", "opengl-compute", "opengl-fragment"])
 def test_programs(report, backend, name):
     further = np.random.default_rng(0).integers(96, 384, (20, 2)).tolist()
     with using(backend):

@@ -27,7 +27,7 @@ def load_weights():
 
 def default_devices():
     found = [device for device in sg.devices() if device.backend != "cpu"]
-    for backend in sorted({"webgpu", "opengl"} - {device.backend for device in found}):
+    for backend in sorted({"webgpu", "opengl", "vulkan"} - {device.backend for device in found}):
         try:
             sg.zeros(1, device=backend)
         except sg.BackendError as error:
@@ -67,7 +67,9 @@ def classify(device, arrays, labels, pixels):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("picture", nargs="?", help="default: a photograph that scikit-learn ships")
-    parser.add_argument("--device", action="append", help="webgpu, opengl, cpu, webgpu:1...; default: every GPU device")
+    parser.add_argument(
+        "--device", action="append", help="webgpu, vulkan, opengl, cpu, webgpu:1...; default: every GPU device"
+    )
     arguments = parser.parse_args()
     path = arguments.picture or files("sklearn") / "datasets" / "images" / "china.jpg"
     try:

@@ -108,7 +108,7 @@ def train(epochs, seed, folder):
 
 def run_from_command_line(train, description, epochs):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--device", help="webgpu, opengl, cpu, webgpu:1...; default: the best")
+    parser.add_argument("--device", help="webgpu, vulkan, opengl, cpu, webgpu:1...; default: the best")
     parser.add_argument("--epochs", type=int, default=epochs)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path("out"), help="the folder to write to; default: out")

@@ -44,7 +44,7 @@ def _on(request):
 
 @pytest.fixture(params=BACKENDS)
 def backend(request):
-    """cpu, webgpu, opengl-fragment and opengl-compute, with `cpu_forward=False, strict=True`."""
+    """cpu, webgpu, opengl-fragment, opengl-compute and vulkan, with `cpu_forward=False, strict=True`."""
     yield from _on(request)
 
 
@@ -53,7 +53,7 @@ def gpu_backend(request):
     yield from _on(request)
 
 
-@pytest.fixture(params=["webgpu", "opengl-compute"])
+@pytest.fixture(params=["webgpu", "opengl-compute", "vulkan"])
 def compute_backend(request):
     yield from _on(request)
 

@@ -15,6 +15,7 @@ import pytest
 
 import shadergrad as sg
 from tests.hazards import has_hardware_gpu
+from tests.validation import vulkan_messages
 
 ROOT = Path(__file__).parent.parent
 SETTINGS = {
@@ -22,6 +23,7 @@ SETTINGS = {
     "webgpu": {"device": "webgpu"},
     "opengl-fragment": {"device": "opengl", "gl_stage": "fragment"},
     "opengl-compute": {"device": "opengl", "gl_stage": "compute"},
+    "vulkan": {"device": "vulkan"},
 }
 BACKENDS = list(SETTINGS)
 GPU_BACKENDS = BACKENDS[1:]
@@ -104,10 +106,12 @@ def run_python(code, timeout=300, **environment):
     """Run code in a new interpreter, which can import `tests`."""
     if has_hardware_gpu():
         timeout = None  # it would kill the child, perhaps with work in flight
-    return subprocess.run(
+    result = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code)],
         env={**os.environ, **environment}, cwd=ROOT, capture_output=True, text=True, timeout=timeout, check=False,
     )  # fmt: skip
+    assert not vulkan_messages(result.stdout), result.stdout
+    return result
 
 
 def run_on(backend, code, timeout=300, **environment):

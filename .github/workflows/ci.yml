@@ -23,6 +23,7 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: constraints.txt
+      - uses: mamba-org/setup-micromamba@v2 # for Mesa 26
       - run: .ci/run
         env:
           WORKERS: "4"

@@ -14,7 +14,7 @@ def test_devices_are_listed_once_with_hardware_first_and_software_last(backend):
     found = sg.devices()
     assert found == sg.devices() and sg.ones(1).device in found
     assert len(set(map(str, found))) == len(found)
-    assert all(device.name and device.backend in ("webgpu", "opengl", "cpu") for device in found)
+    assert all(device.name and device.backend in ("webgpu", "opengl", "vulkan", "cpu") for device in found)
     ranks = [2 if device.is_software else device.backend == "cpu" for device in found]
     assert ranks == sorted(ranks)
 

@@ -24,7 +24,7 @@ ROWS, WIDTH = 1024, 256
 START = np.arange(ROWS * WIDTH, dtype=np.float32).reshape(ROWS, WIDTH)
 
 
-@pytest.fixture(params=["cpu", "webgpu", "opengl-compute"])
+@pytest.fixture(params=["cpu", "webgpu", "opengl-compute", "vulkan"])
 def reusing_backend(request):
     with using(request.param):
         yield request.param

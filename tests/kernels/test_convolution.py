@@ -45,7 +45,7 @@ def test_the_tiles_that_only_large_convolutions_choose(compute_backend, tile):
     backprop_input = partial(sg.nn.conv2d_backprop_input, input_shape=case.x.shape, **case.settings)
     runs = [("conv2d_tiled", case.y, conv, case.x, case.w)]
     runs += [("conv2d_backprop_filter_tiled", case.dw, backprop_filter, case.w, case.x, case.dy)]
-    if compute_backend == "webgpu":
+    if compute_backend != "opengl-compute":
         runs += [("conv2d_backprop_input_tiled", case.dx, backprop_input, case.dy, case.w)]
     for index, (kernel, expected, *call) in enumerate(runs):
         assert_same(run_with_tile(kernel, tile, 1 + 2 * ((index + gemm.TILES.index(tile)) % 2), *call), expected)
@@ -55,7 +55,7 @@ def test_the_tiles_that_only_large_convolutions_choose(compute_backend, tile):
 def test_float16(compute_backend, channels):
     case = convolution(np.random.default_rng(9), (2, channels, 6, 6), 12, (3, 3), padding=((1, 1), (1, 1)))
     case = case._make([*(array.astype(np.float16) for array in case[:-1]), case.settings])
-    backprop_input = "conv2d_backprop_input_" + ("tiled" if compute_backend == "webgpu" else "packed")
+    backprop_input = "conv2d_backprop_input_" + ("tiled" if compute_backend != "opengl-compute" else "packed")
     for run, kernel, expected in (
         (case.run, "conv2d_tiled", case.y),
         (case.run_backprop_input, backprop_input, case.dx),

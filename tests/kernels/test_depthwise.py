@@ -71,5 +71,5 @@ def test_nhwc_in_float16(gpu_backend):
     case = case._make([*(array.astype(np.float16) for array in case[:-1]), case.settings])
     assert "depthwise_nhwc" in names_after_checking(case)
     dx, names = kernels_run(case.run_backprop_input)
-    assert ("depthwise_backprop_input" if gpu_backend == "webgpu" else "conv2d_backprop_input_packed") in names
+    assert ("conv2d_backprop_input_packed" if "opengl" in gpu_backend else "depthwise_backprop_input") in names
     assert_same(dx, case.dx)

@@ -53,5 +53,5 @@ def test_depthwise(gpu_backend):
     for layout, channels in itertools.product(("NCHW", "NHWC"), (3, 8, 9)):
         check(
             random_convolution(rng, layout, 1, 1, channels),
-            "depthwise_backprop_input" if gpu_backend == "webgpu" else PACKED,
+            PACKED if "opengl" in gpu_backend else "depthwise_backprop_input",
         )

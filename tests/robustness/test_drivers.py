@@ -75,7 +75,7 @@ def test_a_wgpu_that_fails_to_import_leaves_the_other_backends():
 @pytest.mark.hazardous
 def test_a_lost_device_raises_from_then_on_and_others_go_on(gpu_backend):
     code = """
-        import logging, wgpu
+        import contextlib, logging, wgpu
         logging.getLogger("wgpu").disabled = True
 
         x, function = sg.arange(4.0), sg.jit(lambda x: x * 2)
@@ -83,6 +83,10 @@ def test_a_lost_device_raises_from_then_on_and_others_go_on(gpu_backend):
         backend = x.device._runtime.backend
         if x.device.backend == "webgpu":
             backend.device.destroy()
+        elif x.device.backend == "vulkan":
+            backend._device.vk.QueueSubmit = lambda *_: -4  # VK_ERROR_DEVICE_LOST
+            with contextlib.suppress(sg.BackendError):
+                sg.synchronize()
         else:
             with backend.context:
                 backend.context.gl.glDrawArrays(0xFFFF, 0, 0)  # a launch that the driver drops
@@ -245,7 +249,8 @@ def test_tensors_past_one_binding_at_webgpus_default_limits(gpu_backend):
     code = """
         x = sg.asarray(np.arange(34_000_000, dtype=np.int32))
         limits = x.device._runtime.backend.limits(sg.core.options.current_options())
-        assert (limits.page_bytes, limits.bindings, limits.threads, limits.shared_bytes) == (128 << 20, 8, 256, 16384)
+        least = (4, 128) if x.device.backend == "vulkan" else (8, 256)
+        assert (limits.page_bytes, limits.bindings, limits.threads, limits.shared_bytes) == (128 << 20, *least, 16384)
         print(((x + 1).numpy() == np.arange(1, 34_000_001, dtype=np.int32)).all())
     """
     assert run_on(gpu_backend, code, SHADERGRAD_PORTABLE_LIMITS="1") == "True\n"

@@ -65,7 +65,7 @@ def test_all_backends_are_live_at_once():
 
     def work(thread):
         for step in range(9):
-            name = GPU_BACKENDS[(thread + step) % 3]
+            name = GPU_BACKENDS[(thread + step) % len(GPU_BACKENDS)]
             with using(name):
                 checks[name](9 * thread + step)
 

@@ -46,7 +46,7 @@ def test_jit_fuses_what_follows_and_new_sizes_and_floats_compile_nothing(gpu_bac
     with counting() as change:
         assert_close(function(X[:2], 3.0), np.maximum(reference(X[:2], 3), 0) + 1)
     assert change.programs_compiled == 0
-    assert ("ONE" in function.shaders(X, 2.0)["softsign"]) == (gpu_backend != "webgpu")
+    assert ("ONE" in function.shaders(X, 2.0)["softsign"]) == ("opengl" in gpu_backend)
 
 
 @pytest.mark.gpu

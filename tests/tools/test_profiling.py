@@ -51,7 +51,7 @@ def test_a_jit_function_shows_its_graph_and_shaders_without_running(gpu_backend)
     with sg.profile() as profile:
         function(sg.asarray(np.ones((2, 3))))
     assert list(shaders) == [kernel.name for kernel in profile.kernels]
-    assert all(("fn main(" if gpu_backend == "webgpu" else "#version") in text for text in shaders.values())
+    assert all(("#version" if "opengl" in gpu_backend else "fn main(") in text for text in shaders.values())
 
 
 def test_a_term_that_is_used_twice_is_shown_once(gpu_backend):

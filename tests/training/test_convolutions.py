@@ -85,7 +85,7 @@ def test_backprop_input(backend):
 def test_the_input_gradient_runs_on_the_tuned_backprop_kernel(gpu_backend):
     gradient = sg.grad(lambda x, w: sg.nn.conv2d(x, w, stride=2, padding=1).sum())
     _, names = kernels_run(gradient, integers(2, 8, 16, 16), integers(16, 8, 3, 3))
-    if gpu_backend == "webgpu":
+    if "opengl" not in gpu_backend:
         assert any(name.startswith("conv2d_backprop_input_") for name in names), names
     else:
         assert "conv2d_backprop_input_packed" in names

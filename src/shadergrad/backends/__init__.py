@@ -11,5 +11,5 @@ def _lazily(package: str) -> Callable[[], Sequence[Adapter]]:
     return lambda: import_module(f"{__name__}.{package}").discover()
 
 
-for _name, _priority in (("webgpu", 20), ("opengl", 10), ("cpu", 0)):
+for _name, _priority in (("webgpu", 20), ("opengl", 10), ("cpu", 0), ("vulkan", -1)):
     register_backend(_name, _lazily(_name), interface_version=INTERFACE_VERSION, priority=_priority)

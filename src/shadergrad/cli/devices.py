@@ -7,7 +7,7 @@ from typing import Any
 import shadergrad as sg
 from shadergrad.cli.reporting import Progress, Report, one_line
 from shadergrad.core.options import current_options
-from shadergrad.core.runtime.discovery import survey
+from shadergrad.core.runtime.discovery import FASTEST_BACKEND, as_device, survey
 
 _SELF_TEST = ("arithmetic", "matmul", "reduce")
 
@@ -48,7 +48,9 @@ def execute(arguments: Namespace) -> Report:
         progress.step("looking for devices")
         devices, reasons = survey()
         problems = [one_line(reason) for reason in reasons]
-        chosen = current_options().device or devices[0]
+        chosen = current_options().device or next(device for device in devices if device.backend != FASTEST_BACKEND)
+        if chosen == "fastest":
+            chosen = as_device()
         for device in devices:
             progress.step(f"testing {device}")
             try:

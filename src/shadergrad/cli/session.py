@@ -31,7 +31,7 @@ def add_model_arguments(parser: ArgumentParser) -> None:
     add("-i", "--input", action="append", default=[], metavar="[NAME=]FILE", help="a .npy file, or a .npz of inputs")
     add("-s", "--shape", action="append", default=[], metavar="[NAME=]1x3x224x224", help="a random input's shape")
     add("--seed", type=int, default=0, help="for random inputs")
-    add("-d", "--device", help="such as webgpu, opengl:1 or cpu (default: the best)")
+    add("-d", "--device", help="such as webgpu, opengl:1, fastest or cpu (default: the best)")
     add("--precision", choices=["float32", "float16"], default="float32", help="how floats are stored")
     add("--strict", action="store_true", help="fail instead of falling back to the CPU")
 

@@ -23,9 +23,10 @@ class Options:
     gl_stage: str = "auto"
     memory_limit: int = 0
     check_nan: bool = False
-    # These two are read once, when a device starts.
+    # These three are read once, when a device starts.
     portable_limits: bool = False
     max_texture_size: int = 0
+    robust_access: bool = False
 
     @cached_property
     def planning(self) -> str:

@@ -2,11 +2,11 @@
 
 from functools import partial
 
+from shadergrad.backends.vulkan_loader import DRIVER_ADVICE
 from shadergrad.core.errors import BackendError
 from shadergrad.core.runtime import process
 from shadergrad.core.runtime.backend import Adapter
 
-_ADVICE = "Install your GPU's Vulkan driver (Debian and Ubuntu: `apt install libvulkan1 mesa-vulkan-drivers`)."
 _TYPE_ORDER = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
 
 
@@ -28,9 +28,9 @@ def discover() -> list[Adapter]:
     try:
         found = sorted(native.find_adapters(), key=lambda adapter: _TYPE_ORDER.get(adapter.info["adapter_type"], 2))
     except RuntimeError as error:
-        raise BackendError(f"webgpu: the search for adapters failed ({error}). {_ADVICE}") from error
+        raise BackendError(f"webgpu: the search for adapters failed ({error}). {DRIVER_ADVICE}") from error
     if not found:
-        raise BackendError(f"webgpu: no adapter was found. {_ADVICE}")
+        raise BackendError(f"webgpu: no adapter was found. {DRIVER_ADVICE}")
     return [
         Adapter(adapter.info["device"], adapter.info["adapter_type"] == "CPU", partial(WebGPUBackend, adapter))
         for adapter in found

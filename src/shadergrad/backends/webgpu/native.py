@@ -7,10 +7,9 @@ raise, and a batch is submitted only after `wgpuCommandEncoderFinish` has accept
 import contextlib
 import os
 import sys
-import tempfile
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +19,7 @@ from wgpu.backends.wgpu_native._ffi import ffi, lib
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 from shadergrad.backends.copying import in_pieces
+from shadergrad.backends.vulkan_loader import runtime_directory
 from shadergrad.core.dtypes import HostArray
 
 libf = _api.libf
@@ -36,23 +36,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_disarm_finalisers)
 
 
-@contextlib.contextmanager
-def _runtime_directory() -> Iterator[None]:
-    """Without this variable, Mesa's search for a Wayland display prints an error."""
-    missing = sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ
-    if missing:
-        os.environ["XDG_RUNTIME_DIR"] = tempfile.gettempdir()
-    try:
-        yield
-    finally:
-        if missing:
-            del os.environ["XDG_RUNTIME_DIR"]
-
-
 def find_adapters() -> list[Any]:
     """Each GPU once: only the platform's own API is probed, which also starts faster and spares OpenGL contexts."""
     api = {"darwin": "Metal", "win32": "DX12"}.get(sys.platform, "Vulkan")
-    with _runtime_directory():
+    with runtime_directory():
         with contextlib.suppress(RuntimeError):  # the program has already started wgpu in its own way
             set_instance_extras(backends=[api])
         adapters = wgpu.gpu.enumerate_adapters_sync()

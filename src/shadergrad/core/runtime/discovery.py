@@ -15,6 +15,7 @@ from shadergrad.core.runtime.backend import INTERFACE_VERSION, Adapter
 from shadergrad.core.runtime.device import Device
 
 HOST_BACKEND = "cpu"
+FASTEST_BACKEND = "vulkan"  # never the default, so a program that names no device doesn't load it
 _NO_GPU = "shadergrad found no hardware GPU and runs on the CPU. See `shadergrad devices`."
 
 
@@ -95,7 +96,8 @@ def register_backend(
             f"this shadergrad supports version {INTERFACE_VERSION}"
         )
     with _lock:
-        if name in _entries:
+        # A plug-in may have had that name before the built-in backend did.
+        if name in _entries and not (name == FASTEST_BACKEND and _entries[name].adapters is None):
             raise ValueError(f"register_backend: there is already a backend named {name!r}")
         _entries[name] = _Entry(name, discover, priority)
 
@@ -115,10 +117,10 @@ def _load_plugins() -> None:
             warnings.warn(_plugin_failures[-1], RuntimeWarning, stacklevel=2)
 
 
-def _working(software: bool, failures: list[str]) -> Iterator[Device]:
+def _working(software: bool, failures: list[str], left_out: str | None = None) -> Iterator[Device]:
     _load_plugins()
     for entry in sorted(_entries.values(), key=lambda entry: -entry.priority):
-        if entry.name != HOST_BACKEND:
+        if entry.name not in (HOST_BACKEND, left_out):
             yield from entry.working(software, failures)
 
 
@@ -153,9 +155,13 @@ def devices() -> list[Device]:
 
 
 def _resolve(name: str | None) -> Device:
+    if name == "fastest" and name not in _entries:
+        if fastest := next(_entries[FASTEST_BACKEND].working(False, []), None):
+            return fastest
+        name = None
     if name is None:
         failures: list[str] = []
-        if best := next(_working(False, failures), None):
+        if best := next(_working(False, failures, left_out=FASTEST_BACKEND), None):
             return best
         failures += [note for entry in _entries.values() for note in entry.passed_over()]
         message = "\n  ".join([_NO_GPU, *failures])
@@ -163,7 +169,7 @@ def _resolve(name: str | None) -> Device:
         return as_device(HOST_BACKEND)
     backend, colon, index = name.partition(":")
     if (backend not in _entries and backend not in backend_names()) or (colon and not index.isdecimal()):
-        raise ValueError(f"unknown device {name!r}; give one of {', '.join(backend_names())}, or 'webgpu:1'")
+        raise ValueError(f"unknown device {name!r}; give one of {', '.join(backend_names())}, 'fastest' or 'webgpu:1'")
     return _entries[backend].start(int(index or 0))
 
 

@@ -1,9 +1,11 @@
 """A device's memory, recycled by size."""
 
 import gc
+from bisect import insort
 from collections import deque
 from collections.abc import Callable, Hashable
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from shadergrad.core.options import current_options
@@ -11,6 +13,7 @@ from shadergrad.core.runtime.backend import Backend, Memory
 
 _SMALLEST_BLOCK = 256
 _ALWAYS_ALLOWED = 16 << 20
+_SERIAL = attrgetter("serial")
 
 # Each empties a cache that may hold device memory.
 CACHE_CLEARERS: list[Callable[[], None]] = []
@@ -71,8 +74,8 @@ class Pool:
             self.collect()
         idle = self._idle.get(key) or self._allocate(*key)
         lease = Lease()
-        memory = lease.memory = idle[-1]
-        del idle[-1]
+        memory = lease.memory = idle[0]
+        del idle[0]
         lease.__del__ = memory.give_back
         self.bytes_pooled -= memory.capacity
         self.bytes_in_use += memory.capacity
@@ -87,7 +90,8 @@ class Pool:
             self._clock = memory.released_at = self._clock + 1
             self.bytes_in_use -= memory.capacity
             self.bytes_pooled += memory.capacity
-            self._idle[memory.kind, memory.capacity].append(memory)
+            # The oldest is taken first, so a loop soon gets the same blocks in each round, and a backend can record it.
+            insort(self._idle[memory.kind, memory.capacity], memory, key=_SERIAL)
 
     def share(self, memory: Memory, claim: Callable[[Memory], None]) -> None:
         """Let a renderer reach a block that is in use, and free those that were shared before and now are idle."""

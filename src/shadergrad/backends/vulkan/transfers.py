@@ -1,0 +1,120 @@
+"""Moving bytes within the device, and to and from it through memory that the host can reach too."""
+
+import threading
+from collections import deque
+
+import numpy as np
+
+from shadergrad.backends.copying import in_pieces, piece_count
+from shadergrad.backends.vulkan.commands import Copy, Pages
+from shadergrad.backends.vulkan.device import Device
+from shadergrad.backends.vulkan.memory import ALIGNMENT, DOWNLOADS, UPLOADS, Purpose, Range, Slab, describe
+from shadergrad.backends.vulkan.queue import Queue
+from shadergrad.core.dtypes import HostArray
+from shadergrad.core.spec import round_up
+from shadergrad.shaders.paging import page_sizes, page_slices
+
+SMALLEST_STAGING, LARGEST_STAGING = 1 << 20, 32 << 20
+SLICE_BYTES = 1 << 20  # what a thread copies before the device may fetch it
+
+
+class Transfers:
+    def __init__(self, device: Device, queue: Queue, page_bytes: int) -> None:
+        self._device, self._queue, self._page_bytes = device, queue, page_bytes
+        self._outgoing: Range | None = None
+        self._incoming: Range | None = None
+        self._filled = 0  # how much of `_outgoing` may still be needed,
+        self._needed_until = 0  # and until which position
+
+    def _staging(self, purpose: Purpose, least: int) -> Range:
+        size = min(max(1 << (least - 1).bit_length(), SMALLEST_STAGING), LARGEST_STAGING)
+        return Range(Slab(self._device, purpose, size), 0, size)
+
+    def _room_for(self, size: int) -> tuple[Range, int]:
+        """Uploads fill the staging memory from its start. When it is full it grows, and at its largest they wait."""
+        queue, old = self._queue, self._outgoing
+        if old and self._filled + size > old.size:
+            queue.poll()
+        if queue.finished >= self._needed_until:
+            self._filled = 0
+        if old and self._filled + size > old.size:
+            try:
+                if old.size < LARGEST_STAGING:
+                    self._outgoing, self._filled = self._staging(UPLOADS, max(size, 4 * old.size)), 0
+                    queue.afterwards(old.slab.destroy)
+            except MemoryError:
+                if size > old.size:
+                    raise
+            if self._filled:
+                queue.wait_for(self._needed_until)
+                self._filled = 0
+        staging = self._outgoing = self._outgoing or self._staging(UPLOADS, size)
+        start = self._filled
+        self._filled += round_up(size, ALIGNMENT)
+        return staging, start
+
+    def _queue_upload(self, copy: Copy) -> None:
+        end = self._queue.end
+        self._queue.pending += ((copy, None),)
+        self._needed_until = end + 1
+
+    def write(self, pages: Pages, array: HostArray) -> None:
+        for page, offset, data in page_slices(array, self._page_bytes, LARGEST_STAGING):
+            target, size = pages[page], len(data)
+            staging, start = self._room_for(size)
+            if size >= 2 * SLICE_BYTES:
+                self._write_in_slices(data, staging, start, target, target.start + offset)
+                continue
+            staging.slab.mapped[start : start + size] = data
+            staging.slab.flush(start, size)
+            self._queue_upload(Copy(staging, target, [describe(start, target.start + offset, size)]))
+            self._queue.send_full_batches()
+
+    def _write_in_slices(self, data: HostArray, staging: Range, start: int, target: Range, target_start: int) -> None:
+        """Threads take slices in turn. After each of its own the caller sends those that are ready."""
+        mapped = staging.slab.mapped[start : start + len(data)]
+        waiting, ready = iter(range(0, len(data), SLICE_BYTES)), deque[int]()
+        caller, threads = threading.get_ident(), piece_count(len(data))
+
+        def send_ready() -> None:
+            regions = []
+            while ready:
+                at = ready.popleft()
+                size = min(SLICE_BYTES, len(data) - at)
+                staging.slab.flush(start + at, size)
+                regions.append(describe(start + at, target_start + at, size))
+            if regions:
+                self._queue_upload(Copy(staging, target, regions))
+                self._queue.send()
+
+        def copy_slices(_start: int, _stop: int) -> None:
+            for at in waiting:
+                mapped[at : at + SLICE_BYTES] = data[at : at + SLICE_BYTES]
+                ready.append(at)
+                if threading.get_ident() == caller and len(ready) >= max(2, threads - 1):
+                    send_ready()
+
+        in_pieces(len(data), copy_slices)
+        send_ready()
+
+    def copy(self, source: Pages, target: Pages, nbytes: int) -> None:
+        for first, second, size in zip(source, target, page_sizes(round_up(nbytes, 4), self._page_bytes), strict=False):
+            self._queue.pending.append((Copy(first, second, [describe(first.start, second.start, size)]), None))
+        self._queue.send_full_batches()
+
+    def read(self, pages: Pages, result: HostArray) -> None:
+        for page, offset, data in page_slices(result, self._page_bytes, LARGEST_STAGING):
+            self._read_bytes(pages[page], offset, data)
+
+    def _read_bytes(self, source: Range, offset: int, target: HostArray) -> None:
+        queue, size = self._queue, len(target)
+        staging = old = self._incoming
+        if staging is None or staging.size < size:
+            staging = self._incoming = self._staging(DOWNLOADS, size)
+            if old:
+                queue.afterwards(old.slab.destroy)
+        queue.pending.append((Copy(source, staging, [describe(source.start + offset, 0, size)], True), None))
+        queue.wait()
+        staging.slab.invalidate(0, size)
+        mapped = staging.slab.mapped
+        in_pieces(size, lambda start, stop: np.copyto(target[start:stop], mapped[start:stop]))
