@@ -1,6 +1,7 @@
 """Ctrl-C may strike anywhere. Afterwards every tensor that exists is right, and every thread can go on."""
 
 import contextlib
+import functools
 import gc
 import itertools
 import os
@@ -13,7 +14,7 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
-from tests.support import forget_programs, run_on, runtime
+from tests.support import forget_programs, run_on, runtime, using
 
 pytestmark = pytest.mark.hazardous
 PACKAGE = str(Path(sg.__file__).parent)
@@ -65,6 +66,30 @@ def test_at_every_point_of_a_run(gpu_backend):
     del queued
     gc.collect()
     assert point > 100 and sg.stats().bytes_in_use == before
+
+
+@pytest.mark.validated
+@pytest.mark.parametrize("repeats", [0, 3], ids=["as it is recorded", "as it is sent again"])
+def test_at_every_point_of_a_vulkan_recording(repeats):
+    with using("vulkan"):
+        backend, eye = runtime().backend, sg.eye(4)
+        function = sg.jit(lambda x: functools.reduce(lambda y, _: y @ eye + 1, range(6), x))
+
+        def work():
+            assert (function(np.ones((4, 4), np.float32)).numpy() == 7).all()
+
+        work(), work()
+        for point in itertools.count(0, 1 if repeats else 3):
+            backend._recordings._make_room(1 << 30)
+            for _ in range(1 + repeats):
+                work()
+            steps, position = backend.steps_queued, backend._queue.end
+            if not interrupted(point, work):
+                break
+            # The upload, the recording and the read-back are one command each.
+            assert backend.steps_queued - steps == (6 if backend._queue.end - position >= 2 else 0)
+            work()
+        assert point > 100 and len(backend._recordings) == 1
 
 
 def test_at_points_all_through_a_first_call(gpu_backend):

@@ -107,6 +107,13 @@ def test_a_recording_may_be_under_way_many_times_and_outlive_its_blocks():
             sg.empty_cache()
 
 
+def test_sizes_that_come_once_are_not_recorded(driver):
+    function = sg.jit(products, dynamic=True)
+    for rows in range(300, 390):
+        assert function(np.zeros((rows, 2), np.float32)).numpy()[-1, 0] == 8
+    assert len(driver.backend._recordings) == 0
+
+
 def test_recordings_are_bounded_and_an_evicted_one_finishes(driver, monkeypatch):
     monkeypatch.setattr(recordings, "MOST_RECORDINGS", 2)
     function, results = sg.jit(products), []

@@ -32,8 +32,8 @@ class Recordings:
         if (recording := self._kept.get(key)) is not None:
             self._kept.move_to_end(key)
             return recording
-        # By serial, because a new block may lie at the address of a dead one.
-        trace = hash((steps[0], steps[-1], *[memory.serial for memory in memories]))
+        # With uniforms and serials, because a new step or block may lie at the address of a dead one.
+        trace = hash((steps[0], steps[0].uniforms, steps[-1].uniforms, *[memory.serial for memory in memories]))
         if trace not in self._seen_once:
             if len(self._seen_once) >= _MOST_REMEMBERED:
                 self._seen_once.clear()
