@@ -26,6 +26,11 @@ void main() { gl_Position = vec4(float((gl_VertexID & 1) * 4 - 1), float((gl_Ver
 """
 
 _OFFERED = {"fragment": {needs.TEXTURES}, "compute": {needs.ATOMICS, needs.BARRIERS, needs.STORAGE_BARRIERS}}
+# In GLSL a zero divisor gives some value and does no harm, and no kernel uses that value. Guards slow the compiler.
+_UNGUARDED = {
+    "quotient": "return i32(uncheckedDivide(u32(a), u32(b)));",
+    "modulo": "return i32(uncheckedRemainder(u32(a), u32(b)));",
+}
 _NESTED_ARRAY = re.compile(r"\]\[\d+\](?:\(|; for)")  # one is made by a constructor, or filled by a loop
 
 
@@ -74,7 +79,7 @@ def _compute_frame(shader: Shader, assembled: Assembled, program: Program) -> tu
 
 def _checked(shader: Shader, source: str, also: Iterable[str] = ()) -> Program:
     roots = ("measure_textures", "work" if shader.unit == "group" else "block", *also)
-    return check(source, roots, _OFFERED[shader.stage])
+    return check(source, roots, _OFFERED[shader.stage], _UNGUARDED)
 
 
 def _program(shader: Shader, source: str) -> tuple[Program, str | None]:

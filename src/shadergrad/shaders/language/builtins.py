@@ -29,7 +29,8 @@ _TABLE = {
     "fiu: T T T -> T": "clamp",
     "fiu: V V -> S": "dot",
     "fiu: T index -> T": "subgroupShuffle subgroupShuffleXor",
-    "i: T T -> T": "uncheckedDivide",
+    "iu: T T -> T": "uncheckedDivide",  # ours: the targets' own operators
+    "u: T T -> T": "uncheckedRemainder",
     "iu: T -> T": "countOneBits countLeadingZeros countTrailingZeros firstLeadingBit firstTrailingBit reverseBits "
     "subgroupAnd subgroupOr subgroupXor",
     "iu: T u32 u32 -> T": "extractBits",
@@ -131,8 +132,8 @@ def _from_table(name: str, arguments: list[Node]) -> Node:
     if name in ("modf", "frexp"):
         second = {"whole": result} if name == "modf" else {"exp": named("I")}
         result = types.struct(f"{name}'result{result.count}", {"fract": result, **second})
-    if name == "uncheckedDivide":
-        return Node("binary", result, given, "/")
+    if name in ("uncheckedDivide", "uncheckedRemainder"):
+        return Node("binary", result, given, "/" if name == "uncheckedDivide" else "%")
     if (name == "abs" and result.kind == "u") or (name in ("all", "any") and given[0].type is BOOL):
         return given[0]
     if name in DEFINITIONS and not (name == "dot" and result.kind == "f"):
