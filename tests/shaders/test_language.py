@@ -182,6 +182,13 @@ def test_an_index_outside_an_array_stays_inside(gpu_backend):
     assert set(run(wgsl).tolist()) <= {5, 6, 7, 8}  # WGSL allows any element, or zero
 
 
+@pytest.mark.validated
+def test_on_vulkan_an_index_outside_a_buffer_stays_inside():
+    wgsl = body("result_page0[i + 100000000] = 1; return x + 0 * f32(is_nan(given0_page0[-50000000 * i]));")
+    with using("vulkan"):
+        assert_same(run(wgsl), X)
+
+
 @pytest.mark.parametrize("stage", ["opengl-fragment", "opengl-compute"])
 @pytest.mark.parametrize(
     "statements",
