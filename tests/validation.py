@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import shadergrad as sg
+
 _MESSAGE = re.compile(r"^.*Validation (?:Error|Warning|Performance Warning): .*\n?.*", re.MULTILINE)
 _ENVIRONMENT = {
     "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
@@ -35,6 +37,7 @@ def pytest_configure(config):
     if config.getoption("capture") != "fd":
         raise pytest.UsageError("--validate-vulkan reads the layer's messages from the captured output")
     os.environ.update(_ENVIRONMENT)
+    sg.configure(robust_access=True)  # this process read its options when conftest.py was imported
     if "VK_KHRONOS_VALIDATION_VALIDATE_SYNC" not in os.environ:  # a new layer warns of the old way to ask
         os.environ["VK_LAYER_ENABLES"] = os.pathsep.join(_OLD_SYNCHRONIZATION_CHECKS)
 
