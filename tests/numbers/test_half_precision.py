@@ -167,3 +167,15 @@ def test_the_choices_hold_for_every_size(backend, name, dtype):
             a = x.astype(float) @ w
             assert_close(results(model, {"x": x})[0], a / np.sqrt((a * a).mean(0)) @ w, 3e-3)
     assert change.traces == 1
+
+
+@pytest.mark.parametrize("update", ["ScatterND (a, rows, b)", "TensorScatter <axis = 1> (a, b)"])
+def test_an_update_between_products_stays_in_half_precision(backend, update):
+    body = f"a = MatMul (x, v) b = MatMul (row, v) c = {update} y = MatMul (c, v)"
+    model = parsed(f"g (float[1, 2, 2] x, float[1, 1, 2] row) => (y) {{ {body} }}", 24, v=VALUES, rows=[[[0, 0]]])
+    feeds = {"x": VALUES[None], "row": VALUES[None, 1:]}
+    loaded = sg.onnx.load(model, precision="float16")
+    results(loaded, feeds)  # which rounds the weight
+    (y,), kernels = kernels_run(results, loaded, feeds)
+    assert_same(y, VALUES[None, [1, 1]] @ VALUES @ VALUES)
+    assert sum("cast" in name for name in kernels) <= 3  # of the two inputs, and of the result

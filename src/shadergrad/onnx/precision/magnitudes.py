@@ -25,6 +25,7 @@ from shadergrad.primitives.movement import PAD, SLICE, TAKE
 from shadergrad.primitives.normalization import DIVIDE_BY_RMS, SOFTMAX, STANDARDIZE
 from shadergrad.primitives.reductions import REDUCE
 from shadergrad.primitives.scanning import SCAN
+from shadergrad.primitives.updates import PUT
 
 _MOST_GAIN = 2.0**10  # float16 reaches 2^16, and loses digits below 2^-14
 # A logarithm of a float32 lies within ±104.
@@ -191,7 +192,7 @@ def _of_operation(node: Node, known: dict[Node, Magnitude]) -> Magnitude:
         return _UNIT
     floats = [known[child] for child in node.inputs if is_float(child.spec.dtype)]
     result = _either(*floats) if floats else _UNIT
-    if primitive in (REDUCE, SCAN, SCATTER) and node.attrs[0] in ("add", "multiply"):
+    if primitive in (REDUCE, SCAN, SCATTER, PUT) and node.attrs[0] in ("add", "multiply"):
         return result._replace(is_sum=True) if node.attrs[0] == "add" else Magnitude(degree=math.inf)
     return result
 

@@ -12,9 +12,10 @@ from shadergrad.primitives.convolution import BACKPROP_INPUT, CONV
 from shadergrad.primitives.elementwise import MAP
 from shadergrad.primitives.gathering import GATHER, SCATTER
 from shadergrad.primitives.matmul import MATMUL
-from shadergrad.primitives.movement import CONCAT, PAD, SET_SLICE, SLICE, TAKE, TRANSPOSE
+from shadergrad.primitives.movement import CONCAT, PAD, SLICE, TAKE, TRANSPOSE
 from shadergrad.primitives.pooling import POOL
 from shadergrad.primitives.resampling import RESAMPLE
+from shadergrad.primitives.updates import PUT, UPDATE_SLICE
 
 # A cast to or from float16 that the file asks for, as opposed to one inside an operator.
 STATED_CAST = Primitive(
@@ -50,11 +51,13 @@ def carried_by(node: Node) -> tuple[Node, ...]:
     primitive, function = node.primitive, function_of(node)
     if primitive in (RESHAPE, TRANSPOSE, SLICE, PAD, TAKE, GATHER, POOL, RESAMPLE) or function == "input":
         return node.inputs[:1]
-    if primitive is SCATTER and node.attrs.combine == "replace":
+    if primitive in (SCATTER, PUT) and node.attrs.combine == "replace":
         return node.inputs[::2]
     if function == "cast" and {node.spec.dtype, node.inputs[0].spec.dtype} == {float16, float32}:
         return node.inputs
-    return node.inputs if primitive in (CONCAT, SET_SLICE) else ()
+    if primitive is UPDATE_SLICE:
+        return node.inputs[:2]
+    return node.inputs if primitive is CONCAT else ()
 
 
 def is_embedding(node: Node) -> bool:
