@@ -74,7 +74,7 @@ def test_a_backend_that_declares_the_shader_family_gets_every_kernel():
 def test_a_kernel_of_the_family_runs_only_where_its_features_are(gpu_backend):
     gpu_kernel(MATMUL, priority=50, features=[GLSL])(lambda call, a, b: a * 7)
     x = sg.ones((2, 2))
-    assert (x @ x).max().item() == (2 if gpu_backend == "webgpu" else 7)
+    assert (x @ x).max().item() == (7 if "opengl" in gpu_backend else 2)
 
 
 def test_priorities_order_a_backends_own_kernels_among_its_familys(gpu_backend):
