@@ -9,6 +9,7 @@ from shadergrad.core.dtypes import is_complex
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
+from shadergrad.core.options import autocasting
 from shadergrad.core.sizes import as_int, greatest, least
 from shadergrad.core.spec import as_axes, as_ints, broadcast
 from shadergrad.ops.data_types import promoted
@@ -136,7 +137,8 @@ def pinv(x: Any, /, *, rtol: Any = None) -> Tensor:
     x = _float_matrices("pinv", x)
     left, values, right = svd(x, full_matrices=False)
     inverses = xp.where(_are_significant(x, values, rtol), 1 / values, 0)
-    return xp.conj((left * inverses[..., None, :]) @ right).mT
+    with autocasting(None):
+        return xp.conj((left * inverses[..., None, :]) @ right).mT
 
 
 def matrix_power(x: Any, n: int, /) -> Tensor:
@@ -144,8 +146,9 @@ def matrix_power(x: Any, n: int, /) -> Tensor:
     if n == 0:
         return xp.broadcast_to(xp.eye(square.shape[-1], dtype=square.dtype, device=square.device), square.shape)
     result = base = inv(square) if n < 0 else square.copy()
-    for bit in f"{abs(n):b}"[1:]:
-        result = result @ result @ base if bit == "1" else result @ result
+    with autocasting(None):
+        for bit in f"{abs(n):b}"[1:]:
+            result = result @ result @ base if bit == "1" else result @ result
     return result
 
 

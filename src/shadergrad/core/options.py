@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -27,12 +27,13 @@ class Options:
     portable_limits: bool = False
     max_texture_size: int = 0
     robust_access: bool = False
+    autocast: str | None = None
 
     @cached_property
     def planning(self) -> str:
-        """Equal for two sets of options exactly when they give the same plans."""
+        """Equal for two sets of options exactly when they give the same traces and plans."""
         kernels = (self.strict, self.shape_uniforms, self.fast_kernels, self.gl_stage)
-        return repr((*kernels, self.forward_below, self.check_nan))
+        return repr((*kernels, self.forward_below, self.check_nan, self.autocast))
 
     @cached_property
     def forward_below(self) -> int:
@@ -50,6 +51,10 @@ def _check(name: str, value: Any) -> None:
     if name == "device":
         if not (value is None or isinstance(value, str) or hasattr(value, "is_software")):
             raise TypeError(f"option device must be a name or an item of devices(), not {value!r}")
+    elif name == "autocast":
+        if not (value is None or (isinstance(value, str) and value in ("float16", "bfloat16"))):
+            error = ValueError if isinstance(value, str) else TypeError
+            raise error(f"option autocast must be None, 'float16' or 'bfloat16', not {value!r}")
     elif type(value) is not expected:
         raise TypeError(f"option {name} must be {expected.__name__}, not {value!r}")
     elif expected is int and value < 0:
@@ -115,3 +120,8 @@ def options(**settings: Any) -> Iterator[None]:
         yield
     finally:
         _block.set(outer)
+
+
+def autocasting(half: str | None) -> AbstractContextManager[None]:
+    """`options(autocast=half)`, at no cost where that holds already."""
+    return nullcontext() if current_options().autocast == half else options(autocast=half)

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from shadergrad.core.dtypes import float32, is_bool, kind_of, promote
-from shadergrad.core.engine import apply
 from shadergrad.core.graph.late_float import LateFloat
 from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.options import autocasting
 from shadergrad.core.sizes import derived
 from shadergrad.core.spec import Shape, broadcast
 from shadergrad.nn.arguments import as_common_floats, as_number
@@ -17,6 +17,8 @@ from shadergrad.ops.manipulation import broadcast_to
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensor
 from shadergrad.primitives.attention import ATTENTION, attention_weights
+from shadergrad.primitives.autocast import apply_product, rounding_for
+from shadergrad.transforms.grad_tape import is_watched
 
 _OPERATION = "scaled_dot_product_attention"
 
@@ -91,8 +93,11 @@ def scaled_dot_product_attention(
             is_blind = (mask == -math.inf).all(-1, keepdims=True)
             mask = where(is_blind, 0, mask)
         masks = [_as_batch(mask, batch) if math.prod(mask.shape[:-2]) > 1 else mask.reshape(1, *mask.shape[-2:])]
-    if drops:
-        y = cast(dropout(attention_weights(scale, q, k, *masks), dropout_p, key=dropout_key) @ v, q.dtype)
+    half = rounding_for(q.dtype)
+    if drops or (half and is_watched(q, k, v, *masks)):  # its gradient is that of its two products
+        with autocasting(half):
+            weights = attention_weights(scale, q, k, *masks)
+            y = cast((dropout(weights, dropout_p, key=dropout_key) if drops else weights) @ v, q.dtype)
     else:
-        y = apply(ATTENTION, scale, q, k, v, *masks)
+        y = apply_product(ATTENTION, scale, q, k, v, *masks)
     return y.reshape(shape) if is_blind is None else where(is_blind, 0, y.reshape(shape))

@@ -13,6 +13,7 @@ from shadergrad.ops.creation import zeros
 from shadergrad.ops.data_types import promoted
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensors
+from shadergrad.primitives.autocast import apply_product, rounding_for
 from shadergrad.primitives.convolution import BACKPROP_INPUT, CONV, WITH_BIAS
 from shadergrad.primitives.windows import Window, as_nchw, in_layout
 
@@ -33,9 +34,12 @@ def convolve(operation: str, primitive: Primitive, window: Window, *operands: Te
     if bias and bias[0].shape != (channels,):
         raise ValueError(f"{operation}: a bias of shape {bias[0].shape} doesn't match {channels} output channels")
     if not x.size or not w.size:
-        nothing = zeros(shape, dtype=x.dtype, device=x.device)
-        return nothing + bias[0].reshape(in_layout(window.layout, 1, channels, 1, 1)) if bias else nothing
-    return apply(WITH_BIAS, (primitive, window), x, w, *bias) if bias else apply(primitive, window, x, w)
+        y = zeros(shape, dtype=x.dtype, device=x.device)
+    elif bias and not rounding_for(x.dtype):
+        return apply(WITH_BIAS, (primitive, window), x, w, *bias)
+    else:
+        y = apply_product(primitive, window, x, w)
+    return y + bias[0].reshape(in_layout(window.layout, 1, channels, 1, 1)) if bias else y
 
 
 def conv2d(

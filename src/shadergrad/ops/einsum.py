@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.ops.data_types import promoted
 from shadergrad.ops.products import matmul
+from shadergrad.primitives.autocast import rounding_for
 
 _Label: TypeAlias = str | int  # a letter, or the position from the end of an axis under "..."
 _SUBSCRIPTS = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
@@ -91,7 +92,8 @@ def _contract(a: _Operand, b: _Operand, kept: set[_Label], sizes: dict[_Label, i
     rows = [label for label in a.labels if label not in b.labels]
     columns = [label for label in b.labels if label not in a.labels]
     left, right = a.arranged(batch, rows, inner), b.arranged(batch, inner, columns)
-    product = left * right if left.shape[2] == 1 else matmul(left, right)
+    is_elementwise = not (inner and rounding_for(left.dtype)) and left.shape[2] == 1
+    product = left * right if is_elementwise else matmul(left, right)
     labels = batch + rows + columns
     return _Operand(product.reshape([sizes[label] for label in labels]), labels)
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from shadergrad.core import dtypes
-from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import Shape, as_axes, as_axis, broadcast
@@ -13,6 +12,7 @@ from shadergrad.ops.creation import zeros
 from shadergrad.ops.data_types import promoted
 from shadergrad.ops.manipulation import broadcast_to, moveaxis
 from shadergrad.ops.scalar_calls import cast
+from shadergrad.primitives.autocast import apply_product
 from shadergrad.primitives.elementwise import widened
 from shadergrad.primitives.matmul import MATMUL
 
@@ -41,7 +41,7 @@ def matmul(x1: Any, x2: Any, /) -> Tensor:
     a, b = cast(a, wide), _as_batch(cast(b, wide), batch)
     # With one right operand, the batch is just more rows.
     a = a.reshape(1, -1, a.shape[-1]) if b.shape[0] == 1 else _as_batch(a, batch)
-    return cast(apply(MATMUL, None, a, b).reshape(shape), x1.dtype)
+    return cast(apply_product(MATMUL, None, a, b).reshape(shape), x1.dtype)
 
 
 def tensordot(x1: Any, x2: Any, /, *, axes: int | Sequence[Any] = 2) -> Tensor:

@@ -123,9 +123,7 @@ def _fuse_epilogues(graph: Graph, target: Target) -> Graph:
             head = operand.inputs[0] if operand.primitive is RESHAPE else operand
             if head.primitive in (None, MAP, FUSED) or head.is_constant != node.is_constant:
                 continue
-            # Equal widths, because how a kernel stores its results depends on their width.
-            same_size = operand.spec.size == node.spec.size and operand.spec.nbytes == node.spec.nbytes
-            if same_size and is_only_reader(old):
+            if operand.spec.size == node.spec.size and is_only_reader(old):
                 assert head.primitive is not None
                 builder = _FormulaBuilder([operand])
                 attrs = Fused(head.primitive, head.attrs, len(head.inputs), builder.formula(node, {node}))

@@ -1,10 +1,13 @@
 """Spare multi-head attention its copies: one product for queries, keys and values, and heads read where they lie."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from shadergrad.core.dtypes import DType
+from shadergrad.core.engine import apply
 from shadergrad.core.graph.nodes import Graph, Node, unreshaped
-from shadergrad.core.graph.primitive import RESHAPE
+from shadergrad.core.graph.primitive import RESHAPE, Primitive
 from shadergrad.core.graph.rewriting import rewrite
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
@@ -12,7 +15,8 @@ from shadergrad.core.planning.lowering import kernel_for
 from shadergrad.core.runtime.backend import Target
 from shadergrad.core.spec import Shape, spec_of
 from shadergrad.primitives.attention import ATTENTION, STRIDED_ATTENTION, Strided, as_strided, by_heads
-from shadergrad.primitives.elementwise import MAP
+from shadergrad.primitives.autocast import form_for, plain_form
+from shadergrad.primitives.elementwise import MAP, is_cast
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.movement import SLICE, TRANSPOSE, inverse_order
 from shadergrad.primitives.views import View
@@ -52,30 +56,35 @@ def _operand_view(chain: list[Node], shape: Shape) -> View | None:
     return view and view.broadcast((*(view.shape[:2] if own[0] == shape[0] else (1, shape[0])), *shape[1:]))
 
 
-def _strided(attrs: Strided, inputs: list[Node], target: Target) -> Node | None:
-    spec = spec_of(attrs.shape, inputs[0].spec.dtype)
-    node = Node(spec, inputs[0].device, STRIDED_ATTENTION, attrs, tuple(inputs))
+def _strided_node(attrs: Strided, inputs: Sequence[Node], dtype: DType) -> Node:
+    primitive = form_for(STRIDED_ATTENTION, inputs[0].spec.dtype, dtype)
+    return Node(spec_of(attrs.shape, dtype), inputs[0].device, primitive, attrs, tuple(inputs))
+
+
+def _strided(attrs: Strided, inputs: Sequence[Node], dtype: DType, target: Target) -> Node | None:
+    node = _strided_node(attrs, inputs, dtype)
     return node if kernel_for(node, target) else None
 
 
 def _can_be_strided(node: Node, target: Target) -> bool:
     """Not where a user's kernel for plain attention would be passed over."""
-    if node.primitive is not ATTENTION or not node.spec.size or not (plain := kernel_for(node, target)):
+    if plain_form(node.primitive) is not ATTENTION or not node.spec.size or not (plain := kernel_for(node, target)):
         return False
-    strided = _strided(as_strided(node.attrs, *(x.spec for x in node.inputs)), list(node.inputs), target)
+    strided = _strided(as_strided(node.attrs, *(x.spec for x in node.inputs)), node.inputs, node.spec.dtype, target)
     found = kernel_for(strided, target) if strided else None
     return found is not None and found[0].lower is plain[0].lower
 
 
 def _reading_in_place(node: Node, target: Target) -> Node:
     attrs = as_strided(node.attrs, *(x.spec for x in node.inputs))
-    best = Node(node.spec, node.device, STRIDED_ATTENTION, attrs, node.inputs)
+    best = _strided_node(attrs, node.inputs, node.spec.dtype)
     for index, operand in enumerate(node.inputs):
         chain, shape = _moves(operand), attrs.operands[index].shape[1:]
         for length in range(len(chain), 1, -1):
             views, inputs = list(best.attrs.operands), list(best.inputs)
             views[index], inputs[index] = _operand_view(chain[:length], shape), chain[length - 1]
-            if views[index] and (found := _strided(attrs._replace(operands=tuple(views)), inputs, target)):
+            moved = attrs._replace(operands=tuple(views))
+            if views[index] and (found := _strided(moved, inputs, node.spec.dtype, target)):
                 best = found
                 break
     return best
@@ -83,14 +92,16 @@ def _reading_in_place(node: Node, target: Target) -> Node:
 
 def _writing_in_place(transpose: Node, target: Target) -> Node | None:
     source = unreshaped(transpose.inputs[0])
-    if source.primitive is not STRIDED_ATTENTION or source.attrs.result != View.whole((1, *source.spec.shape)):
+    is_attention = plain_form(source.primitive) is STRIDED_ATTENTION
+    if not is_attention or source.attrs.result != View.whole((1, *source.spec.shape)):
         return None
     view = by_heads(View.whole(transpose.spec.shape).transposed(inverse_order(transpose.attrs)), source.spec.shape)
-    return view and _strided(source.attrs._replace(result=view, shape=transpose.spec.shape), [*source.inputs], target)
+    attrs = source.attrs._replace(result=view, shape=transpose.spec.shape)
+    return view and _strided(attrs, source.inputs, source.spec.dtype, target)
 
 
 def read_heads_in_place(graph: Graph, target: Target) -> Graph:
-    if not any(node.primitive is ATTENTION for node in graph.nodes()):
+    if not any(plain_form(node.primitive) is ATTENTION for node in graph.nodes()):
         return graph
     uses = graph.use_counts()
 
@@ -103,13 +114,14 @@ def read_heads_in_place(graph: Graph, target: Target) -> Graph:
 
 
 class _Projection(NamedTuple):
-    """`x @ weights + bias`, with constant weights."""
+    """`x @ weights + bias`, with constant weights, and perhaps a cast after it."""
 
     product: Node
     bias: Node | None
 
 
 def _projection(node: Node) -> _Projection | None:
+    node = node.inputs[0] if is_cast(node) else node
     result, bias = node, None
     if node.primitive is MAP and node.attrs.name == "add" and len(node.inputs) == 2:
         bias, result = sorted(node.inputs, key=lambda operand: not operand.is_constant)
@@ -117,21 +129,23 @@ def _projection(node: Node) -> _Projection | None:
         if not is_row or result.spec != node.spec:
             return None
     product = unreshaped(result)
-    if product.primitive is not MATMUL or product.is_constant or product.spec.shape[-1] != node.spec.shape[-1]:
+    is_product = plain_form(product.primitive) is MATMUL and not product.is_constant
+    if not is_product or product.spec.shape[-1] != node.spec.shape[-1]:
         return None
     weights = product.inputs[1]
     return _Projection(product, bias) if weights.is_constant and weights.spec.shape[0] == 1 else None
 
 
-def _merged(x: Node, group: dict[Node, _Projection]) -> dict[Node, Tensor]:
-    """Each projection of `x` as a slice of a single product."""
+def _merged(first_product: Node, group: dict[Node, _Projection]) -> dict[Node, Tensor]:
+    """Each projection as a slice of a single product."""
+    assert first_product.primitive is not None
     weights = [Tensor(product.inputs[1]) for product, _ in group.values()]
-    result = Tensor(x) @ xp.concat(weights, axis=2)
+    result = apply(first_product.primitive, None, Tensor(first_product.inputs[0]), xp.concat(weights, axis=2))
     if any(bias for _, bias in group.values()):
         # Adding -0.0 changes no value, not even a zero's sign.
         rows = (Tensor(b) if b else xp.full(p.spec.shape[2], -0.0, dtype=p.spec.dtype) for p, b in group.values())
         result = result + xp.concat([row.flatten() for row in rows])
-    slices, first = {}, 0
+    slices, first, result = {}, 0, result.astype(next(iter(group)).spec.dtype)
     for node, part in zip(group, weights, strict=True):
         slices[node] = result[..., first : first + part.shape[2]].reshape(node.spec.shape)
         first += part.shape[2]
@@ -143,22 +157,23 @@ def merge_projections(graph: Graph, target: Target) -> Graph:
     groups: dict[Node, dict[Node, _Projection]] = {}
     for node in graph.nodes():
         if _can_be_strided(node, target):
-            by_input = defaultdict[Node, dict[Node, _Projection]](dict)
+            by_input = defaultdict[tuple[Node, Primitive | None], dict[Node, _Projection]](dict)
             for source in (_moves(operand)[-1] for operand in node.inputs[:3]):
                 if source not in groups and (projection := _projection(source)):
-                    by_input[projection.product.inputs[0]][source] = projection
+                    by_input[projection.product.inputs[0], projection.product.primitive][source] = projection
             for group in by_input.values():
-                sizes = [sum(x.spec.nbytes for x in xs) for xs in (group, (p.inputs[1] for p, _ in group.values()))]
+                parts = [product for product, _ in group.values()]
+                sizes = [sum(x.spec.nbytes for x in xs) for xs in (parts, (p.inputs[1] for p in parts))]
                 if len(group) > 1 and max(sizes) <= target.limits.page_bytes:
                     groups |= dict.fromkeys(group, group)
     slices: dict[Node, Tensor] = {}
     products: dict[Node, Node] = {}
 
     def rule(node: Node, original: Node) -> Tensor | None:
-        if node.primitive is MATMUL:
+        if plain_form(node.primitive) is MATMUL:
             products[original] = node
         if original in groups and original not in slices:
-            slices.update(_merged(products[groups[original][original].product].inputs[0], groups[original]))
+            slices.update(_merged(products[groups[original][original].product], groups[original]))
         return slices.get(original)
 
     return rewrite(graph, rule) if groups else graph

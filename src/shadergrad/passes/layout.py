@@ -12,6 +12,7 @@ from shadergrad.core.graph.nodes import Graph, Node
 from shadergrad.core.graph.rewriting import operands, rewrite
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.runtime.backend import Target
+from shadergrad.primitives.autocast import plain_form
 from shadergrad.primitives.convolution import BACKPROP_FILTER, BACKPROP_INPUT, CONV
 from shadergrad.primitives.elementwise import MAP
 from shadergrad.primitives.movement import CONCAT, PAD, SLICE, TAKE, TRANSPOSE
@@ -53,8 +54,8 @@ def _convert_window(node: Node) -> Tensor | None:
     if window.layout == "NHWC":
         return None
     window, inputs = window._replace(layout="NHWC"), operands(node)
-    if node.primitive is BACKPROP_FILTER:
-        return apply(BACKPROP_FILTER, window, *map(_nhwc, inputs))
+    if plain_form(node.primitive) is BACKPROP_FILTER:
+        return apply(node.primitive, window, *map(_nhwc, inputs))
     if node.primitive in _POOLS:
         return apply(node.primitive, node.attrs._replace(window=window), *map(_nhwc, inputs)).transpose(TO_NCHW)
     return apply(node.primitive, window, _nhwc(inputs[0]), inputs[1]).transpose(TO_NCHW)
@@ -78,7 +79,7 @@ def _in_nhwc(node: Node) -> Tensor | None:
 
 
 def _rule(node: Node, _: Node) -> Tensor | None:
-    if node.primitive in _CONVOLUTIONS:
+    if plain_form(node.primitive) in _CONVOLUTIONS:
         return _convert_window(node)
     if not any(map(_was_nhwc, node.inputs)):
         return None
@@ -96,7 +97,7 @@ def _rule(node: Node, _: Node) -> Tensor | None:
 def choose_layout(graph: Graph, target: Target) -> Graph:
     if target.limits.stage == "host" or not target.fast_kernels:
         return graph
-    convolutions = [node for node in graph.nodes() if node.primitive in _CONVOLUTIONS]
+    convolutions = [node for node in graph.nodes() if plain_form(node.primitive) in _CONVOLUTIONS]
     # Around a single convolution, or depthwise ones alone, the transposes would cost more than they save.
     if len(convolutions) < 2 or all(node.attrs.groups > 1 for node in convolutions):
         return graph

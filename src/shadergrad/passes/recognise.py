@@ -20,6 +20,7 @@ from shadergrad.core.runtime.backend import Target
 from shadergrad.core.sizes import derived
 from shadergrad.core.spec import spec_of
 from shadergrad.primitives.attention import ATTENTION
+from shadergrad.primitives.autocast import AUTOCAST
 from shadergrad.primitives.elementwise import MAP, number_of, widened
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.normalization import SOFTMAX, STANDARDIZE
@@ -195,6 +196,10 @@ def _unscaled(node: Node) -> tuple[float, Node]:
     return 1.0, unreshaped(node)
 
 
+def _is_matmul(node: Node) -> bool:
+    return (node.attrs.primitive if node.primitive is AUTOCAST else node.primitive) is MATMUL
+
+
 def _attention(node: Node, target: Target) -> Tensor | None:
     weights, v = node.inputs
     softmax = unreshaped(weights)
@@ -206,11 +211,12 @@ def _attention(node: Node, target: Target) -> Tensor | None:
         if not isinstance(scores, Node) or scores.spec != softmax.spec or (isinstance(mask, float) and mask != 0):
             continue
         scale, product = _unscaled(scores)
-        if product.primitive is not MATMUL or product.spec != weights.spec:
+        if not _is_matmul(product) or product.attrs != node.attrs or product.spec != weights.spec:
             continue
         if len({operand.spec.shape[0] for operand in (*product.inputs, v)}) > 1:
             return None
-        (q_scale, q), (k_scale, k) = map(_unscaled, product.inputs)
+        rounds = node.primitive is AUTOCAST  # then without its scale, a factor might overflow
+        (q_scale, q), (k_scale, k) = ((1.0, unreshaped(x)) if rounds else _unscaled(x) for x in product.inputs)
         batch, depth, keys = product.inputs[1].spec.shape
         # Transposed in its own shape, so that `simplify` merges this with the transpose that made it.
         columns = Tensor(k) if k.spec.shape[-2:] == (depth, keys) else Tensor(k).reshape(batch, depth, keys)
@@ -224,7 +230,11 @@ def _attention(node: Node, target: Target) -> Tensor | None:
         scale *= q_scale * k_scale
         specs = tuple(spec_of(x.shape, x.dtype) for x in inputs)
         # Without a kernel of its own it would be taken apart again, with one transpose more.
-        return apply(ATTENTION, scale, *inputs) if find_kernel(ATTENTION, scale, specs, node.spec, target) else None
+        if not find_kernel(ATTENTION, scale, specs, node.spec, target):
+            return None
+        if rounds:
+            return apply(AUTOCAST, node.attrs._replace(primitive=ATTENTION, attrs=scale), *inputs)
+        return apply(ATTENTION, scale, *inputs)
     return None
 
 
@@ -279,7 +289,7 @@ def recognise(graph: Graph, target: Target) -> Graph:
         if node.primitive is MAP and node.attrs.terms[-1].op in ("multiply", "divide"):
             found = _normalised(node)
             found = _gated(node) if found is None else found
-        elif node.primitive is MATMUL and unreshaped(node.inputs[0]).primitive is SOFTMAX:
+        elif _is_matmul(node) and unreshaped(node.inputs[0]).primitive is SOFTMAX:
             found = _attention(node, target) if has_private_weights(original) else None
         return found if found is not None and (found.shape, found.dtype) == node.spec else None
 

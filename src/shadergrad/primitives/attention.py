@@ -8,7 +8,9 @@ from shadergrad.core.dtypes import float32, promote
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Primitive
 from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.options import autocasting
 from shadergrad.core.spec import Shape, Spec, spec_of
+from shadergrad.primitives.autocast import product
 from shadergrad.primitives.normalization import SOFTMAX
 from shadergrad.primitives.views import View
 
@@ -25,12 +27,13 @@ def _rule(scale: float, q: Spec, k: Spec, v: Spec, mask: Spec | None = None) -> 
 
 
 def _decompose(scale: float, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
-    return (attention_weights(scale, q, k, mask) @ v).astype(q.dtype)
+    with autocasting(None):
+        return (attention_weights(scale, q, k, mask) @ v).astype(q.dtype)
 
 
 # q is (B, M, D), k is (B, N, D) and v is (B, N, E), with N > 0. An optional mask, added to the scores, broadcasts
 # to (B, M, N).
-ATTENTION = Primitive("attention", _rule, decompose=_decompose)
+ATTENTION = product(Primitive("attention", _rule, decompose=_decompose))
 
 
 class Strided(NamedTuple):
@@ -63,4 +66,4 @@ def as_strided(scale: float, *inputs: Spec) -> Strided:
 
 
 # Attention on views of its inputs, whose result is a view too. A pass makes it, and only where it has a kernel.
-STRIDED_ATTENTION = Primitive("strided_attention", lambda attrs, q, *others: spec_of(attrs.shape, q.dtype))
+STRIDED_ATTENTION = product(Primitive("strided_attention", lambda attrs, q, *others: spec_of(attrs.shape, q.dtype)))

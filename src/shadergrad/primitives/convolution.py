@@ -7,6 +7,7 @@ from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Application, Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Spec, spec_of
+from shadergrad.primitives.autocast import apply_product, product
 from shadergrad.primitives.windows import Window, as_nchw, in_layout
 
 
@@ -25,22 +26,22 @@ def _backprop_filter_rule(window: Window, x: Spec, dy: Spec) -> Spec:
 
 def _conv_gradient(g: Tensor, use: Application, index: int) -> Tensor:
     x, w = use.inputs
-    return apply(BACKPROP_FILTER, use.attrs, x, g) if index else apply(BACKPROP_INPUT, use.attrs, g, w)
+    return apply_product(BACKPROP_FILTER, use.attrs, x, g) if index else apply_product(BACKPROP_INPUT, use.attrs, g, w)
 
 
 def _backprop_input_gradient(g: Tensor, use: Application, index: int) -> Tensor:
     dy, w = use.inputs
-    return apply(BACKPROP_FILTER, use.attrs, g, dy) if index else apply(CONV, use.attrs, g, w)
+    return apply_product(BACKPROP_FILTER, use.attrs, g, dy) if index else apply_product(CONV, use.attrs, g, w)
 
 
 def _backprop_filter_gradient(g: Tensor, use: Application, index: int) -> Tensor:
     x, dy = use.inputs
-    return apply(CONV, use.attrs, x, g) if index else apply(BACKPROP_INPUT, use.attrs, dy, g)
+    return apply_product(CONV, use.attrs, x, g) if index else apply_product(BACKPROP_INPUT, use.attrs, dy, g)
 
 
-CONV = Primitive("conv2d", _conv_rule, _conv_gradient)
-BACKPROP_INPUT = Primitive("conv2d_backprop_input", _backprop_input_rule, _backprop_input_gradient)
-BACKPROP_FILTER = Primitive("conv2d_backprop_filter", _backprop_filter_rule, _backprop_filter_gradient)
+CONV = product(Primitive("conv2d", _conv_rule, _conv_gradient))
+BACKPROP_INPUT = product(Primitive("conv2d_backprop_input", _backprop_input_rule, _backprop_input_gradient))
+BACKPROP_FILTER = product(Primitive("conv2d_backprop_filter", _backprop_filter_rule, _backprop_filter_gradient))
 
 
 def _with_bias(attrs: tuple[Primitive, Window], x: Tensor, w: Tensor, bias: Tensor) -> Tensor:

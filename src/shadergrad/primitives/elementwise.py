@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from shadergrad.core.dtypes import DType, decode, float32, promote
 from shadergrad.core.engine import apply
+from shadergrad.core.graph.nodes import Node
 from shadergrad.core.graph.primitive import Application, Fused, Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
@@ -84,6 +85,13 @@ def _gradient(g: Tensor, use: Application, index: int) -> Tensor | None:
 
 
 MAP = Primitive("map", _rule, _gradient)
+
+
+def is_cast(node: Node) -> bool:
+    """Whether it only changes the type of its one input."""
+    return (
+        node.primitive is MAP and node.attrs.name == "cast" and [x.spec.shape for x in node.inputs] == [node.spec.shape]
+    )
 
 
 def _fused_rule(fused: Fused, *inputs: Spec) -> Spec:

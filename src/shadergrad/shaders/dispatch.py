@@ -5,14 +5,16 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from shadergrad.core.dtypes import float32
 from shadergrad.core.engine import apply, launch_planes
 from shadergrad.core.graph.primitive import Fused, Primitive
 from shadergrad.core.graph.tensor import Tensor
-from shadergrad.core.planning.kernels import Call, Family, Kernel, add_kernel
+from shadergrad.core.planning.kernels import Call, Family, Kernel, add_kernel, has_own_kernel
 from shadergrad.core.planning.lowering import check_fits
 from shadergrad.core.runtime.backend import Launch
 from shadergrad.core.sizes import derived, fixed
 from shadergrad.core.spec import Spec, ceil_div, round_up, spec_of
+from shadergrad.primitives.autocast import WIDENING, form_for
 from shadergrad.primitives.elementwise import FUSED, MAP
 from shadergrad.shaders import formulas
 from shadergrad.shaders.family import FAMILY
@@ -31,15 +33,27 @@ def gpu_kernel(
     *,
     priority: int = 0,
     fuses: bool = True,
+    converts: bool = True,
     features: Iterable[str] = (),
 ) -> Callable[[_Lower], _Lower]:
-    """Register a kernel for every shader backend with these features. Priority 0 is generic, and higher is tuned."""
+    """Register a kernel for every shader backend with these features. Priority 0 is generic, and higher is tuned.
+
+    A product's kernel serves its widening form too: there the factors are half precision, and `call.output` float32.
+    One that stores single elements can't pack halves, and says `converts=False`.
+    """
+
+    def suits_widening(call: Call) -> bool:
+        in_single = call._replace(inputs=tuple(spec_of(x.shape, float32) for x in call.inputs))
+        return (condition is None or condition(call)) and not has_own_kernel(primitive, in_single)
 
     def register(lower: _Lower) -> _Lower:
         kernel = Kernel(
-            lower, condition, priority, priority > 0, fuses, frozenset(features), takes_sizes=True, bfloat16=True
-        )
+            lower, condition, priority, priority > 0, fuses, frozenset(features),
+            takes_sizes=True, bfloat16=True, converts=converts,
+        )  # fmt: skip
         add_kernel(primitive.name, Family(FAMILY), kernel)
+        if primitive in WIDENING:
+            add_kernel(WIDENING[primitive].name, Family(FAMILY), kernel._replace(condition=suits_widening))
         return lower
 
     return register
@@ -62,9 +76,15 @@ def with_epilogue(call: Call, result: Tensor) -> Tensor:
     return apply(MAP, call.epilogue, result.reshape(call.epilogue.shape), *call.epilogue_inputs)
 
 
+def form_in(call: Call, primitive: Primitive) -> Primitive:
+    """For a product that a kernel hands its factors on to: its widening form, if the call is one."""
+    return form_for(primitive, call.inputs[0].dtype, call.output.dtype) if primitive in WIDENING else primitive
+
+
 def finish_with(call: Call, primitive: Primitive, attrs: Hashable, *inputs: Tensor) -> Tensor:
     """A kernel's last step as another primitive, which takes over the epilogue if it can."""
-    if call.epilogue is None or inputs[0].dtype != call.output.dtype:
+    primitive = form_in(call, primitive)
+    if call.epilogue is None or primitive.rule(attrs, *(x._value.spec for x in inputs)).dtype != call.output.dtype:
         return with_epilogue(call, apply(primitive, attrs, *inputs))
     return apply(FUSED, Fused(primitive, attrs, len(inputs), call.epilogue), *inputs, *call.epilogue_inputs)
 

@@ -9,6 +9,7 @@ from shadergrad.core.graph.primitive import RESHAPE, Application, Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import Recorders, Tape, current_tapes, current_trace
 from shadergrad.core.namespace import xp
+from shadergrad.core.options import autocasting, current_options
 
 Gradients: TypeAlias = Sequence[Tensor | None]  # `None` is zero
 Pullback: TypeAlias = Callable[[Gradients], Gradients]
@@ -18,6 +19,7 @@ class _HandWritten(NamedTuple):
     """A tape entry's attributes, where one rule stands for many primitives."""
 
     pullback: Pullback
+    autocast: str | None  # as in the forward pass
 
 
 def alias(x: Tensor, tapes: Iterable[Tape]) -> Tensor:
@@ -46,7 +48,7 @@ def with_pullback(
     if any(y._value in tape.watched for tape in tapes if tape not in involved[:-1] for y in outputs):
         raise ValueError(f"{operation}: it depends on a differentiated tensor that isn't a differentiable argument")
     outputs = [alias(y, ()) for y in outputs]
-    use = Application(_HandWritten(pullback), kept, [Tensor(y._value) for y in outputs])
+    use = Application(_HandWritten(pullback, current_options().autocast), kept, [Tensor(y._value) for y in outputs])
     if floats := [y._value for y in outputs if is_inexact(y.dtype)]:
         for tape in involved:
             tape.watched.update(floats)
@@ -57,7 +59,8 @@ def with_pullback(
 def _input_gradients(tape: Tape, primitive: Primitive, use: Application, found: dict[Any, Tensor]) -> Gradients:
     arriving = [found.pop(y._value, None) for y in use.outputs]
     if isinstance(use.attrs, _HandWritten):
-        return use.attrs.pullback(arriving) if any(g is not None for g in arriving) else ()
+        with autocasting(use.attrs.autocast):
+            return use.attrs.pullback(arriving) if any(g is not None for g in arriving) else ()
     if not any(g is not None and g.size for g in arriving):
         return ()
     g = arriving if primitive.several_outputs else arriving[0]
@@ -81,8 +84,9 @@ def walk_back(tape: Tape, seeds: Iterable[tuple[Tensor, Tensor | None]]) -> dict
                 found[x._value] = found[x._value] + g if x._value in found else g
 
     add(seeds)
-    while tape.entries:
-        primitive, use = tape.entries.pop()
-        add(zip(use.inputs, _input_gradients(tape, primitive, use, found), strict=False))
-        tape.watched.difference_update(y._value for y in use.outputs)
+    with autocasting(None):  # a product's gradients are rounded if the product was, wherever they are taken
+        while tape.entries:
+            primitive, use = tape.entries.pop()
+            add(zip(use.inputs, _input_gradients(tape, primitive, use, found), strict=False))
+            tape.watched.difference_update(y._value for y in use.outputs)
     return found

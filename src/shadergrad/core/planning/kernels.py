@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from shadergrad.core.dtypes import is_float
 from shadergrad.core.graph.primitive import PRIMITIVES, Fused, Primitive
 from shadergrad.core.runtime.backend import Target
 from shadergrad.core.sizes import derived
@@ -40,6 +41,7 @@ class Kernel(NamedTuple):
     features: frozenset[str] = frozenset()  # that the device must have
     takes_sizes: bool = False  # symbolic ones; any other kernel gets plain ints, and so a plan for each size
     bfloat16: bool = False  # whether it takes that type
+    converts: bool = False  # whether its epilogue may give floats of another width than its own
 
     def suits(self, call: Call) -> bool:
         if self.condition is None or self.takes_sizes:
@@ -130,6 +132,21 @@ def count_named_kernels(primitive: Primitive, target: Target) -> int:
     return len(registry.kernels.get(key, ()))
 
 
+def _can_store(kernel: Kernel, own: Spec, final: Spec) -> bool:
+    """How a kernel stores its results depends on their width."""
+    if own.dtype.itemsize == final.dtype.itemsize:
+        return True
+    return kernel.converts and is_float(own.dtype) and is_float(final.dtype)
+
+
+def has_own_kernel(primitive: Primitive, call: Call) -> bool:
+    """Whether the kernel for this call is one that was registered for the backend by its name."""
+    registry.in_use.add(key := (primitive.name, call.target.backend))
+    own = registry.kernels.get(key)
+    found = find_kernel(primitive, call.attrs, call.inputs, call.output, call.target) if own else None
+    return bool(own and found and found[0] in own)
+
+
 def find_kernel(
     primitive: Primitive, attrs: Any, inputs: tuple[Spec, ...], output: Spec, target: Target
 ) -> tuple[Kernel, Call] | None:
@@ -145,5 +162,6 @@ def find_kernel(
         is_allowed = (target.fast_kernels or not kernel.tuned) and kernel.features <= target.limits.features
         if is_allowed and _knows_types(kernel, target, (*call.inputs, call.output), call.attrs) and kernel.suits(call):
             fuses = kernel.fuses and _knows_types(kernel, target, all_inputs, call.epilogue)
-            return (kernel, call) if call.epilogue is None or fuses else None
+            is_whole = call.epilogue is None or (fuses and _can_store(kernel, call.output, output))
+            return (kernel, call) if is_whole else None
     return None

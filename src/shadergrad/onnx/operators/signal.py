@@ -8,6 +8,7 @@ import numpy as np
 import shadergrad as sg
 from shadergrad import Tensor
 from shadergrad.core.dtypes import HostArray
+from shadergrad.core.options import autocasting
 from shadergrad.core.spec import as_axis
 from shadergrad.onnx.limits import check_size
 from shadergrad.onnx.registry import operator
@@ -53,7 +54,8 @@ def _transform(x: Tensor, length: int, inverse: bool, onesided: bool) -> Tensor:
         return sg.stack([sg.real(y), sg.imag(y)], axis=-1).astype(x.dtype)
     matrix = _matrix(rows, length, inverse, onesided)[:, :parts]
     factors = table(matrix.reshape(rows * parts, math.prod(matrix.shape[2:])), wide.dtype)
-    return (wide.reshape(*batch, rows * parts) @ factors).reshape(*batch, *matrix.shape[2:]).astype(x.dtype)
+    with autocasting(None):
+        return (wide.reshape(*batch, rows * parts) @ factors).reshape(*batch, *matrix.shape[2:]).astype(x.dtype)
 
 
 @operator("DFT", reads="length axis")

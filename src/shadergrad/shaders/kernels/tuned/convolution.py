@@ -12,7 +12,7 @@ from shadergrad.primitives.convolution import BACKPROP_FILTER, BACKPROP_INPUT, C
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.movement import TRANSPOSE
 from shadergrad.primitives.windows import TO_NCHW, TO_NHWC, Window
-from shadergrad.shaders.dispatch import finish_with, gpu_kernel
+from shadergrad.shaders.dispatch import finish_with, form_in, gpu_kernel
 from shadergrad.shaders.family import PACKED_BACKPROP
 from shadergrad.shaders.kernels.generic.contractions import filter_sizes
 from shadergrad.shaders.kernels.tuned import gemm
@@ -22,7 +22,7 @@ _MAX_STRIDE = 64  # finding a phase's first live tap loops over the stride
 
 def _through_nhwc(call: Call, primitive: Primitive, image: Tensor, w: Tensor) -> Tensor:
     """For one NCHW convolution on its own. Two copies cost little beside its arithmetic; `jit` avoids even those."""
-    result = apply(primitive, call.attrs._replace(layout="NHWC"), image.transpose(TO_NHWC), w)
+    result = apply(form_in(call, primitive), call.attrs._replace(layout="NHWC"), image.transpose(TO_NHWC), w)
     return finish_with(call, TRANSPOSE, TO_NCHW, result)
 
 

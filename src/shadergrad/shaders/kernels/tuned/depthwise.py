@@ -9,7 +9,7 @@ from shadergrad.core.spec import ceil_div, round_up, spec_of
 from shadergrad.primitives.convolution import CONV
 from shadergrad.primitives.movement import SLICE, Slice
 from shadergrad.primitives.windows import Window
-from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, finish_with, gpu_kernel, is_compute, writes_words
+from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, finish_with, form_in, gpu_kernel, is_compute, writes_words
 from shadergrad.shaders.kernels.generic.contractions import filter_sizes
 from shadergrad.shaders.kernels.tuned import gemm
 
@@ -42,7 +42,7 @@ def _suits_shared(call: Call) -> bool:
     return _is_depthwise(call, "NCHW") and is_grouped and writes_words(call) and _shared_tile(call) is not None
 
 
-@gpu_kernel(CONV, _suits_shared, priority=20)
+@gpu_kernel(CONV, _suits_shared, priority=20, converts=False)
 def nchw_shared(call: Call, x: Tensor, w: Tensor) -> Tensor:
     window: Window = call.attrs
     tile = _shared_tile(call)
@@ -77,7 +77,7 @@ def nhwc(call: Call, x: Tensor, w: Tensor) -> Tensor:
     channels = w.shape[0]
     if channels % 4:
         x, w = gemm.padded_to_quads(x, -1), gemm.padded_to_quads(w, -4)
-        padded = apply(CONV, window._replace(groups=w.shape[0]), x, w)
+        padded = apply(form_in(call, CONV), window._replace(groups=w.shape[0]), x, w)
         return finish_with(call, SLICE, Slice((0,) * 4, (1,) * 4, call.output.shape), padded)
     pixels = (4 if window.stride[1] == 1 else 2) if is_compute(call) else 1
     sizes = {**filter_sizes(window, w.shape), "quads": channels // 4, "runs": ceil_div(window.output_size[1], pixels)}

@@ -34,16 +34,16 @@ def _suits(call: Call, axis: int) -> bool:
     return writes_words(call) and math.prod(shape[axis:]) == shape[axis] <= _LONGEST_ROW
 
 
-@gpu_kernel(SOFTMAX, lambda call: _suits(call, call.attrs), priority=10)
+@gpu_kernel(SOFTMAX, lambda call: _suits(call, call.attrs), priority=10, converts=False)
 def softmax(call: Call, x: Tensor) -> Tensor:
     return _by_teams(call, "softmax", "softmax_rows.wgsl", x, {"length": x.shape[call.attrs]})
 
 
-@gpu_kernel(STANDARDIZE, lambda call: _suits(call, -1), priority=10)
+@gpu_kernel(STANDARDIZE, lambda call: _suits(call, -1), priority=10, converts=False)
 def standardize(call: Call, x: Tensor) -> Tensor:
     return _by_teams(call, "standardize", "standardize_rows.wgsl", x, row_uniforms(call), CENTRES=True)
 
 
-@gpu_kernel(DIVIDE_BY_RMS, lambda call: _suits(call, -1), priority=10)
+@gpu_kernel(DIVIDE_BY_RMS, lambda call: _suits(call, -1), priority=10, converts=False)
 def divide_by_rms(call: Call, x: Tensor) -> Tensor:
     return _by_teams(call, "divide_by_rms", "standardize_rows.wgsl", x, row_uniforms(call), CENTRES=False)

@@ -22,7 +22,7 @@ def power_of_two_above(count: int) -> int:
     return 1 << (count - 1).bit_length()
 
 
-@gpu_kernel(REDUCE, lambda call: writes_words(call) and as_one_axis(call) is not None, priority=10)
+@gpu_kernel(REDUCE, lambda call: writes_words(call) and as_one_axis(call) is not None, priority=10, converts=False)
 def reduce(call: Call, x: Tensor) -> Tensor:
     name, merged = call.attrs.name, as_one_axis(call)
     assert merged is not None

@@ -22,7 +22,7 @@ def _suits(call: Call) -> bool:
     return strides[-1] != 1 and least(sizes[-1], sizes[strides.index(1)]) >= _SHORTEST_AXIS
 
 
-@gpu_kernel(TRANSPOSE, _suits, priority=10)
+@gpu_kernel(TRANSPOSE, _suits, priority=10, converts=False)
 def transpose(call: Call, x: Tensor) -> Tensor:
     _, shape, source_strides = view_of(call)
     across, strides = source_strides.index(1), strides_of(shape)
