@@ -122,9 +122,9 @@ def test_a_pickle_loads_where_its_device_is_missing(tmp_path):
 
 def test_a_pickle_from_hardware_never_lands_on_a_software_rasteriser(gpu_backend):
     x = sg.ones(2)
-    load, (values, device_name, _) = x.__reduce__()
+    load, (*state, _) = x.__reduce__()
     with sg.options(device="cpu"):
-        assert load(values, device_name, False).device is (sg.ones(2).device if x.device.is_software else x.device)
+        assert load(*state, False).device is (sg.ones(2).device if x.device.is_software else x.device)
 
 
 def test_text(backend):

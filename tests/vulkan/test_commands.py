@@ -1,5 +1,6 @@
 """Barriers, batches and recordings."""
 
+import dataclasses
 import gc
 
 import numpy as np
@@ -177,3 +178,11 @@ def test_a_profile_has_the_devices_own_times():
             for _ in range(3):
                 x @ x
     assert profile.kernels and all(0 < kernel.ms < 60_000 for kernel in profile.kernels)
+
+
+def test_without_timestamps_a_profile_has_wall_times(driver):
+    x, limits = sg.arange(3.0), driver.backend._limits
+    driver.backend._limits = dataclasses.replace(limits, features=limits.features - {"timestamp-query"})
+    with sg.profile() as profile:
+        assert (x + 1).tolist() == [1, 2, 3]
+    assert [kernel.ms > 0 for kernel in profile.kernels] == [True] and driver.calls["CmdWriteTimestamp"] == 0
