@@ -198,8 +198,11 @@ def _power_norm(x: Tensor, axes: tuple[int, ...], order: float) -> Tensor:
     unit = alias(sizes, ())  # the norm doesn't depend on it
     unit = unit.max(axes, keepdims=True) if order > 0 else unit.min(axes, keepdims=True)
     unit = xp.where(xp.isfinite(unit) & (unit > 0), unit, 1)
+    # A GPU divides by multiplying with the reciprocal, which is subnormal, and so 0, past 2 ** 126.
+    quarter = xp.where(unit > 2.0**100, 0.25, xp.ones_like(unit))
+    shares = (sizes * quarter) / (unit * quarter)
     is_zero = sizes == 0  # where a power below 1 is infinitely steep, and PyTorch's gradient is 0
-    powers = xp.where(is_zero, 0 if order > 0 else math.inf, xp.where(is_zero, 1, sizes / unit) ** order)
+    powers = xp.where(is_zero, 0 if order > 0 else math.inf, xp.where(is_zero, 1, shares) ** order)
     return root_of_sum(powers.sum(axes, keepdims=True), order) * unit
 
 

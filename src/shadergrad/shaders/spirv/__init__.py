@@ -22,7 +22,8 @@ _COLLECTIVE = {needs.BARRIERS, needs.STORAGE_BARRIERS, needs.SUBGROUPS, needs.MA
 # One instruction each, where the device can be told how to round. The library's own take about ten for a number.
 _NATIVE_HALVES = {
     "pack_halves": "return bitcast<u32>(vec2h(x));",
-    "round_to_half": "return unpack2x16float(bitcast<u32>(vec2h(vec2f(x, 0.0)))).x;",
+    # A driver may drop a conversion that is undone at once. An integer step with a uniform 0 hides the link.
+    "round_to_half": "return unpack2x16float(bitcast<u32>(vec2h(vec2f(x, 0.0))) ^ u32(u.scalar_zero)).x;",
 }
 _OPERAND_NAMES = {"f16": "float16", "bf16": "bfloat16"}
 
