@@ -119,6 +119,16 @@ def test_an_error_that_depends_on_a_size_is_raised_at_that_size_alone(backend):
     assert function(sg.ones(9), sg.ones(1)).item() == 4
 
 
+def test_an_error_that_the_function_catches_is_an_outcome_too():
+    def function(x):
+        try:
+            return x * (6 // (x.shape[0] - 2))
+        except ZeroDivisionError:
+            return -x
+
+    assert on_vectors(function, 2, 3, 5, 2) == 2
+
+
 def test_indices_and_labels_are_checked_against_each_calls_size(backend):
     take = sg.jit(lambda x, indices: x[indices], dynamic=True)
     loss = sg.jit(sg.nn.cross_entropy, dynamic=True)

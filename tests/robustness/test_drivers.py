@@ -105,7 +105,7 @@ def test_a_batch_that_wgpu_refuses_is_an_error_and_no_abort():
     code = """
         x = sg.arange(4.0)
         batch = x.device._runtime.backend._queue.batch
-        batch.append((*batch[0][:2], 70_000, 1, None))
+        batch.append((*batch[0][:3], 70_000, 1, None))
         for _ in range(2):
             try:
                 x.numpy()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from contextvars import ContextVar
 
-from shadergrad.core.sizes import as_int, derived
+from shadergrad.core.sizes import as_int, greatest
 
 MAX_DEPTH = 24  # of subgraphs and function calls inside each other
 MAX_NODES = 200_000  # with each call of a function counted in full
@@ -17,16 +17,12 @@ tensor_budget: ContextVar[int] = ContextVar("shadergrad_onnx_tensor_budget", def
 
 def check_size(shape: Iterable[int], itemsize: int = 8) -> None:
     """Refuse a tensor or a host table. An empty axis counts as 1, so that it can't hide a huge one."""
-    sizes = tuple(map(as_int, shape))
-    derived(_check_size, sizes, itemsize, tensor_budget.get())
-
-
-def _check_size(shape: tuple[int, ...], itemsize: int, budget: int) -> None:
+    shape = tuple(map(as_int, shape))
     if len(shape) > MAX_RANK:
         raise ValueError(f"a tensor has {len(shape)} dimensions, and the limit is {MAX_RANK}")
-    if min(shape, default=0) < 0:
+    if any(size < 0 for size in shape):
         raise ValueError(f"shape {shape} has a negative size")
-    size = math.prod(size or 1 for size in shape) * itemsize
+    size, budget = math.prod(greatest(size, 1) for size in shape) * itemsize, tensor_budget.get()
     if size > budget:
         raise MemoryError(f"a tensor of shape {shape} takes {size:,} bytes, and max_tensor_bytes is {budget:,}")
 

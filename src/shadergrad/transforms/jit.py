@@ -193,7 +193,7 @@ class Jitted(Generic[_Result]):
         if call.amendment is not NO_AMENDMENT:
             self._amendments[plain.key] = call.amendment
         if len(self._replays) > MAX_TRACES:
-            del self._replays[min(self._replays, key=lambda key: self._replays[key].last_use)]
+            del self._replays[min(self._replays.items(), key=lambda item: item[1].last_use)[0]]
         if len(self._amendments) > MAX_TRACES:
             del self._amendments[next(iter(self._amendments))]
 

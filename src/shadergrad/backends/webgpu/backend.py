@@ -29,6 +29,7 @@ _TRANSFER_BYTES = 32 << 20  # the most that waits in staging memory
 _SMALLEST_STAGING = 1 << 16
 # After a wait the GPU is idle, so the first batch is short. Each next one is longer, to spend less on submits.
 _FIRST_BATCH, _LONGEST_BATCH = 8, 128
+_MAX_BIND_GROUPS = 2048
 _MAX_QUEUED_LAUNCHES = 8192  # the driver keeps their resources until someone waits
 # A core that slept wakes late and slow, which a short run would notice. A software device needs the core itself.
 _SPIN_SECONDS = 0.005
@@ -55,24 +56,10 @@ class Pages:
 class _Step:
     """A launch, with the bind group for the memories that it last ran on."""
 
-    __slots__ = ("bound", "compiled", "dispatch", "grid", "maker", "pages", "pipeline", "serials_of", "uniforms")
+    __slots__ = ("bound", "compiled", "dispatch", "launch", "serials_of", "slots", "uniforms")
 
-    def __init__(
-        self,
-        launch: Launch,
-        compiled: Pipeline,
-        slots: Sequence[int],
-        maker: native.BindGroupMaker,
-        uniforms: native.UniformRange,
-    ) -> None:
-        shader: Any = launch.program
-        arguments: Any = launch.arguments
-        bindings = zip(slots, (*shader.inputs, shader.output), strict=True)
-        self.pages = [(slot, page) for slot, binding in bindings for page in range(binding.pages)]
-        self.compiled = compiled
-        self.pipeline = native.handle(compiled.pipeline)
-        self.grid = arguments.grid
-        self.maker, self.uniforms = maker, uniforms
+    def __init__(self, launch: Any, compiled: Pipeline, slots: Sequence[int], uniforms: native.UniformRange) -> None:
+        self.launch, self.compiled, self.slots, self.uniforms = launch, compiled, slots, uniforms
         self.serials_of = itemgetter(*slots)
         self.bound: Any = None
         self.dispatch: Any = None
@@ -109,6 +96,7 @@ class WebGPUBackend(Backend):
         self._compiler = Compiler(self.device)
         self._queue = native.Queue(self.device, 0 if adapter.info["adapter_type"] == "CPU" else _SPIN_SECONDS)
         self._uniforms = native.Uniforms(self._queue)
+        self._bind_groups: dict[Hashable, Any] = {}
         self._makers: dict[Any, native.BindGroupMaker] = {}  # by layout
         self._staging: Any = None
         self._timer: tuple[Any, Any] | None = None
@@ -141,7 +129,9 @@ class WebGPUBackend(Backend):
     def free(self, memory: Memory) -> None:
         # Cached bind groups would keep a dropped buffer alive. Destroying one that an unsent batch uses is fatal.
         self._send_uses_of(memory.handle)
-        if not isinstance(memory.kind, Shared):  # a renderer may still draw from that
+        if isinstance(memory.kind, Shared):  # a renderer may still draw from that
+            self._bind_groups.clear()
+        else:
             for buffer in memory.handle.buffers:
                 buffer.destroy()
 
@@ -229,13 +219,9 @@ class WebGPUBackend(Backend):
         return wgsl_source(program)
 
     def prepare(self, launch: Launch, compiled: Any, slots: Sequence[int]) -> _Step:
-        shader: Any = launch.program
         uniforms: bytes = launch.arguments.uniforms
-        if (maker := self._makers.get(compiled.layout)) is None:
-            buffers = sum(binding.pages for binding in (*shader.inputs, shader.output))
-            maker = self._makers[compiled.layout] = native.BindGroupMaker(self._queue, compiled.layout, buffers)
         try:
-            return _Step(launch, compiled, slots, maker, self._uniforms.place(uniforms))
+            return _Step(launch, compiled, slots, self._uniforms.place(uniforms))
         except wgpu.GPUError as error:
             raise self._allocation_error(error, len(uniforms)) from error
 
@@ -244,6 +230,22 @@ class WebGPUBackend(Backend):
             self._uniforms.send()
         except wgpu.GPUError as error:
             raise self._allocation_error(error, len(self._uniforms.unsent)) from error
+
+    def _dispatch(self, step: _Step, serials: Hashable, memories: Sequence[Memory]) -> native.Dispatch:
+        """Another size of a network, and a loop that takes turns among some blocks, find their bind groups made."""
+        compiled, uniforms = step.compiled, step.uniforms
+        key, known = (compiled.pipeline, uniforms.buffer, serials), self._bind_groups
+        if (bind_group := known.get(key)) is None:
+            if len(known) >= _MAX_BIND_GROUPS:
+                known.clear()
+            shader = step.launch.program
+            bindings = zip(step.slots, (*shader.inputs, shader.output), strict=True)
+            ranges = [memories[slot].handle.ranges[page] for slot, binding in bindings for page in range(binding.pages)]
+            if compiled.layout not in self._makers:
+                self._makers[compiled.layout] = native.BindGroupMaker(self._queue, compiled.layout, len(ranges))
+            bind_group = known[key] = self._makers[compiled.layout].make(uniforms, ranges)
+        columns, rows = step.launch.arguments.grid
+        return native.handle(compiled.pipeline), bind_group, uniforms.offset, columns, rows, compiled
 
     def run(self, steps: Sequence[Any], memories: Sequence[Memory]) -> None:
         if self._uniforms.unsent:
@@ -257,9 +259,7 @@ class WebGPUBackend(Backend):
                 marked = True
             bound = step.serials_of(serials)
             if bound != step.bound:
-                ranges = [memories[slot].handle.ranges[page] for slot, page in step.pages]
-                bind_group = step.maker.make(step.uniforms, ranges)
-                step.dispatch, step.bound = (step.pipeline, bind_group, *step.grid, step.compiled), bound
+                step.dispatch, step.bound = self._dispatch(step, bound, memories), bound
             self.steps_queued += 1  # first: Ctrl-C can strike only after the next call
             batch.append(step.dispatch)
             if len(batch) >= self._batch_length:

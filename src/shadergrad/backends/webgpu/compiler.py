@@ -35,6 +35,7 @@ class Compiler:
                 {"binding": binding, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": kind}}
                 for binding, kind in enumerate(kinds)
             ]
+            entries[0]["buffer"] = {"type": "uniform", "has_dynamic_offset": True}
             group = self._device.create_bind_group_layout(entries=entries)
             self._layouts[read, written] = group, self._device.create_pipeline_layout(bind_group_layouts=[group])
         return self._layouts[read, written]

@@ -10,7 +10,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import wgpu
@@ -74,8 +74,8 @@ def shader_module(device: Any, source: str, trusted: bool) -> Any:
     return module
 
 
-# A pipeline's handle, a bind group, the grid's columns and rows, and what keeps the pipeline alive.
-Dispatch: TypeAlias = tuple[Any, Any, int, int, Any]
+# A pipeline's handle, a bind group, its uniforms' offset, the grid's columns and rows, and the pipeline's owner.
+Dispatch: TypeAlias = tuple[Any, Any, Any, int, int, Any]
 
 
 class Queue:
@@ -121,10 +121,10 @@ class Queue:
         dispatch, current = lib.wgpuComputePassEncoderDispatchWorkgroups, None
         compute_pass = lib.wgpuCommandEncoderBeginComputePass(encoder, descriptor)
         try:
-            for pipeline, bind_group, columns, rows, _ in self.batch:
+            for pipeline, bind_group, offset, columns, rows, _ in self.batch:
                 if pipeline is not current:
                     set_pipeline(compute_pass, current := pipeline)
-                set_bind_group(compute_pass, 0, bind_group, 0, NULL)
+                set_bind_group(compute_pass, 0, bind_group, 1, offset)
                 dispatch(compute_pass, columns, rows, 1)
             lib.wgpuComputePassEncoderEnd(compute_pass)
         finally:
@@ -177,7 +177,10 @@ class Queue:
         return True
 
 
-UniformRange: TypeAlias = tuple[Any, int, int]  # a buffer, an offset and a size
+class UniformRange(NamedTuple):
+    buffer: Any
+    offset: Any  # a pointer to it
+    size: int
 
 
 class Uniforms:
@@ -186,7 +189,7 @@ class Uniforms:
     A buffer is only appended to, and lives as long as a launch that uses it.
     """
 
-    _BUFFER_BYTES = 16 << 10
+    _BUFFER_BYTES = 64 << 10
     _ALIGNMENT = 256  # the most that a device may ask for
 
     def __init__(self, queue: Queue) -> None:
@@ -201,7 +204,8 @@ class Uniforms:
         if data not in self._placed:
             if self._buffer is None or self._sent + len(self.unsent) + len(data) > self._BUFFER_BYTES:
                 self._start_buffer()
-            place = (self._buffer, self._sent + len(self.unsent), len(data))
+            offset = ffi.new("uint32_t *", self._sent + len(self.unsent))
+            place = UniformRange(self._buffer, offset, len(data))
             self.unsent += data.ljust(-(-len(data) // self._ALIGNMENT) * self._ALIGNMENT, b"\0")
             self._placed[data] = place
         return self._placed[data]
@@ -216,7 +220,8 @@ class Uniforms:
         usage = lib.WGPUBufferUsage_Uniform | lib.WGPUBufferUsage_CopyDst
         descriptor = ffi.new("WGPUBufferDescriptor *", {"size": self._BUFFER_BYTES, "usage": usage})
         created = libf.wgpuDeviceCreateBuffer(self._queue.device, descriptor)
-        self._buffer, self._placed, self._sent = ffi.gc(created, self._queue.dead_buffers.append), {}, 0
+        buffer = ffi.gc(created, self._queue.dead_buffers.append)
+        self._buffer, self._placed, self._sent = buffer, {}, 0
 
 
 class BindGroupMaker:
@@ -234,7 +239,7 @@ class BindGroupMaker:
     def make(self, uniforms: UniformRange, ranges: Sequence[tuple[Any, int]]) -> Any:
         """Each buffer comes with its size: wgpu pads vertex buffers, so a whole page could pass the binding limit."""
         first = self._first
-        first.buffer, first.offset, first.size = uniforms
+        first.buffer, first.size = uniforms.buffer, uniforms.size
         for entry, extent in zip(self._storage_entries, ranges, strict=True):
             entry.buffer, entry.size = extent
         return ffi.gc(lib.wgpuDeviceCreateBindGroup(self._device, self._descriptor), self._retire)

@@ -42,6 +42,7 @@ class _RangePlan(Plan):
                 optimise(graph, device, options), device, options, forwarded=False, folds=True, assigned=assigned
             )
             self._place = self.scope.place_of((self._once_a_size.sized_parts, self._schedule.sized_parts))
+            self.scope.keep_only(self._place)
         finally:
             self.scope.close()
         self.programs: dict[Hashable, Future[Any]] = {}

@@ -18,7 +18,7 @@ from shadergrad.core.planning.scratch import Need, pack
 from shadergrad.core.runtime.backend import Launch, Limits, Memory
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.discovery import HOST_BACKEND
-from shadergrad.core.runtime.pool import bucket
+from shadergrad.core.runtime.pool import bucket, coarse_bucket
 from shadergrad.core.runtime.storage import Storage
 from shadergrad.core.sizes import derived, is_symbolic
 from shadergrad.core.spec import Spec
@@ -102,7 +102,7 @@ class DeviceStage:
             return self.runtime.backend.memory_kind(limits, spec.dtype)
 
         def block(node: Node) -> tuple[Hashable, int]:
-            return kind(node.spec), derived(bucket, node.spec.nbytes)
+            return kind(node.spec), derived(coarse_bucket if is_symbolic(node.spec) else bucket, node.spec.nbytes)
 
         home = {(node, plane): (node, plane) for node in nodes for plane in range(node.attrs.planes)}
         reads = []

@@ -12,6 +12,7 @@ from shadergrad.core.options import current_options
 from shadergrad.core.runtime.backend import Backend, Memory
 
 _SMALLEST_BLOCK = 256
+_LARGEST_COARSE_BLOCK = 8 << 20  # past it, a run takes far longer than an allocation
 _ALWAYS_ALLOWED = 16 << 20
 _SERIAL = attrgetter("serial")
 
@@ -23,6 +24,11 @@ def bucket(nbytes: int) -> int:
     """The block size for `nbytes`: eight sizes an octave, so at most an eighth is wasted."""
     step = max(_SMALLEST_BLOCK, 1 << max(0, nbytes.bit_length() - 4))
     return max(step, -(-nbytes // step) * step)
+
+
+def coarse_bucket(nbytes: int) -> int:
+    """For a size that changes from call to call: in powers of two, a block mostly suits the next call too."""
+    return bucket(nbytes) if nbytes > _LARGEST_COARSE_BLOCK else max(_SMALLEST_BLOCK, 1 << (nbytes - 1).bit_length())
 
 
 class Lease:

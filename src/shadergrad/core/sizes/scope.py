@@ -81,6 +81,15 @@ class Scope:
             if type(symbol.value) is int and self.compute(operator.ge, symbol, 0):
                 self._never_negative.add(symbol.place)
 
+    def keep_only(self, wanted: int) -> None:
+        """Drop the steps that neither this place nor a guard needs."""
+        needed, kept = {wanted}, []
+        for step in reversed(self._steps):
+            if step.function is _require or step.place in needed:
+                needed.update(step.operands)
+                kept.append(step)
+        self._steps = kept[::-1]
+
     def close(self) -> None:
         """From now on, its sizes that someone kept are the numbers that they were."""
         for symbolic in self._made:
@@ -128,7 +137,9 @@ class Scope:
 
     def compute(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(*arguments)` as a step. A bool is no symbolic value: it becomes a guard at once."""
-        operands = tuple(map(self.place_of, arguments))
+        return self._result(function, tuple(map(self.place_of, arguments)))
+
+    def _result(self, function: Callable[..., Any], operands: tuple[int, ...]) -> Any:
         key = (function, operands)
         if key not in self.known:
             self.known[key] = self._new_result(function, operands)
@@ -175,7 +186,12 @@ class Scope:
 
     def _new_result(self, function: Callable[..., Any], operands: tuple[int, ...]) -> Any:
         given = [self.values[operand] for operand in operands]
-        value = function(*given)
+        try:
+            value = function(*given)
+        except Exception:  # the code may catch it, and then go a way that suits only these values
+            for operand in set(operands) - self._constant_places:
+                self._guard(operand)
+            raise
         if self._constant_places.issuperset(operands):
             return value
         are_ints = all(type(item) is int for item in given)
@@ -201,7 +217,7 @@ class Scope:
     def _by_algebra(self, function: Callable[..., Any], operands: tuple[int, ...]) -> Polynomial | None:
         polynomial = _ALGEBRA[function](*map(self._polynomial, operands))
         if function in (operator.floordiv, operator.mod) and operands[1] not in self._constant_places:
-            self._steps.append(_Step(self._append(None), operator.floordiv, operands))  # raises for a divisor of 0
+            self._result(operator.ne, (operands[1], self.place_of(0)))  # algebra may drop the division itself
         return polynomial if polynomial is not None and len(polynomial) <= _MOST_TERMS else None
 
     def _guard(self, place: int) -> None:
