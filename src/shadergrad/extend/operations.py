@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from shadergrad.backends.cpu.kernel import HostFunction, cpu_kernel
-from shadergrad.core.dtypes import HostArray
+from shadergrad.core.dtypes import DType, HostArray, float32, int32, is_float
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Application, Primitive
 from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.namespace import xp
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import Spec
 from shadergrad.ops.transfer import as_tensor, as_tensors
-from shadergrad.shaders.dispatch import dispatch, gpu_kernel, numbered
+from shadergrad.shaders.dispatch import dispatch, gpu_kernel, has_bindings, numbered
 from shadergrad.shaders.family import GLSL
 from shadergrad.shaders.own_text import marked
 
@@ -81,14 +82,32 @@ def _source(call: Call) -> str | None:
     return marked("glsl", op.glsl) if op.glsl else op.wgsl and marked("wgsl", op.wgsl)
 
 
+def _as_joined(dtype: DType) -> DType:
+    """With too few bindings the inputs are joined by these types. Every device binds all three and an output."""
+    return float32 if is_float(dtype) else dtype if dtype.itemsize == 8 else int32
+
+
 @gpu_kernel(CUSTOM, lambda call: _source(call) is not None)
 def _run_shader(call: Call, *inputs: Tensor) -> Tensor:
     op: CustomOp = call.attrs
     sizes: dict[str, int] = {}
     for name, spec in zip((*op.inputs, "result"), (*call.inputs, call.output), strict=True):
         sizes |= {f"{name}_size": spec.size, **numbered(f"{name}_shape", spec.shape)}
-    operands = {f"given{position}": x for position, x in enumerate(inputs)}
-    return dispatch(call, _TEMPLATE, operands, sizes, name=op.name, NAMES=op.inputs, SOURCE=_source(call))
+    is_joined = not has_bindings(call, *call.inputs, call.output)
+    bindings: dict[str, list[Tensor]] = {}
+    places = []
+    for position, (name, x) in enumerate(zip(op.inputs, inputs, strict=True)):
+        wide = _as_joined(x.dtype)
+        binding = f"joined_{wide}" if is_joined else f"given{position}"
+        parts = bindings.setdefault(binding, [])
+        if is_joined:
+            sizes[f"{name}_start"] = sum(part.size for part in parts)
+        parts.append(x.astype(wide).flatten() if is_joined else x)
+        places.append((name, binding, x.dtype))
+    operands = {binding: xp.concat(parts) if is_joined else parts[0] for binding, parts in bindings.items()}
+    return dispatch(
+        call, _TEMPLATE, operands, sizes, name=op.name, PLACES=tuple(places), JOINED=is_joined, SOURCE=_source(call)
+    )
 
 
 @cpu_kernel(CUSTOM, condition=lambda call: call.attrs.numpy is not None)

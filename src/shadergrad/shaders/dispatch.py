@@ -5,24 +5,27 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from shadergrad.core.dtypes import float32
+from shadergrad.core.dtypes import float32, is_half
 from shadergrad.core.engine import apply, launch_planes
+from shadergrad.core.errors import BackendError
 from shadergrad.core.graph.primitive import Fused, Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call, Family, Kernel, add_kernel, has_own_kernel
 from shadergrad.core.planning.lowering import check_fits
-from shadergrad.core.runtime.backend import Launch
+from shadergrad.core.runtime.backend import Launch, Target
 from shadergrad.core.sizes import derived, fixed
 from shadergrad.core.spec import Spec, ceil_div, round_up, spec_of
-from shadergrad.primitives.autocast import WIDENING, form_for
+from shadergrad.primitives.autocast import WIDENING
 from shadergrad.primitives.elementwise import FUSED, MAP
 from shadergrad.shaders import formulas
 from shadergrad.shaders.family import FAMILY
+from shadergrad.shaders.paging import power_of_two_below
 from shadergrad.shaders.program import Arguments, Binding, Shader, Unit
 
 # Mesa ends all of an invocation's loops, silently, after 65,535 iterations between them. An invocation may compute
 # four values with nested loops, so longer sums are split into parts of this length.
 LOOP_LIMIT = 4096
+_USUAL_THREADS = 256
 
 _Lower = TypeVar("_Lower", bound=Callable[..., Tensor])
 
@@ -33,13 +36,12 @@ def gpu_kernel(
     *,
     priority: int = 0,
     fuses: bool = True,
-    converts: bool = True,
     features: Iterable[str] = (),
 ) -> Callable[[_Lower], _Lower]:
     """Register a kernel for every shader backend with these features. Priority 0 is generic, and higher is tuned.
 
     A product's kernel serves its widening form too: there the factors are half precision, and `call.output` float32.
-    One that stores single elements can't pack halves, and says `converts=False`.
+    An epilogue may give floats of another width than the kernel's own: see `stores_halves`.
     """
 
     def suits_widening(call: Call) -> bool:
@@ -49,7 +51,7 @@ def gpu_kernel(
     def register(lower: _Lower) -> _Lower:
         kernel = Kernel(
             lower, condition, priority, priority > 0, fuses, frozenset(features),
-            takes_sizes=True, bfloat16=True, converts=converts,
+            takes_sizes=True, bfloat16=True, converts=True,
         )  # fmt: skip
         add_kernel(primitive.name, Family(FAMILY), kernel)
         if primitive in WIDENING:
@@ -63,9 +65,32 @@ def is_compute(call: Call) -> bool:
     return call.target.limits.stage == "compute"
 
 
-def writes_words(call: Call) -> bool:
-    """Whether a workgroup can store the output one element at a time."""
-    return is_compute(call) and call.output.dtype.itemsize == 4
+def group_size(call: Call) -> int:
+    """The threads of a workgroup, for a kernel that takes any power of two."""
+    return power_of_two_below(min(call.target.limits.threads, _USUAL_THREADS))
+
+
+def has_bindings(call: Call, *tensors: Spec) -> bool:
+    """Whether one launch can read and write all of these."""
+    return bool(sum(map(call.target.limits.pages, tensors)) <= call.target.limits.bindings)
+
+
+def writes_numbers(call: Call) -> bool:
+    """Whether a workgroup computes the output in 32 bits, and stores it in those or as halves."""
+    return is_compute(call) and (call.output.dtype.itemsize == 4 or is_half(call.output.dtype))
+
+
+def stores_halves(call: Call) -> bool:
+    """Then the kernel's last launch has no `store`, as an element is only a part of a word. It has `store_quad`."""
+    return is_half(call.output.dtype if call.epilogue is None else call.epilogue.terms[-1].dtype)
+
+
+def through_float32(call: Call, launch: Callable[[Call], Tensor]) -> Tensor:
+    """For a launch that stores one element at a time: halves are packed by a second one."""
+    if not stores_halves(call):
+        return launch(call)
+    wide = call._replace(output=spec_of(call.output.shape, float32), epilogue=None, epilogue_inputs=())
+    return with_epilogue(call, launch(wide))
 
 
 def with_epilogue(call: Call, result: Tensor) -> Tensor:
@@ -76,14 +101,15 @@ def with_epilogue(call: Call, result: Tensor) -> Tensor:
     return apply(MAP, call.epilogue, result.reshape(call.epilogue.shape), *call.epilogue_inputs)
 
 
-def form_in(call: Call, primitive: Primitive) -> Primitive:
-    """For a product that a kernel hands its factors on to: its widening form, if the call is one."""
-    return form_for(primitive, call.inputs[0].dtype, call.output.dtype) if primitive in WIDENING else primitive
+def form_in(call: Call, primitive: Primitive, first: Tensor | None = None) -> Primitive:
+    """For a primitive that a kernel hands its inputs on to: its widening form, if the call is one."""
+    dtype = (call.inputs[0] if first is None else first).dtype
+    return WIDENING.get(primitive, primitive) if is_half(dtype) and call.output.dtype == float32 else primitive
 
 
 def finish_with(call: Call, primitive: Primitive, attrs: Hashable, *inputs: Tensor) -> Tensor:
     """A kernel's last step as another primitive, which takes over the epilogue if it can."""
-    primitive = form_in(call, primitive)
+    primitive = form_in(call, primitive, inputs[0])
     if call.epilogue is None or primitive.rule(attrs, *(x._value.spec for x in inputs)).dtype != call.output.dtype:
         return with_epilogue(call, apply(primitive, attrs, *inputs))
     return apply(FUSED, Fused(primitive, attrs, len(inputs), call.epilogue), *inputs, *call.epilogue_inputs)
@@ -91,6 +117,20 @@ def finish_with(call: Call, primitive: Primitive, attrs: Hashable, *inputs: Tens
 
 def _packed(*values: int) -> bytes:
     return struct.pack(f"<{len(values)}i", *values).ljust(round_up(4 * len(values), 16), b"\0")
+
+
+def _check_group(shader: Shader, shared_bytes: int | None, target: Target) -> None:
+    """A driver needn't check these, and may answer with wrong numbers or a hang."""
+    if shared_bytes is None:
+        from shadergrad.shaders.shared_memory import shared_bytes_of
+
+        shared_bytes = shared_bytes_of(shader)
+    for what, needed, most in (
+        ("threads a group", shader.threads, target.limits.threads),
+        ("bytes of workgroup memory", shared_bytes, target.limits.shared_bytes),
+    ):
+        if needed > most:
+            raise BackendError(f"{shader.name}: has {needed:,} {what}, and the limit on {target.backend} is {most:,}")
 
 
 def dispatch_planes(
@@ -103,7 +143,8 @@ def dispatch_planes(
     output: Spec | None = None,
     unit: Unit = "value",
     count: int | None = None,
-    threads: int = 256,
+    threads: int = _USUAL_THREADS,
+    shared_bytes: int | None = None,
     planes: int = 1,
     trusted: bool = False,
     **parameters: Hashable,
@@ -111,10 +152,13 @@ def dispatch_planes(
     """Run `template`, which reads input `x` as `x_at(i)` or `x_quad(q)`, a size as `u.name`, a parameter as `${NAME}`.
 
     Without `output` this is the kernel's last launch: it writes the call's output, through its epilogue.
-    `count` is the number of blocks or groups, for those units.
+    `count` is the number of blocks or groups, for those units. A group has exactly `threads`, and `shared_bytes` of
+    workgroup memory, which is otherwise read from its text. For the other units `threads` is only the most.
     """
     limits = call.target.limits
     name = name or (template.stem if isinstance(template, Path) else "custom")
+    if unit != "group" and threads > limits.threads:
+        threads = group_size(call)
     result, finish, uniforms = (output or call.output).dtype, None, dict(sizes)
     if output is None:
         output = call.output
@@ -140,17 +184,25 @@ def dispatch_planes(
         ("row_texels", "count", "scalar_zero", *varying), tuple(baked.items()), limits.stage, threads,
         limits.page_bytes, trusted,
     )  # fmt: skip
+    shader = fixed(shader)
+    if unit == "group":
+        _check_group(shader, shared_bytes, call.target)
     if count is None:
         count = ceil_div(output.size, 4 if unit == "quad" else shader.values_per_invocation)
     packed = derived(_packed, 0, count, 0, *varying.values())
     arguments = Arguments(packed, count if unit == "group" or limits.stage == "fragment" else ceil_div(count, threads))
-    return launch_planes(Launch(name, fixed(shader), arguments, output, planes), *inputs.values())
+    return launch_planes(Launch(name, shader, arguments, output, planes), *inputs.values())
 
 
 def dispatch(
     call: Call, template: Path | str, inputs: Mapping[str, Tensor], sizes: Mapping[str, int], **settings: Any
 ) -> Tensor:
-    """`dispatch_planes` for the usual single output."""
+    """`dispatch_planes` for the usual single output. An epilogue that finds no bindings left runs on its own."""
+    if call.epilogue_inputs and template != "" and settings.get("output") is None:
+        specs = [x._value.spec for x in (*inputs.values(), *call.epilogue_inputs)]
+        if not has_bindings(call, *specs, spec_of(call.output.shape, call.epilogue.terms[-1].dtype)):
+            alone = call._replace(epilogue=None, epilogue_inputs=())
+            return with_epilogue(call, dispatch(alone, template, inputs, sizes, **settings))
     return dispatch_planes(call, template, inputs, sizes, **settings)[0]
 
 

@@ -1,3 +1,6 @@
+#if not OWN_THRESHOLD
+fn threshold_at(i: i32) -> f32 { return boxes_at(u.threshold_place); }
+#end
 // A box as its low corner and its high corner.
 fn box_at(n: i32) -> vec4f {
     let corners: vec4f = boxes_quad(n);

@@ -1,6 +1,7 @@
 """Kernels that write a part of a tensor, at the cost of that part where the device can write in place."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from shadergrad.core.dtypes import int32, int64, uint32
@@ -46,7 +47,11 @@ def _overwrite(
     """`x` after a launch with one invocation for each of `values`. overwrite.wgsl says what the template defines."""
     template, spec = _HERE / f"{name}.wgsl", x._value.spec
     inputs = {"x": x, "values": values, **where}
-    write = dispatch(call, template, inputs, sizes, unit="block", count=values.size, JOB="write", **parameters)
+    limits = call.target.limits  # `x` will share the output's bindings
+    roomy = call._replace(
+        target=call.target._replace(limits=replace(limits, bindings=limits.bindings + limits.pages(spec)))
+    )
+    write = dispatch(roomy, template, inputs, sizes, unit="block", count=values.size, JOB="write", **parameters)
     parts = Partial(_described(evaluate(Call(identity(x.dtype), (spec,), spec, call.target), x)))
     words = spec_of((ceil_div(spec.nbytes, 4),), uint32)
     patch = spec_of((values.size * ceil_div(x.itemsize, 4),), int64)

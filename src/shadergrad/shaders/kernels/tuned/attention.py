@@ -8,7 +8,7 @@ from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import ceil_div
 from shadergrad.primitives.attention import ATTENTION, STRIDED_ATTENTION, Strided, as_strided
 from shadergrad.primitives.views import View
-from shadergrad.shaders.dispatch import dispatch, gpu_kernel, is_compute
+from shadergrad.shaders.dispatch import dispatch, gpu_kernel, has_bindings, is_compute
 from shadergrad.shaders.types import constant_uniforms
 
 _TILE = 32
@@ -25,6 +25,10 @@ def _is_in_quads(view: View) -> bool:
     return view.strides[3] == 1 and all(step % 4 == 0 for step in (view.start, view.shape[3], *view.strides[:3]))
 
 
+def _shared_bytes(key_width: int, value_width: int) -> int:
+    return _TILE * (16 * ((key_width // 4 | 1) + (max(key_width, value_width) // 4 | 1) + 9) + 4 * 8)
+
+
 def _suits(call: Call) -> bool:
     attrs, limits = _strided(call), call.target.limits
     (_, _, keys, key_width), value_width = attrs.operands[1].shape, attrs.result.shape[3]
@@ -35,8 +39,8 @@ def _suits(call: Call) -> bool:
         is_compute(call)
         and all(is_float(spec.dtype) for spec in call.inputs)
         and all(map(_is_in_quads, (*attrs.operands[:3], attrs.result)))
-        and _TILE * (16 * ((key_width // 4 | 1) + (widest // 4 | 1) + 9) + 4 * 8) <= limits.shared_bytes
-        and sum(map(limits.pages, (*call.inputs, call.output))) <= limits.bindings
+        and _shared_bytes(key_width, value_width) <= limits.shared_bytes
+        and has_bindings(call, *call.inputs, call.output)
     )
 
 
@@ -57,5 +61,5 @@ def attention(call: Call, *operands: Tensor) -> Tensor:
         unit="group", count=sequences * heads * sizes["tiles"], threads=_THREADS, trusted=True,
         KEY_QUADS=key_width // 4, VALUE_QUADS=value_width // 4, MASKED="mask" in inputs,
         ROWS=8 * _TILE // _THREADS, KEY_LOADS=ceil_div(8 * key_width, _THREADS),
-        VALUE_LOADS=ceil_div(8 * value_width, _THREADS),
+        VALUE_LOADS=ceil_div(8 * value_width, _THREADS), shared_bytes=_shared_bytes(key_width, value_width),
     )  # fmt: skip

@@ -9,7 +9,16 @@ from shadergrad.core.spec import ceil_div, round_up, spec_of
 from shadergrad.primitives.convolution import CONV
 from shadergrad.primitives.movement import SLICE, Slice
 from shadergrad.primitives.windows import Window
-from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, finish_with, form_in, gpu_kernel, is_compute, writes_words
+from shadergrad.shaders.dispatch import (
+    LOOP_LIMIT,
+    dispatch,
+    finish_with,
+    form_in,
+    gpu_kernel,
+    is_compute,
+    through_float32,
+    writes_numbers,
+)
 from shadergrad.shaders.kernels.generic.contractions import filter_sizes
 from shadergrad.shaders.kernels.tuned import gemm
 
@@ -39,11 +48,15 @@ def _is_depthwise(call: Call, layout: str) -> bool:
 def _suits_shared(call: Call) -> bool:
     # One input channel with many filters is better served as a product.
     is_grouped = call.attrs.groups > 1 or call.inputs[1].shape[0] == 1
-    return _is_depthwise(call, "NCHW") and is_grouped and writes_words(call) and _shared_tile(call) is not None
+    return _is_depthwise(call, "NCHW") and is_grouped and writes_numbers(call) and _shared_tile(call) is not None
 
 
-@gpu_kernel(CONV, _suits_shared, priority=20, converts=False)
+@gpu_kernel(CONV, _suits_shared, priority=20)
 def nchw_shared(call: Call, x: Tensor, w: Tensor) -> Tensor:
+    return through_float32(call, lambda call: _by_tiles(call, x, w))
+
+
+def _by_tiles(call: Call, x: Tensor, w: Tensor) -> Tensor:
     window: Window = call.attrs
     tile = _shared_tile(call)
     assert tile is not None
@@ -53,6 +66,7 @@ def nchw_shared(call: Call, x: Tensor, w: Tensor) -> Tensor:
         call, gemm.HERE / "depthwise_nchw_shared.wgsl", {"x": x, "w": w},
         {**filter_sizes(window, w.shape), "tiles_y": tiles_y, "tiles_x": tiles_x},
         unit="group", count=x.shape[0] * w.shape[0] * tiles_y * tiles_x, threads=threads,
+        shared_bytes=4 * (halo[0] * halo[1] + window.taps),
         trusted=True, TILE=tile, THREAD_ROWS=_THREAD_ROWS, TAPS=window.filter_size, HALO=halo,
         LOADS_TOGETHER=min(ceil_div(halo[0] * halo[1], threads), _MOST_LOADS_TOGETHER),
         STRIDE=window.stride, DILATION=window.dilation, ROWS_TOGETHER=height if height <= _MOST_UNROLLED_TAPS else 1,

@@ -44,6 +44,10 @@ class Tile(NamedTuple):
     def a_line(self) -> int:
         return self.rows + 128 // self.depth
 
+    @property
+    def shared_bytes(self) -> int:
+        return 4 * self.buffers * self.depth * (self.a_line + self.columns)
+
     def row_offset(self, row: int) -> int:
         """How far a thread's nth row lies from its first."""
         return row // 4 * 4 * (self.rows // self.thread_rows) + row % 4
@@ -66,7 +70,7 @@ class Tile(NamedTuple):
         return list(itertools.product(range(self.thread_rows), range(self.thread_columns // 4)))
 
 
-# The first is one invocation's. The others fit WebGPU's default limits of 256 threads and 16 KiB of shared memory.
+# The first is one invocation's. The others fit 16 KiB of shared memory, and all but the narrow one 128 threads.
 TILES = _DIRECT, _SMALL, _NARROW, _SQUARE, _WIDE, _HUGE = (
     Tile(4, 4, 4, 4, 4),
     Tile(32, 64, 16, 4, 4),
@@ -137,6 +141,8 @@ def multiply(
     because a branch around a load makes the thread wait for it.
     """
     tile, parts = choose(product) if is_compute(call) else (_DIRECT, 1)
+    if tile.threads > call.target.limits.threads:
+        tile = _SMALL
     parts = least(greatest(parts, ceil_div(product.depth, _MAX_PART_DEPTH)), _MAX_PARTS)
     part_depth = round_up(ceil_div(product.depth, parts), tile.depth)
     parts = ceil_div(product.depth, part_depth)
@@ -152,7 +158,7 @@ def multiply(
     sizes = {**sizes, **layout, "depth": product.depth, "part_depth": part_depth}
     sizes["tiles_x"] = ceil_div(product.columns, tile.columns)
     count = parts * product.tiles(tile)
-    settings |= {"count": count, "TILE": tile, "trusted": True}
+    settings |= {"count": count, "TILE": tile, "trusted": True, "shared_bytes": tile.shared_bytes}
     in_quads = settings.get("WHOLE_ROWS", True) and settings.get("WHOLE_QUADS", True)
     stored, *others = {x.dtype for x in inputs.values()}
     if in_quads and tile != _DIRECT and dtypes.is_half(stored) and not others:

@@ -5,12 +5,11 @@ from shadergrad.core.planning.kernels import Call
 from shadergrad.core.sizes import greatest, least
 from shadergrad.core.spec import ceil_div
 from shadergrad.primitives.matmul import MATMUL
-from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, gpu_kernel, is_compute
+from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, gpu_kernel, group_size, is_compute
 from shadergrad.shaders.kernels.tuned import gemm
 
-_ROW_THREADS, _ROW_WIDTH, _ROW_LOADS = 256, 4, 4
-_ROW_ROUND = _ROW_THREADS // _ROW_WIDTH * _ROW_LOADS  # the terms that a workgroup has in flight
-_COLUMN_THREADS, _COLUMN_TEAM = 256, 32
+_ROW_WIDTH, _ROW_LOADS = 4, 4
+_COLUMN_TEAM = 32
 
 
 def _product(call: Call) -> gemm.Product:
@@ -36,8 +35,9 @@ def matmul(call: Call, a: Tensor, b: Tensor) -> Tensor:
 def _is_long_row(call: Call) -> bool:
     """Deep enough that the tiled kernel would split it, and with columns enough to repay the longer loops."""
     batches, rows, columns, depth = _product(call)[:4]
-    deepest = least(4 * greatest(batches * columns, 1024), LOOP_LIMIT * _ROW_ROUND)
-    return is_compute(call) and gemm.suits(call) and rows == 1 and columns % 4 == 0 and _ROW_ROUND < depth <= deepest
+    in_flight = group_size(call) // _ROW_WIDTH * _ROW_LOADS  # terms, in a workgroup
+    deepest = least(4 * greatest(batches * columns, 1024), LOOP_LIMIT * in_flight)
+    return is_compute(call) and gemm.suits(call) and rows == 1 and columns % 4 == 0 and in_flight < depth <= deepest
 
 
 @gpu_kernel(MATMUL, _is_long_row, priority=20)
@@ -47,7 +47,8 @@ def vector_matrix(call: Call, a: Tensor, b: Tensor) -> Tensor:
     sizes = {"depth": depth, "row_quads": columns // 4, "tiles_x": tiles, **_batch_strides(a, b)}
     return dispatch(
         call, gemm.HERE / "vector_matrix.wgsl", {"a": a, "b": b}, sizes,
-        unit="group", count=batches * tiles, threads=_ROW_THREADS, trusted=True, WIDTH=_ROW_WIDTH, LOADS=_ROW_LOADS,
+        unit="group", count=batches * tiles, threads=group_size(call), shared_bytes=16 * group_size(call),
+        trusted=True, WIDTH=_ROW_WIDTH, LOADS=_ROW_LOADS,
     )  # fmt: skip
 
 
@@ -61,9 +62,9 @@ def _is_tall(call: Call) -> bool:
 
 @gpu_kernel(MATMUL, _is_tall, priority=20)
 def matrix_vector(call: Call, a: Tensor, b: Tensor) -> Tensor:
-    _, rows, columns, depth = _product(call)[:4]
+    (_, rows, columns, depth), threads = _product(call)[:4], group_size(call)
     return dispatch(
         call, gemm.HERE / "matrix_vector.wgsl", {"a": a, "b": b}, {"rows": rows, "depth_quads": depth // 4},
-        unit="group", count=ceil_div(rows, _COLUMN_THREADS // _COLUMN_TEAM), threads=_COLUMN_THREADS, trusted=True,
-        TEAM=_COLUMN_TEAM, COLUMNS=int(columns),
+        unit="group", count=ceil_div(rows, threads // _COLUMN_TEAM), threads=threads, trusted=True,
+        shared_bytes=4 * threads * int(columns), TEAM=_COLUMN_TEAM, COLUMNS=int(columns),
     )  # fmt: skip

@@ -4,46 +4,50 @@ import math
 from pathlib import Path
 from typing import Any
 
+from shadergrad.core.dtypes import is_half
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.sizes import greatest, least
 from shadergrad.core.spec import ceil_div
 from shadergrad.primitives.normalization import DIVIDE_BY_RMS, SOFTMAX, STANDARDIZE
-from shadergrad.shaders.dispatch import dispatch, gpu_kernel, writes_words
+from shadergrad.shaders.dispatch import dispatch, gpu_kernel, group_size, stores_halves, through_float32, writes_numbers
 from shadergrad.shaders.kernels.generic.normalization import row_uniforms
-from shadergrad.shaders.kernels.tuned.reductions import THREADS, power_of_two_above
+from shadergrad.shaders.kernels.tuned.reductions import power_of_two_above
 
 _KEPT = 16
 _LONGEST_ROW = 1 << 16  # a longer one deserves more than one workgroup
 
 
 def _by_teams(call: Call, name: str, template: str, x: Tensor, sizes: dict[str, int], **parameters: Any) -> Tensor:
-    length = sizes["length"]
+    length, threads = sizes["length"], group_size(call)
+    in_quads = (stores_halves(call) or is_half(x.dtype)) and length % 4 == 0
+    if stores_halves(call) and not in_quads:
+        return through_float32(call, lambda call: _by_teams(call, name, template, x, sizes, **parameters))
     # Teams of 32 read whole cache lines.
-    team = least(THREADS, power_of_two_above(greatest(ceil_div(length, _KEPT), least(length, 32))))
+    team = least(threads, power_of_two_above(greatest(ceil_div(length, _KEPT), least(length, 32))))
     rows = x.size // length
     return dispatch(
         call, Path(__file__).with_name(template), {"x": x}, {"rows": rows, "team": team, **sizes},
-        name=name, unit="group", count=ceil_div(rows, THREADS // team), threads=THREADS, trusted=True,
-        KEPT=_KEPT, **parameters,
+        name=name, unit="group", count=ceil_div(rows, threads // team), threads=threads, trusted=True,
+        shared_bytes=8 * threads, KEPT=_KEPT, IN_QUADS=bool(in_quads), **parameters,
     )  # fmt: skip
 
 
 def _suits(call: Call, axis: int) -> bool:
     shape = call.output.shape
-    return writes_words(call) and math.prod(shape[axis:]) == shape[axis] <= _LONGEST_ROW
+    return writes_numbers(call) and math.prod(shape[axis:]) == shape[axis] <= _LONGEST_ROW
 
 
-@gpu_kernel(SOFTMAX, lambda call: _suits(call, call.attrs), priority=10, converts=False)
+@gpu_kernel(SOFTMAX, lambda call: _suits(call, call.attrs), priority=10)
 def softmax(call: Call, x: Tensor) -> Tensor:
     return _by_teams(call, "softmax", "softmax_rows.wgsl", x, {"length": x.shape[call.attrs]})
 
 
-@gpu_kernel(STANDARDIZE, lambda call: _suits(call, -1), priority=10, converts=False)
+@gpu_kernel(STANDARDIZE, lambda call: _suits(call, -1), priority=10)
 def standardize(call: Call, x: Tensor) -> Tensor:
     return _by_teams(call, "standardize", "standardize_rows.wgsl", x, row_uniforms(call), CENTRES=True)
 
 
-@gpu_kernel(DIVIDE_BY_RMS, lambda call: _suits(call, -1), priority=10, converts=False)
+@gpu_kernel(DIVIDE_BY_RMS, lambda call: _suits(call, -1), priority=10)
 def divide_by_rms(call: Call, x: Tensor) -> Tensor:
     return _by_teams(call, "divide_by_rms", "standardize_rows.wgsl", x, row_uniforms(call), CENTRES=False)

@@ -33,8 +33,11 @@ fn work(group: i32, thread: i32) {
     var peak: f32 = -3.4028234e38;
     #for k in range(KEPT)
     var kept${k}: f32 = peak;
+    #if not IN_QUADS
     if (first + ${k} * u.team < stop) { kept${k} = x_at(first + ${k} * u.team); }
     #end
+    #end
+    #include kept_quads.wgsl
     #for k in range(KEPT)
     peak = max(peak, kept${k});
     #end
@@ -44,13 +47,22 @@ fn work(group: i32, thread: i32) {
     var total: f32 = 0.0;
     #for k in range(KEPT)
     kept${k} = exp(kept${k} - peak);
-    if (first + ${k} * u.team < stop) { total += kept${k}; }
+    if (${"is_kept%d" % (k // 4) if IN_QUADS else "first + %d * u.team < stop" % k}) { total += kept${k}; }
     #end
     for (var i = rest; i < stop; i += u.team) { total += exp(x_at(i) - peak); }
     let scale: f32 = 1.0 / team_sum(total, thread);
 
+    #if IN_QUADS
+    #for n in range(KEPT // 4)
+    if (is_kept${n}) { store_quad(q${n}, finish_quad(q${n}, vec4f(${", ".join("kept%d" % (4 * n + lane) for lane in range(4))}) * scale)); }
+    #end
+    for (var q = q0 + ${KEPT // 4} * u.team; 4 * q < stop; q += u.team) {
+        store_quad(q, finish_quad(q, exp(x_quad(q) - vec4f(peak)) * scale));
+    }
+    #else
     #for k in range(KEPT)
     if (first + ${k} * u.team < stop) { store(first + ${k} * u.team, finish(first + ${k} * u.team, kept${k} * scale)); }
     #end
     for (var i = rest; i < stop; i += u.team) { store(i, finish(i, exp(x_at(i) - peak) * scale)); }
+    #end
 }

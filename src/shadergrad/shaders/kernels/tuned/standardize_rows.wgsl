@@ -37,8 +37,11 @@ fn work(group: i32, thread: i32) {
 
     #for k in range(KEPT)
     var kept${k}: f32 = 0.0;
+    #if not IN_QUADS
     if (first + ${k} * u.team < stop) { kept${k} = x_at(first + ${k} * u.team); }
     #end
+    #end
+    #include kept_quads.wgsl
     let share: f32 = 1.0 / f32(u.length);
     var rough: vec2f = vec2f(0.0);
     #for k in range(KEPT)
@@ -51,7 +54,7 @@ fn work(group: i32, thread: i32) {
     var sums: vec2f = vec2f(0.0);
     #for k in range(KEPT)
     kept${k} = deviation(kept${k}, rough.x, scale);
-    if (first + ${k} * u.team < stop) { sums += vec2f(kept${k}, kept${k} * kept${k}); }
+    if (${"is_kept%d" % (k // 4) if IN_QUADS else "first + %d * u.team < stop" % k}) { sums += vec2f(kept${k}, kept${k} * kept${k}); }
     #end
     for (var i = rest; i < stop; i += u.team) {
         let x: f32 = deviation(x_at(i), rough.x, scale);
@@ -59,6 +62,19 @@ fn work(group: i32, thread: i32) {
     }
     let adjustment: vec2f = offset_and_factor(team_sums(sums, thread), scale);
 
+    #if IN_QUADS
+    #for n in range(KEPT // 4)
+    if (is_kept${n}) {
+        let centred: vec4f = vec4f(${", ".join("as_rounded(kept%d - adjustment.x)" % (4 * n + lane) for lane in range(4))});
+        store_quad(q${n}, finish_quad(q${n}, centred * adjustment.y));
+    }
+    #end
+    for (var q = q0 + ${KEPT // 4} * u.team; 4 * q < stop; q += u.team) {
+        let lanes: vec4f = x_quad(q);
+        let centred: vec4f = vec4f(${", ".join("as_rounded(deviation(lanes.%s, rough.x, scale) - adjustment.x)" % lane for lane in "xyzw")});
+        store_quad(q, finish_quad(q, centred * adjustment.y));
+    }
+    #else
     #for k in range(KEPT)
     if (first + ${k} * u.team < stop) {
         store(first + ${k} * u.team, finish(first + ${k} * u.team, as_rounded(kept${k} - adjustment.x) * adjustment.y));
@@ -67,4 +83,5 @@ fn work(group: i32, thread: i32) {
     for (var i = rest; i < stop; i += u.team) {
         store(i, finish(i, as_rounded(deviation(x_at(i), rough.x, scale) - adjustment.x) * adjustment.y));
     }
+    #end
 }

@@ -8,7 +8,15 @@ from shadergrad.core.planning.kernels import Call
 from shadergrad.core.sizes import least
 from shadergrad.core.spec import ceil_div, strides_of
 from shadergrad.primitives.movement import TRANSPOSE
-from shadergrad.shaders.dispatch import dispatch, gpu_kernel, numbered, writes_words
+from shadergrad.shaders.dispatch import (
+    dispatch,
+    gpu_kernel,
+    group_size,
+    numbered,
+    stores_halves,
+    through_float32,
+    writes_numbers,
+)
 from shadergrad.shaders.kernels.generic.movement import view_of
 
 _SHORTEST_AXIS = 16
@@ -16,15 +24,17 @@ _FEWEST_ELEMENTS = 1 << 18  # a smaller tensor stays in the cache, where the ord
 
 
 def _suits(call: Call) -> bool:
-    if not writes_words(call) or call.output.size < _FEWEST_ELEMENTS:
+    if not writes_numbers(call) or call.output.size < _FEWEST_ELEMENTS:
         return False
     _, sizes, strides = view_of(call)
     return strides[-1] != 1 and least(sizes[-1], sizes[strides.index(1)]) >= _SHORTEST_AXIS
 
 
-@gpu_kernel(TRANSPOSE, _suits, priority=10, converts=False)
+@gpu_kernel(TRANSPOSE, _suits, priority=10)
 def transpose(call: Call, x: Tensor) -> Tensor:
     _, shape, source_strides = view_of(call)
+    if stores_halves(call) and shape[-1] % 4:
+        return through_float32(call, lambda call: transpose(call, x))
     across, strides = source_strides.index(1), strides_of(shape)
     others = [axis for axis in range(len(shape) - 1) if axis != across]
     sizes = {
@@ -36,4 +46,7 @@ def transpose(call: Call, x: Tensor) -> Tensor:
     }
     count = sizes["tiles_across"] * sizes["tiles_along"] * math.prod(shape[axis] for axis in others)
     template = Path(__file__).with_name("transpose_shared.wgsl")
-    return dispatch(call, template, {"x": x}, sizes, unit="group", count=count, trusted=True, OTHER_AXES=len(others))
+    return dispatch(
+        call, template, {"x": x}, sizes, unit="group", count=count, threads=group_size(call), shared_bytes=4 * 64 * 33,
+        trusted=True, OTHER_AXES=len(others), IN_QUADS=stores_halves(call),
+    )  # fmt: skip

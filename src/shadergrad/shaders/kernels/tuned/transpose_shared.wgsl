@@ -15,18 +15,28 @@ fn work(group: i32, thread: i32) {
     rest = quotient(rest, u.size${axis});
     #end
 
-    for (var turn = 0; turn < 8; turn++) {
+    for (var turn = 0; turn < ${2048 // THREADS}; turn++) {
         let x = thread & 31;
-        let y = (thread >> 5u) + 8 * turn;
+        let y = (thread >> 5u) + ${THREADS // 32} * turn;
         var element: ${T} = ${T}(0);
         if (across + x < u.across && along + y < u.along) { element = x_at(source + y * u.along_stride + x); }
         tile[y * 33 + x] = element;
     }
     workgroupBarrier();
-    for (var turn = 0; turn < 8; turn++) {
+    #if IN_QUADS
+    for (var turn = 0; turn < ${512 // THREADS}; turn++) {
+        let y = 4 * (thread & 15);
+        let x = (thread >> 4u) + ${THREADS // 16} * turn;
+        let q = (destination + x * u.across_stride + y) >> 2u;
+        let lanes: vec4f = vec4f(${", ".join("tile[(y + %d) * 33 + x]" % lane for lane in range(4))});
+        if (across + x < u.across && along + y < u.along) { store_quad(q, finish_quad(q, lanes)); }
+    }
+    #else
+    for (var turn = 0; turn < ${2048 // THREADS}; turn++) {
         let y = thread & 63;
-        let x = (thread >> 6u) + 4 * turn;
+        let x = (thread >> 6u) + ${THREADS // 64} * turn;
         let i = destination + x * u.across_stride + y;
         if (across + x < u.across && along + y < u.along) { store(i, finish(i, tile[y * 33 + x])); }
     }
+    #end
 }
