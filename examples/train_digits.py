@@ -46,17 +46,24 @@ def network(key):
     )
 
 
-def trainer(model, total_steps):
+def trainer(model, total_steps, autocast=None):
     """A function that trains `model` on one batch, as one replay, and returns the loss."""
     optimizer = sg.optim.AdamW(model, sg.optim.cosine_decay(PEAK_RATE, total_steps), weight_decay=WEIGHT_DECAY)
+    # Small gradients would vanish in float16. bfloat16 has the range of float32.
+    scaler = sg.optim.LossScaler() if autocast == "float16" else None
 
     def loss_of(model, images, labels):
-        return nn.cross_entropy(model(images, training=True), labels, label_smoothing=LABEL_SMOOTHING)
+        with sg.options(autocast=autocast):
+            return nn.cross_entropy(model(images, training=True), labels, label_smoothing=LABEL_SMOOTHING)
 
     @sg.jit
     def step(images, labels):
-        loss, gradients = sg.value_and_grad(loss_of)(model, images, labels)
-        optimizer.update(model, gradients)
+        if scaler:
+            loss, gradients = scaler.value_and_grad(loss_of)(model, images, labels)
+            scaler.update(optimizer, model, gradients)
+        else:
+            loss, gradients = sg.value_and_grad(loss_of)(model, images, labels)
+            optimizer.update(model, gradients)
         return loss
 
     return step
@@ -85,11 +92,11 @@ def plot(losses, accuracies, title, path):
     figure.savefig(path)
 
 
-def train(epochs, seed, folder):
+def train(epochs, seed, folder, autocast=None):
     images, held_out_images, labels, held_out_labels = digits()
     model, rng = network(sg.random.key(seed)), np.random.default_rng(seed)
     device, total_steps = model[0].weight.device, epochs * (len(images) // BATCH)
-    step, losses, accuracies = trainer(model, total_steps), [], []
+    step, losses, accuracies = trainer(model, total_steps, autocast), [], []
     with tqdm(total=total_steps, desc=f"Training on {device}", unit="step") as progress:
         for _ in range(epochs):
             epoch_losses = []  # they stay on the device until the epoch ends
@@ -106,21 +113,23 @@ def train(epochs, seed, folder):
     return accuracies[-1]
 
 
-def run_from_command_line(train, description, epochs):
+def run_from_command_line(train, description, epochs, takes_autocast=False):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--device", help="webgpu, vulkan, opengl, cpu, webgpu:1...; default: the best")
     parser.add_argument("--epochs", type=int, default=epochs)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path("out"), help="the folder to write to; default: out")
+    if takes_autocast:
+        parser.add_argument("--autocast", choices=["float16", "bfloat16"], help="train in mixed precision")
     arguments = parser.parse_args()
     if arguments.epochs < 1 or arguments.seed < 0:
         parser.error("--epochs must be at least 1, and --seed at least 0")
     try:
         with sg.options(strict=True, **({"device": arguments.device} if arguments.device else {})):
-            train(arguments.epochs, arguments.seed, arguments.out)
+            train(arguments.epochs, arguments.seed, arguments.out, *([arguments.autocast] if takes_autocast else []))
     except (sg.BackendError, ValueError, OSError) as error:
         sys.exit(str(error))
 
 
 if __name__ == "__main__":
-    run_from_command_line(train, __doc__, epochs=5)
+    run_from_command_line(train, __doc__, epochs=5, takes_autocast=True)

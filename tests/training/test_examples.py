@@ -57,9 +57,10 @@ def test_the_first_losses_match_pytorchs(backend, example):
 
 @pytest.mark.gpu
 @pytest.mark.slow
-def test_digits_reach_97_percent(backend, example, tmp_path):
+@pytest.mark.parametrize("autocast", [None, "float16", "bfloat16"])
+def test_digits_reach_97_percent(backend, example, tmp_path, autocast):
     with counting() as change:
-        assert example("train_digits").train(5, 0, tmp_path) >= 0.97
+        assert example("train_digits").train(5, 0, tmp_path, autocast) >= 0.97
     assert change.fallbacks == 0
     assert (tmp_path / "digits.png").read_bytes().startswith(b"\x89PNG")
 

@@ -1,7 +1,7 @@
 """Optimisers. All that changes between updates is a tensor, so that one trace serves every step."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from shadergrad.core import dtypes
@@ -10,7 +10,7 @@ from shadergrad.core.graph.tensor import Tensor, assign_all
 from shadergrad.nn.arguments import as_number
 from shadergrad.nn.module import Module, parameters_of
 from shadergrad.ops.creation import ones, zeros, zeros_like
-from shadergrad.ops.elementwise import expm1, minimum, sqrt
+from shadergrad.ops.elementwise import expm1, minimum, sqrt, where
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensor, asarray
 from shadergrad.optim.schedules import Schedule
@@ -96,10 +96,18 @@ class Optimizer(Module):
                 raise ValueError(f"{operation}: tensors are on {self.steps.device} and on {x.device}; see to_device")
         return named, found
 
-    def update(self, parameters: Any, gradients: Any) -> None:
-        """Take one step. `gradients` has the form of `parameters`, and one whose gradient is `None` stays as it is."""
+    def update(self, parameters: Any, gradients: Any, *, only_if: Any = None) -> None:
+        """Take one step. `gradients` has the form of `parameters`, and one whose gradient is `None` stays as it is.
+
+        Where `only_if`, one bool that may be on the device, is false, nothing changes.
+        """
         named, found = self._checked(parameters, gradients)
         rule = self._rule(self.learning_rate)
+        if only_if is not None:
+            only_if = as_tensor(only_if, self.steps)
+            if only_if.shape or not dtypes.is_bool(only_if.dtype):
+                raise TypeError(f"{type(self).__name__}.update: only_if must be one bool, not {only_if._value.spec}")
+            rule = Rule(_optional_step, (only_if, rule.function, *rule.arguments))
         parts = [
             Part(list({id(named[path]): named[path] for path in paths}.values()), self._state_of(paths[0]), shares)
             for paths, _ in sorted(self._groups)
@@ -107,7 +115,8 @@ class Optimizer(Module):
         ]
         pending = dict(enumerate(batches(parts)))
         # The rate is assigned to make it state, which each replay reads afresh.
-        counts = [(self.steps, self.steps + 1), *([] if self.rate is None else [(self.rate, self.rate)])]
+        steps = self.steps + (1 if only_if is None else only_if)
+        counts = [(self.steps, steps), *([] if self.rate is None else [(self.rate, self.rate)])]
 
         def finish() -> None:
             """Each batch leaves what is still to do in the same instant in which it is assigned."""
@@ -120,6 +129,12 @@ class Optimizer(Module):
         except KeyboardInterrupt:
             finish()  # going back would need a second copy of all parameters and state
             raise
+
+
+def _optional_step(
+    x: Tensor, g: Tensor, state: list[Tensor], is_taken: Tensor, step: Callable[..., list[Tensor]], *arguments: Any
+) -> list[Tensor]:
+    return [where(is_taken, new, old) for new, old in zip(step(x, g, state, *arguments), (x, *state), strict=True)]
 
 
 def _sgd_step(
