@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
+from shadergrad.core.options import current_options
 from tests.hazards import has_hardware_gpu
 from tests.validation import vulkan_messages
 
@@ -128,6 +129,11 @@ def run_on(backend, code, timeout=300, **environment):
 def runtime():
     """The current device's backend, pool and programs."""
     return sg.asarray(0).device._runtime
+
+
+def limits():
+    """The current device's."""
+    return sg.asarray(0).device._target(current_options()).limits
 
 
 def forget_programs():

@@ -17,7 +17,17 @@ from shadergrad.extend import IN_PLACE, Adapter, Launch, Limits, in_place, launc
 from tests.differential import kinds
 from tests.differential.generator import BATCH
 from tests.release.test_plug_ins import Arrays, register_lowerings
-from tests.support import assert_close, assert_same, counting, kernels_run, run_on, runtime, small_integers, using
+from tests.support import (
+    assert_close,
+    assert_same,
+    counting,
+    kernels_run,
+    limits,
+    run_on,
+    runtime,
+    small_integers,
+    using,
+)
 
 pytestmark = pytest.mark.gpu
 ROWS, WIDTH = 1024, 256
@@ -405,7 +415,8 @@ def test_an_optimiser_makes_no_second_copy(compute_backend, name, how):
     step(gradients)
     with extra_memory() as extra:
         step(gradients)
-    assert extra.bytes < 1.1 * 4 * model[0].size  # for the sum of the tied weight's gradients
+    # For the sum of the tied weight's gradients, and with few bindings for a part of one weight's step.
+    assert extra.bytes < (1.1 if limits().bindings >= 8 else 2.1) * 4 * model[0].size
     with sg.options(device="cpu"):
         expected, reference, _ = _training(OPTIMIZERS[name][0], **OPTIMIZERS[name][1])
         for _ in range(2):
@@ -441,7 +452,8 @@ def test_an_optimiser_out_of_memory_takes_no_step(gpu_backend):
     model, optimizer, gradient = _training(sg.optim.AdamW)
     gradients, before = gradient(model), sg.tree_map(lambda x: x.copy(), (model, optimizer))
     sg.empty_cache()
-    with sg.options(memory_limit=sg.stats().bytes_in_use + 5 * model[0].nbytes), pytest.raises(MemoryError):
+    room = (5 if limits().bindings >= 8 else 1) * model[0].nbytes
+    with sg.options(memory_limit=sg.stats().bytes_in_use + room), pytest.raises(MemoryError):
         optimizer.update(model, gradients)
     for now, then in zip(sg.tree_leaves((model, optimizer)), sg.tree_leaves(before), strict=True):
         assert_same(now, then)

@@ -5,7 +5,7 @@ import pytest
 
 import shadergrad as sg
 from shadergrad.transforms.jit import MAX_TRACES
-from tests.support import assert_close, assert_same, counting, small_integers
+from tests.support import assert_close, assert_same, counting, limits, small_integers
 
 
 def traced(function):
@@ -223,7 +223,7 @@ def test_elementwise_work_fuses_also_into_a_product(gpu_backend):
         sg.jit(sg.matmul)(x, w)
     with counting() as layer:
         assert_same(sg.jit(lambda x, w, b: sg.nn.relu(x @ w + b) + x)(x, w, bias), np.maximum(x @ w + bias, 0) + x)
-    assert (chain.launches, layer.launches) == (1, bare.launches)
+    assert (chain.launches, layer.launches) == (1, bare.launches + (limits().bindings < 5))
 
 
 @pytest.mark.gpu

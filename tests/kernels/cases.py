@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 import shadergrad as sg
 from shadergrad.shaders.kernels.tuned import gemm
-from tests.support import shaders_run, small_integers
+from tests.support import limits, shaders_run, small_integers
 
 
 class Convolution(NamedTuple):
@@ -76,6 +76,6 @@ def run_with_tile(kernel, tile, parts, function, *args):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(gemm, "choose", lambda product: (tile, parts))
         result, shaders = shaders_run(function, *args)
-    assert shaders[kernel]["TILE"] == tile
+    assert shaders[kernel]["TILE"] == (tile if tile.threads <= limits().threads else gemm._SMALL)
     assert ("sum_parts" in shaders) == (parts > 1)
     return result

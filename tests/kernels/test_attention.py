@@ -6,8 +6,7 @@ import torch
 import torch.nn.functional as F
 
 import shadergrad as sg
-from shadergrad.core.options import current_options
-from tests.support import assert_close, kernels_run
+from tests.support import assert_close, kernels_run, limits
 
 pytestmark = pytest.mark.gpu
 
@@ -22,7 +21,7 @@ def test_random_sizes(compute_backend, key_width, value_width, masked):
         if masked:  # whole tiles of keys are hidden, the first among them
             arrays.append(np.where(np.arange(keys) < rng.integers(0, keys, (2, 1, queries, 1)), -np.inf, 0).astype("f"))
         result, names = kernels_run(sg.nn.scaled_dot_product_attention, *arrays)
-        assert "attention" in names
+        assert ("attention" in names) == (4 + masked <= limits().bindings)
         assert_close(result, F.scaled_dot_product_attention(*(torch.tensor(array).double() for array in arrays)))
 
 
@@ -39,10 +38,10 @@ def attend(queries, keys, key_width, value_width, dtype=np.float32):
     return "attention" in names
 
 
-def shared_bytes_for(key_width, value_width):
-    """The sizes of the kernel's four arrays."""
+def has_room(key_width, value_width):
+    """For the kernel's four arrays in shared memory, and its five bindings."""
     queries, rows = key_width // 4 | 1, max(key_width, value_width) // 4 | 1
-    return 32 * (16 * queries + 16 * rows + 16 * 9 + 4 * 8)
+    return 32 * (16 * queries + 16 * rows + 16 * 9 + 4 * 8) <= limits().shared_bytes and limits().bindings >= 5
 
 
 @pytest.mark.parametrize(
@@ -50,9 +49,7 @@ def shared_bytes_for(key_width, value_width):
     [(4, 4, "f4"), (64, 64, "f4"), (64, 64, "f2"), (80, 80, "f4"), (4, 128, "f4"), (100, 8, "f4"), (128, 128, "f4")],
 )
 def test_widths_up_to_the_limit(compute_backend, key_width, value_width, dtype):
-    limits = sg.zeros(1).device._target(current_options()).limits
-    has_room = shared_bytes_for(key_width, value_width) <= limits.shared_bytes
-    assert attend(33, 70, key_width, value_width, np.dtype(dtype)) == has_room
+    assert attend(33, 70, key_width, value_width, np.dtype(dtype)) == has_room(key_width, value_width)
 
 
 @pytest.mark.parametrize(("key_width", "value_width"), [(132, 4), (4, 132), (256, 256), (30, 32), (32, 30)])
@@ -62,4 +59,4 @@ def test_widths_past_the_limit_or_between_quads(backend, key_width, value_width)
 
 @pytest.mark.parametrize(("keys", "width"), [(16384, 4), (16384, 96), (16385, 4)])
 def test_the_most_keys(compute_backend, keys, width):
-    assert attend(3, keys, width, width) == (keys <= 16384)
+    assert attend(3, keys, width, width) == (keys <= 16384 and has_room(width, width))

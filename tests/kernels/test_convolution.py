@@ -8,7 +8,7 @@ import pytest
 import shadergrad as sg
 from shadergrad.shaders.kernels.tuned import gemm
 from tests.kernels.cases import convolution, random_dense_convolutions, run_with_tile
-from tests.support import assert_same, kernels_run, shaders_run, small_integers, using
+from tests.support import assert_same, kernels_run, limits, shaders_run, small_integers, using
 
 pytestmark = pytest.mark.gpu
 
@@ -113,5 +113,6 @@ def test_bias_residual_and_activation_are_fused(gpu_backend):
     layer = sg.jit(lambda x, skip: sg.nn.relu(sg.nn.conv2d(x, case.w, bias, layout="NHWC") + skip))
     layer(case.x, residual)
     y, names = kernels_run(layer, case.x, residual)
-    assert names == ["conv2d_tiled"] + ["sum_parts"] * (gpu_backend == "opengl-fragment")
+    unfused = ["add+add+relu"] * (limits().bindings < 5)
+    assert names == ["conv2d_tiled"] + ["sum_parts"] * (gpu_backend == "opengl-fragment") + unfused
     assert_same(y, np.maximum(case.y + bias + residual, 0))

@@ -9,7 +9,7 @@ import shadergrad as sg
 from shadergrad.primitives.movement import Slice
 from shadergrad.primitives.views import View
 from tests.onnx.building import floats
-from tests.support import assert_close, assert_same, kernels_run
+from tests.support import assert_close, assert_same, kernels_run, limits
 
 pytestmark = pytest.mark.gpu
 
@@ -64,7 +64,9 @@ def launches(function, x):
 @pytest.mark.parametrize("shape", [(1, 5), (2, 37), (3, 3)], ids=str)
 @pytest.mark.parametrize("function", [self_attention, written_out_with_a_mask, packed])
 def test_one_product_and_no_copies(compute_backend, function, shape):
-    assert launches(function, floats(*shape, WIDTH)) == ["matmul_tiled", "attention"]
+    names = launches(function, floats(*shape, WIDTH))
+    has_bindings = limits().bindings >= 5 or function is not written_out_with_a_mask
+    assert (names == ["matmul_tiled", "attention"]) == has_bindings
 
 
 def test_only_projections_of_one_input_are_merged(compute_backend):
