@@ -3,12 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from shadergrad.core.graph.nodes import Graph, Node
+from shadergrad.core.dtypes import float32, is_half
+from shadergrad.core.graph.nodes import Graph, Node, unreshaped
 from shadergrad.core.graph.primitive import RESHAPE, Fused
 from shadergrad.core.graph.rewriting import rewrite
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.lowering import kernel_for
 from shadergrad.core.runtime.backend import Target
-from shadergrad.primitives.elementwise import FUSED, MAP, Formula, Term
+from shadergrad.core.spec import spec_of
+from shadergrad.primitives.autocast import WIDENING
+from shadergrad.primitives.elementwise import FUSED, MAP, Formula, Term, is_cast
+from shadergrad.primitives.movement import TRANSPOSE
 
 MAX_TERMS = 64  # compile time grows with a shader's length
 
@@ -135,5 +140,42 @@ def _fuse_epilogues(graph: Graph, target: Target) -> Graph:
     return rewrite(graph, rule)
 
 
+def _with_input_casts_last(graph: Graph) -> Graph:
+    """No launch makes an input, so its cast can only join the transpose that reads it."""
+    uses = graph.use_counts()
+    casts = {x for x in uses if uses[x] == 1 and is_cast(x) and not x.is_constant and not x.inputs[0].primitive}
+    casts = {x for x in casts if x.inputs[0].spec.dtype == float32}
+
+    def rule(node: Node, original: Node) -> Tensor | None:
+        if node.primitive is TRANSPOSE and original.inputs[0] in casts and is_half(node.spec.dtype):
+            return Tensor(node.inputs[0].inputs[0]).transpose(node.attrs).astype(node.spec.dtype)
+        return None
+
+    return rewrite(graph, rule) if casts else graph
+
+
+def _reading_halves(graph: Graph, target: Target) -> Graph:
+    """A reduction or a norm reads half precision itself, in place of a float32 copy."""
+
+    def is_widened(node: Node) -> bool:
+        return is_cast(node) and node.spec.dtype == float32 and is_half(node.inputs[0].spec.dtype)
+
+    def reads_copy(node: Node) -> bool:
+        return node.primitive in WIDENING and len(node.inputs) == 1 and is_widened(unreshaped(node.inputs[0]))
+
+    def rule(node: Node, _: Node) -> Node | None:
+        if node.primitive is None or not reads_copy(node):
+            return None
+        shape, (source,) = node.inputs[0].spec.shape, unreshaped(node.inputs[0]).inputs
+        halves = Node(spec_of(shape, source.spec.dtype), node.device, RESHAPE, shape, (source,))
+        direct = Node(node.spec, node.device, WIDENING[node.primitive], node.attrs, (halves,))
+        return direct if kernel_for(direct, target) else None
+
+    return rewrite(graph, rule) if any(map(reads_copy, graph.nodes())) else graph
+
+
 def fuse(graph: Graph, target: Target) -> Graph:
-    return graph if target.limits.stage == "host" else _fuse_epilogues(_fuse_maps(graph, target), target)
+    if target.limits.stage == "host":
+        return graph
+    graph = _reading_halves(_with_input_casts_last(graph), target)
+    return _fuse_epilogues(_fuse_maps(graph, target), target)

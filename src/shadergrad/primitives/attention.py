@@ -10,7 +10,7 @@ from shadergrad.core.graph.primitive import Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.options import autocasting
 from shadergrad.core.spec import Shape, Spec, spec_of
-from shadergrad.primitives.autocast import product
+from shadergrad.primitives.autocast import with_widening
 from shadergrad.primitives.normalization import SOFTMAX
 from shadergrad.primitives.views import View
 
@@ -33,7 +33,7 @@ def _decompose(scale: float, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | Non
 
 # q is (B, M, D), k is (B, N, D) and v is (B, N, E), with N > 0. An optional mask, added to the scores, broadcasts
 # to (B, M, N).
-ATTENTION = product(Primitive("attention", _rule, decompose=_decompose))
+ATTENTION = with_widening(Primitive("attention", _rule, decompose=_decompose))
 
 
 class Strided(NamedTuple):
@@ -66,4 +66,6 @@ def as_strided(scale: float, *inputs: Spec) -> Strided:
 
 
 # Attention on views of its inputs, whose result is a view too. A pass makes it, and only where it has a kernel.
-STRIDED_ATTENTION = product(Primitive("strided_attention", lambda attrs, q, *others: spec_of(attrs.shape, q.dtype)))
+STRIDED_ATTENTION = with_widening(
+    Primitive("strided_attention", lambda attrs, q, *others: spec_of(attrs.shape, q.dtype))
+)

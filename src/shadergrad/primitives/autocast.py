@@ -12,8 +12,8 @@ from shadergrad.core.graph.tracing import current_trace
 from shadergrad.core.options import autocasting, current_options
 from shadergrad.core.spec import Spec, spec_of
 
-# For each product, the primitive with the same attributes whose factors are float16 or bfloat16, all of one type, and
-# whose result is their float32 sum, unrounded. Only the engine's rewrites make these, so they need no gradient.
+# For each product, reduction and norm, the primitive with the same attributes whose factors are
+# float16 or bfloat16, all of one type, and whose result is float32, unrounded. Only rewrites make these.
 WIDENING: dict[Primitive, Primitive] = {}
 _PLAIN: dict[Primitive | None, Primitive] = {}
 
@@ -32,7 +32,7 @@ def _in_single_precision(plain: Primitive, attrs: Hashable, *inputs: Tensor) -> 
     return apply(plain, attrs, *_with_factors_as(float32, inputs))
 
 
-def product(plain: Primitive) -> Primitive:
+def with_widening(plain: Primitive) -> Primitive:
     """Give a primitive its widening form."""
     widening = Primitive(
         f"widening_{plain.name}", partial(_widening_rule, plain), decompose=partial(_in_single_precision, plain)

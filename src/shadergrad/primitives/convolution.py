@@ -7,7 +7,7 @@ from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Application, Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Spec, spec_of
-from shadergrad.primitives.autocast import apply_product, product
+from shadergrad.primitives.autocast import apply_product, with_widening
 from shadergrad.primitives.windows import Window, as_nchw, in_layout
 
 
@@ -39,9 +39,9 @@ def _backprop_filter_gradient(g: Tensor, use: Application, index: int) -> Tensor
     return apply_product(CONV, use.attrs, x, g) if index else apply_product(BACKPROP_INPUT, use.attrs, dy, g)
 
 
-CONV = product(Primitive("conv2d", _conv_rule, _conv_gradient))
-BACKPROP_INPUT = product(Primitive("conv2d_backprop_input", _backprop_input_rule, _backprop_input_gradient))
-BACKPROP_FILTER = product(Primitive("conv2d_backprop_filter", _backprop_filter_rule, _backprop_filter_gradient))
+CONV = with_widening(Primitive("conv2d", _conv_rule, _conv_gradient))
+BACKPROP_INPUT = with_widening(Primitive("conv2d_backprop_input", _backprop_input_rule, _backprop_input_gradient))
+BACKPROP_FILTER = with_widening(Primitive("conv2d_backprop_filter", _backprop_filter_rule, _backprop_filter_gradient))
 
 
 def _with_bias(attrs: tuple[Primitive, Window], x: Tensor, w: Tensor, bias: Tensor) -> Tensor:

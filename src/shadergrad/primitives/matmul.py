@@ -3,7 +3,7 @@
 from shadergrad.core.graph.primitive import Application, Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Spec, spec_of
-from shadergrad.primitives.autocast import product
+from shadergrad.primitives.autocast import with_widening
 from shadergrad.primitives.elementwise import sum_to_shape
 
 
@@ -16,4 +16,4 @@ def _gradient(g: Tensor, use: Application, index: int) -> Tensor:
     return sum_to_shape(a.mT @ g if index else g @ b.mT, use.inputs[index].shape)
 
 
-MATMUL = product(Primitive("matmul", _rule, _gradient))
+MATMUL = with_widening(Primitive("matmul", _rule, _gradient))

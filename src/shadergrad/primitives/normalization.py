@@ -6,6 +6,7 @@ from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Application, Primitive, like_first_input
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
+from shadergrad.primitives.autocast import with_widening
 from shadergrad.primitives.elementwise import widened
 from shadergrad.primitives.statistics import centred, scale_for_squares
 
@@ -20,7 +21,7 @@ def _softmax_gradient(g: Tensor, use: Application, _: int) -> Tensor:
     return use.output * (g - (g * use.output).sum(use.attrs, keepdims=True))
 
 
-SOFTMAX = Primitive("softmax", like_first_input, _softmax_gradient, _softmax)
+SOFTMAX = with_widening(Primitive("softmax", like_first_input, _softmax_gradient, _softmax))
 
 
 def _log_softmax(axis: int, x: Tensor) -> Tensor:
@@ -44,7 +45,7 @@ def _divide_by_rms(epsilon: float, x: Tensor) -> Tensor:
 
 
 # `x / sqrt(mean(x * x) + epsilon)` along the last axis: RMS norm before its scale.
-DIVIDE_BY_RMS = Primitive("divide_by_rms", like_first_input, decompose=_divide_by_rms)
+DIVIDE_BY_RMS = with_widening(Primitive("divide_by_rms", like_first_input, decompose=_divide_by_rms))
 
 
 def _standardize(epsilon: float, x: Tensor) -> Tensor:
@@ -66,6 +67,6 @@ def _standardize_gradient(g: Tensor, use: Application, _: int) -> Tensor:
 
 
 # Zero mean and unit variance along the last axis: layer, group and instance norm before their scale and shift.
-STANDARDIZE = Primitive("standardize", like_first_input, _standardize_gradient, _standardize)
+STANDARDIZE = with_widening(Primitive("standardize", like_first_input, _standardize_gradient, _standardize))
 # Its input's gradient, from its output's gradient and its input.
 STANDARDIZE_BACKPROP = Primitive("standardize_backprop", like_first_input, decompose=_standardize_backprop)

@@ -7,6 +7,7 @@ from shadergrad.core.graph.primitive import Application, Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import Shape, Spec, spec_of
+from shadergrad.primitives.autocast import with_widening
 
 
 class Reduce(NamedTuple):
@@ -49,5 +50,7 @@ def _arg_reduce_rule(attrs: ArgReduce, x: Spec) -> Spec:
     return spec_of(dropped_shape(x.shape, (attrs.axis,)), int32)
 
 
-REDUCE = Primitive("reduce", lambda attrs, x: spec_of(dropped_shape(x.shape, attrs.axes), x.dtype), _reduce_gradient)
+REDUCE = with_widening(
+    Primitive("reduce", lambda attrs, x: spec_of(dropped_shape(x.shape, attrs.axes), x.dtype), _reduce_gradient)
+)
 ARG_REDUCE = Primitive("arg_reduce", _arg_reduce_rule)

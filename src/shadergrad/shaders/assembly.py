@@ -94,6 +94,7 @@ def assemble(shader: Shader) -> Assembled:
         "INPUTS": shader.inputs,
         "OUTPUT": shader.output.dtype,
         "PLANES": shader.planes,
+        "ONLY_COPIES": False,
         "RESULT": shader.result,
         "T": types.scalar_type(shader.result),
         "T4": types.quad_type(shader.result),
@@ -108,7 +109,7 @@ def assemble(shader: Shader) -> Assembled:
         "VALUES": shader.values_per_invocation,
         "USES_QUADS": shader.unit == "quad" or "finish_quad(" in body,
         "FINISH": shader.finish is not None,
-        **(formulas.template_parameters(shader.finish) if shader.finish else {}),
+        **(formulas.template_parameters(shader.finish, shader.stage == "compute") if shader.finish else {}),
     }
     code = _part("finish.wgsl", parameters) + body
     if shader.unit in ("value", "quad"):

@@ -48,7 +48,12 @@ fn store_element(n: i32, element: ${element}) {
 #if dtype.itemsize == 2 and element == "vec4u"
 fn store_octet(n: i32, low: vec4f, high: vec4f) { store_element(n, vec4u(pack_${dtype.name}(low), pack_${dtype.name}(high))); }
 #elif dtype.itemsize < 4
+#if dtype.name == "float16" and ONLY_COPIES and not FINISH
+// Copies of halves need no rounding.
+fn store_quad(q: i32, lanes: vec4f) { store_element(q, vec2u(pack2x16float(lanes.xy), pack2x16float(lanes.zw))); }
+#else
 fn store_quad(q: i32, lanes: ${OUT4}) { store_element(q, pack_${dtype.name}(lanes)); }
+#end
 #elif element == OUT
 fn store(i: i32, element: ${OUT}) { store_element(i, element); }
 #else

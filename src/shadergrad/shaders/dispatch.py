@@ -40,8 +40,8 @@ def gpu_kernel(
 ) -> Callable[[_Lower], _Lower]:
     """Register a kernel for every shader backend with these features. Priority 0 is generic, and higher is tuned.
 
-    A product's kernel serves its widening form too: there the factors are half precision, and `call.output` float32.
-    An epilogue may give floats of another width than the kernel's own: see `stores_halves`.
+    It serves the primitive's widening form too, if there is one: there the inputs are half precision, and
+    `call.output` float32. An epilogue may give floats of another width: see `stores_halves`.
     """
 
     def suits_widening(call: Call) -> bool:
@@ -83,6 +83,11 @@ def writes_numbers(call: Call) -> bool:
 def stores_halves(call: Call) -> bool:
     """Then the kernel's last launch has no `store`, as an element is only a part of a word. It has `store_quad`."""
     return is_half(call.output.dtype if call.epilogue is None else call.epilogue.terms[-1].dtype)
+
+
+def packed_half(call: Call, x: Tensor) -> str | None:
+    """The type's name if `x_element(q)` gives four halves. Unpacked right after a load, they make the thread wait."""
+    return x.dtype.name if is_compute(call) and is_half(x.dtype) else None
 
 
 def through_float32(call: Call, launch: Callable[[Call], Tensor]) -> Tensor:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from shadergrad.core.dtypes import is_float
+from shadergrad.core.dtypes import float32, is_float, is_half
 from shadergrad.core.spec import Shape, Spec
 from shadergrad.primitives.elementwise import Formula, Term
 from shadergrad.primitives.scalars import SCALARS
@@ -75,9 +75,16 @@ def _expression(term: Term, terms: Sequence[Term], has_head: bool) -> str:
     return types.narrowed(types.scalar_call(term.op, operand_dtype, *operands), term.dtype)
 
 
-def template_parameters(finish: Finish) -> dict[str, object]:
+def _unrounded(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+    """Packing rounds a half-precision result, so its last step needn't."""
+    *earlier, last = terms
+    is_computed = last.op not in ("input", "constant") and is_float(terms[last.args[-1]].dtype)
+    return (*earlier, last._replace(dtype=float32)) if is_computed and is_half(last.dtype) else terms
+
+
+def template_parameters(finish: Finish, is_packed: bool) -> dict[str, object]:
     """What finish.wgsl needs."""
-    terms = finish.terms
+    terms = _unrounded(finish.terms) if is_packed else finish.terms
     by_index = {term.args[0]: term.dtype for term in terms if term.op == "input"}
     inputs = [by_index[index] for index in range(len(by_index))]
     return {

@@ -5,7 +5,8 @@ from collections.abc import Container, Mapping, Sequence
 from enum import IntEnum
 
 from shadergrad.core.dtypes import DType, float16, is_float, is_integer
-from shadergrad.core.graph.nodes import Node
+from shadergrad.core.graph.nodes import Graph, Node
+from shadergrad.core.graph.primitive import RESHAPE
 from shadergrad.core.sizes import is_same
 from shadergrad.nn.activations import GELU
 from shadergrad.onnx.precision.magnitudes import Magnitude
@@ -49,13 +50,18 @@ def _of_operands(node: Node, demand: Demand) -> Demand:
 
 
 class Storage:
-    """`halves` has the nodes whose results are rounded to float16. Products among them round their operands too."""
+    """`halves` has the nodes whose results are rounded to float16. Products among them round their operands too.
+
+    Those in `widening` round only their operands: the result goes on in registers, where rounding only costs time.
+    """
 
     def __init__(
         self, nodes: Sequence[Node], outputs: Sequence[Node], known: Mapping[Node, Magnitude], dtypes: Container[DType]
     ) -> None:
         """Only values of the `dtypes` may be rounded."""
         self.halves: set[Node] = set()
+        self.widening: set[Node] = set()
+        self._uses = Graph([], outputs).use_counts()
         self._known, self._dtypes = known, dtypes
         self._demands = defaultdict[Node, Demand](lambda: Demand.NONE)
         self._in_memory = {node for node in outputs if node.spec.dtype == float16}  # not fused into their readers
@@ -87,6 +93,8 @@ class Storage:
             self._ask(child, Demand.UNROUNDED)
         if not is_needed_exactly and all(map(self._may_round, (node, *factors))):
             self.halves.add(node)
+            if node not in self._in_memory and self._uses[node] == 1:
+                self.widening.add(node)
             self._multiplied.update(factors)
             self._in_memory.update(factors)
         else:
@@ -112,7 +120,9 @@ class Storage:
             return
         for child in carried:
             self._ask(child, demand)
-        if function_of(node) != "cast" or node in self._in_memory:
+        # A cast joins its reader's launch, and a reader joins the kernel before a reshape as its epilogue.
+        is_passed = function_of(node) == "cast" or (node.primitive is RESHAPE and not function_of(node.inputs[0]))
+        if not is_passed or node in self._in_memory:
             self._in_memory.update(carried)
         if node in self._multiplied:
             self._multiplied.update(carried)

@@ -19,6 +19,7 @@ from shadergrad.ops.manipulation import broadcast_to
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.passes.fold_scales import fold_scales
 from shadergrad.passes.recognise import recognise
+from shadergrad.primitives.autocast import WIDENING
 from shadergrad.primitives.convolution import WITH_BIAS
 from shadergrad.primitives.elementwise import MAP, Formula, identity, number_of
 from shadergrad.primitives.movement import PAD
@@ -67,7 +68,7 @@ def _ready_to_widen(reader: Node, operand: Node, x: Tensor) -> Tensor:
     return broadcast_to(x, reader.spec.shape) if x.dtype == float16 and not operand.is_constant else x
 
 
-def _rebuilt(node: Node, inputs: list[Any], is_half: bool) -> Any:
+def _rebuilt(node: Node, inputs: list[Any], is_half: bool, widens: bool) -> Any:
     """The node on inputs that may each be float16 or float32."""
     assert node.primitive is not None
     if node.primitive is OUTPUT:
@@ -77,7 +78,8 @@ def _rebuilt(node: Node, inputs: list[Any], is_half: bool) -> Any:
     if node.primitive is STATED_CAST:
         return cast(inputs[0], _single(node.attrs))
     if is_half and (count := len(factors_of(node))):
-        return apply(node.primitive, node.attrs, *(cast(x, float16) for x in inputs[:count]), *inputs[count:])
+        primitive = WIDENING[node.primitive] if widens else node.primitive
+        return apply(primitive, node.attrs, *(cast(x, float16) for x in inputs[:count]), *inputs[count:])
     is_as_written = all(x.dtype == child.spec.dtype for x, child in zip(inputs, node.inputs, strict=True))
     if node.primitive is MAP and node.spec.dtype == float16 and is_as_written and (is_half or not inputs):
         return apply(MAP, node.attrs, *inputs)  # one function, rounded once: the same without casts
@@ -123,7 +125,7 @@ def stored_in_float16(results: Sequence[Tensor], inputs: Sequence[Tensor], narro
     target = trace.device._target(current_options())
     graph = fold_scales(rewrite(recognise(graph, target), _without_biases), target)
     nodes, dtypes = graph.nodes(), (float16, float32) if narrows_float32 else (float16,)
-    halves, requested = Storage(nodes, graph.outputs, magnitudes(nodes, fed), dtypes).halves, _rounded_on_request(nodes)
+    storage, requested = Storage(nodes, graph.outputs, magnitudes(nodes, fed), dtypes), _rounded_on_request(nodes)
     rebuilt = {stand_in: Tensor(node) for node, stand_in in stand_ins.items()}
     for node in nodes:
         if node.primitive is None:
@@ -131,5 +133,6 @@ def stored_in_float16(results: Sequence[Tensor], inputs: Sequence[Tensor], narro
         elif node in requested:
             rebuilt[node] = cast(rebuilt[node.inputs[0]], float16)
         else:
-            rebuilt[node] = _rebuilt(node, [rebuilt[child] for child in node.inputs], node in halves)
+            given = [rebuilt[child] for child in node.inputs]
+            rebuilt[node] = _rebuilt(node, given, node in storage.halves, node in storage.widening)
     return [cast(rebuilt[node], node.spec.dtype) for node in graph.outputs]

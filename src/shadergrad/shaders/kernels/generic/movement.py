@@ -51,7 +51,9 @@ def _copy(
 ) -> Tensor:
     """`aligned` says that each quad of the output is a quad of an input. As a uniform, it costs no second program."""
     unit = "quad" if call.target.fast_kernels and has_quads(call.output.dtype) else "value"
-    return dispatch(call, _HERE / template, inputs, {**sizes, "aligned": aligned}, unit=unit, **parameters)
+    return dispatch(
+        call, _HERE / template, inputs, {**sizes, "aligned": aligned}, unit=unit, ONLY_COPIES=True, **parameters
+    )
 
 
 @gpu_kernel(SLICE)

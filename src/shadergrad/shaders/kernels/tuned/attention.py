@@ -8,7 +8,7 @@ from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import ceil_div
 from shadergrad.primitives.attention import ATTENTION, STRIDED_ATTENTION, Strided, as_strided
 from shadergrad.primitives.views import View
-from shadergrad.shaders.dispatch import dispatch, gpu_kernel, has_bindings, is_compute
+from shadergrad.shaders.dispatch import dispatch, gpu_kernel, has_bindings, is_compute, packed_half
 from shadergrad.shaders.types import constant_uniforms
 
 _TILE = 32
@@ -56,10 +56,12 @@ def attention(call: Call, *operands: Tensor) -> Tensor:
     for name, view in zip((*inputs, "result"), (*attrs.operands, attrs.result), strict=True):
         steps = dict(zip(("sequence", "head", "row", "column"), view.strides, strict=True))
         sizes |= {f"{name}_{key}": step for key, step in {"start": view.start, "heads": view.shape[1], **steps}.items()}
+    half = packed_half(call, inputs["k"])
     return dispatch(
         call, Path(__file__).with_name("attention.wgsl"), inputs, sizes,
         unit="group", count=sequences * heads * sizes["tiles"], threads=_THREADS, trusted=True,
         KEY_QUADS=key_width // 4, VALUE_QUADS=value_width // 4, MASKED="mask" in inputs,
         ROWS=8 * _TILE // _THREADS, KEY_LOADS=ceil_div(8 * key_width, _THREADS),
         VALUE_LOADS=ceil_div(8 * value_width, _THREADS), shared_bytes=_shared_bytes(key_width, value_width),
+        HALF=half, FETCHED="vec2u" if half else "vec4f",
     )  # fmt: skip

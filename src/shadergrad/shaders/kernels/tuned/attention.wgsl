@@ -20,15 +20,15 @@ fn ${name}_first(batch: i32) -> i32 {
 #end
 
 #for source, quads in [("k", "KEY_QUADS"), ("v", "VALUE_QUADS")]
-fn fetch_${source}(start: i32, first: i32, n: i32) -> vec4f {
-    var loaded: vec4f = vec4f(0.0);
+fn fetch_${source}(start: i32, first: i32, n: i32) -> ${FETCHED} {
+    var loaded: ${FETCHED} = ${"vec2u(0u)" if HALF else "vec4f(0.0)"};
     if (n < min(32, u.keys - first) * ${quads}) {
-        loaded = ${source}_quad(((start + (first + quotient(n, ${quads})) * u.${source}_row) >> 2u) + modulo(n, ${quads}));
+        loaded = ${source}_${"element" if HALF else "quad"}(((start + (first + quotient(n, ${quads})) * u.${source}_row) >> 2u) + modulo(n, ${quads}));
     }
     return loaded;
 }
-fn share_${source}(n: i32, loaded: vec4f) {
-    if (n < 32 * ${quads}) { rows[quotient(n, ${quads}) * STRIDE + modulo(n, ${quads})] = loaded; }
+fn share_${source}(n: i32, loaded: ${FETCHED}) {
+    if (n < 32 * ${quads}) { rows[quotient(n, ${quads}) * STRIDE + modulo(n, ${quads})] = ${"unpack_%s(loaded)" % HALF if HALF else "loaded"}; }
 }
 #end
 
@@ -42,7 +42,7 @@ fn work(group: i32, thread: i32) {
     let first_${name}_at = ${name}_first(batch);
     #end
     #for turn in range(KEY_LOADS)
-    var next_k${turn}: vec4f = fetch_k(first_k_at, 0, thread + ${THREADS * turn});
+    var next_k${turn}: ${FETCHED} = fetch_k(first_k_at, 0, thread + ${THREADS * turn});
     #end
     #for turn in range(KEY_LOADS)
     let n${turn} = min(thread + ${THREADS * turn}, 32 * KEY_QUADS - 1);
@@ -92,7 +92,7 @@ fn work(group: i32, thread: i32) {
         workgroupBarrier();
 
         #for turn in range(VALUE_LOADS)
-        let next_v${turn}: vec4f = fetch_v(first_v_at, first, thread + ${THREADS * turn});
+        let next_v${turn}: ${FETCHED} = fetch_v(first_v_at, first, thread + ${THREADS * turn});
         #end
         #for turn in range(VALUE_LOADS)
         share_v(thread + ${THREADS * turn}, next_v${turn});

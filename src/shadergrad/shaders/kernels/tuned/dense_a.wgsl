@@ -9,7 +9,11 @@ fn a_load(line: vec4i, k: i32, stop: i32) -> ${FETCHED} {
     if (k < stop) { lanes = a_${FETCH}((line.x + k) >> 2u); }
     #else
     #for step, lane in enumerate("xyzw")
+    #if LOADS_ALWAYS
+    lanes.${lane} = select(0.0, a_at(select(0, line.x + k + ${step}, k + ${step} < stop)), k + ${step} < stop);
+    #else
     if (k + ${step} < stop) { lanes.${lane} = a_at(line.x + k + ${step}); }
+    #end
     #end
     #end
     return lanes;

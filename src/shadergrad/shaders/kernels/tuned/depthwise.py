@@ -16,6 +16,7 @@ from shadergrad.shaders.dispatch import (
     form_in,
     gpu_kernel,
     is_compute,
+    packed_half,
     through_float32,
     writes_numbers,
 )
@@ -99,4 +100,5 @@ def nhwc(call: Call, x: Tensor, w: Tensor) -> Tensor:
         call, gemm.HERE / "depthwise_nhwc.wgsl", {"x": x, "w": w.reshape(channels, -1).mT}, sizes,
         unit="block", count=x.shape[0] * sizes["out_y"] * sizes["runs"] * sizes["quads"], threads=128, trusted=True,
         PIXELS=pixels, TAPS=window.filter_size, STRIDE=window.stride[1], DILATION=window.dilation[1],
+        HALF=packed_half(call, x),
     )  # fmt: skip

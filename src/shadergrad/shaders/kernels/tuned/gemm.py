@@ -161,6 +161,8 @@ def multiply(
     settings |= {"count": count, "TILE": tile, "trusted": True, "shared_bytes": tile.shared_bytes}
     in_quads = settings.get("WHOLE_ROWS", True) and settings.get("WHOLE_QUADS", True)
     stored, *others = {x.dtype for x in inputs.values()}
+    # In a branch, each single half would be unpacked, and so waited for, before the next one is asked for.
+    settings["LOADS_ALWAYS"] = is_compute(call) and dtypes.is_half(stored) and not others
     if in_quads and tile != _DIRECT and dtypes.is_half(stored) and not others:
         settings |= {"FETCH": "element", "FETCHED": "vec2u", "HALF": stored.name}
     else:

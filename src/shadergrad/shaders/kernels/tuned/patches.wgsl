@@ -16,7 +16,12 @@ fn patch_quad(origin: vec4i, term: i32, stop: i32) -> ${FETCHED} {
     #else
     #for step, lane in enumerate("xyzw")
     let index${step} = patch_index(origin, term + ${step});
+    #if LOADS_ALWAYS
+    let is_real${step}: bool = term + ${step} < stop && index${step} >= 0;
+    lanes.${lane} = select(0.0, image_at(select(0, index${step}, is_real${step})), is_real${step});
+    #else
     if (term + ${step} < stop && index${step} >= 0) { lanes.${lane} = image_at(index${step}); }
+    #end
     #end
     #end
     return lanes;

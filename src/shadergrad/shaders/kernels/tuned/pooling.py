@@ -20,4 +20,13 @@ def _suits(call: Call) -> bool:
 def pool(call: Call, x: Tensor) -> Tensor:
     combine = "maximum" if call.attrs.name == "max_pool2d" else "add"
     template = Path(__file__).with_name("pool_nhwc.wgsl")
-    return dispatch(call, template, {"x": x}, pool_sizes(call), unit="quad", trusted=True, COMBINE=combine)
+    return dispatch(
+        call,
+        template,
+        {"x": x},
+        pool_sizes(call),
+        unit="quad",
+        trusted=True,
+        COMBINE=combine,
+        ONLY_COPIES=combine == "maximum",
+    )

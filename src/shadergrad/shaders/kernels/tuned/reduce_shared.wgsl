@@ -50,10 +50,15 @@ fn work(group: i32, thread: i32) {
         }
     }
     if (member == 0 && is_real) {
+        #if IN_QUADS
+        let q = (row * u.inner + column) >> 2u;
+        store_quad(q, finish_quad(q, total));
+        #else
         if (u.inner == 1) { total.x = combine(combine(total.x, total.y), combine(total.z, total.w)); }
         for (var lane = 0; lane < min(4, u.inner - column); lane++) {
             let i = row * u.inner + column + lane;
             store(i, finish(i, total[lane]));
         }
+        #end
     }
 }

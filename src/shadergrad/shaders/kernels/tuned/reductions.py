@@ -8,7 +8,7 @@ from shadergrad.core.planning.kernels import Call
 from shadergrad.core.sizes import greatest, least
 from shadergrad.core.spec import ceil_div, round_up, spec_of
 from shadergrad.primitives.reductions import REDUCE
-from shadergrad.shaders.dispatch import dispatch, gpu_kernel, group_size, through_float32, writes_numbers
+from shadergrad.shaders.dispatch import dispatch, gpu_kernel, group_size, stores_halves, through_float32, writes_numbers
 from shadergrad.shaders.kernels.generic.reductions import as_one_axis
 from shadergrad.shaders.types import are_quads, constant_uniforms, in_registers
 
@@ -23,6 +23,9 @@ def power_of_two_above(count: int) -> int:
 
 @gpu_kernel(REDUCE, lambda call: writes_numbers(call) and as_one_axis(call) is not None, priority=10)
 def reduce(call: Call, x: Tensor) -> Tensor:
+    merged = as_one_axis(call)
+    if merged and stores_halves(call) and merged[2] % 4 == 0:
+        return _by_teams(call, x)
     return through_float32(call, lambda call: _by_teams(call, x))
 
 
@@ -52,7 +55,7 @@ def _by_teams(call: Call, x: Tensor) -> Tensor:
             call, Path(__file__).with_name("reduce_shared.wgsl"), {"x": x}, sizes,
             output=None if parts == 1 else spec_of((outer, parts, inner), dtype), unit="group", threads=threads,
             count=ceil_div(outer * parts, threads // (width * team)) * tiles_x, trusted=True, COMBINE=name,
-            shared_bytes=16 * threads,
+            shared_bytes=16 * threads, IN_QUADS=stores_halves(call) and bool(parts == 1),
         )  # fmt: skip
         if parts == 1:
             return x

@@ -48,5 +48,5 @@ def transpose(call: Call, x: Tensor) -> Tensor:
     template = Path(__file__).with_name("transpose_shared.wgsl")
     return dispatch(
         call, template, {"x": x}, sizes, unit="group", count=count, threads=group_size(call), shared_bytes=4 * 64 * 33,
-        trusted=True, OTHER_AXES=len(others), IN_QUADS=stores_halves(call),
+        trusted=True, OTHER_AXES=len(others), IN_QUADS=stores_halves(call), ONLY_COPIES=True,
     )  # fmt: skip
