@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
-from shadergrad import nn
+from shadergrad import extend, nn
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Primitive, like_first_input
 from shadergrad.core.planning.kernels import registry
@@ -74,7 +74,7 @@ def test_a_custom_operation_has_more_inputs_than_there_are_bindings(least):
     }"""
     a, b, c = np.float32([1, 2, 3]), np.float16([10, 20, 30]), np.array([False, True, True])
     d, e, f = np.uint32([1 << 31, 0, 0]), np.int8([-1, -2, -3]), sg.asarray([100 << 32], dtype=sg.int64)
-    assert_same(sg.extend.custom_op("many", list("abcdef"), wgsl=text)(a, b, c, d, e, f), np.float32([101, 128, 97]))
+    assert_same(extend.custom_op("many", list("abcdef"), wgsl=text)(a, b, c, d, e, f), np.float32([101, 128, 97]))
 
 
 @pytest.mark.parametrize(("threads", "length", "message"), [(256, 4, "256 threads"), (64, 4097, "16,388 bytes")])

@@ -6,12 +6,14 @@ Otherwise the transpose would be folded into a second constant, as large as the 
 from weakref import WeakKeyDictionary
 
 from shadergrad.core.dtypes import DType
+from shadergrad.core.engine import apply
 from shadergrad.core.graph.nodes import Graph, Node
 from shadergrad.core.graph.primitive import RESHAPE
 from shadergrad.core.graph.rewriting import rewrite
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.runtime.backend import Target
 from shadergrad.core.runtime.storage import Storage
+from shadergrad.primitives.autocast import plain_form
 from shadergrad.primitives.elementwise import MAP
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.movement import TAKE, TRANSPOSE
@@ -58,13 +60,15 @@ def share_tied_tables(graph: Graph, target: Target) -> Graph:
     for node in nodes:
         if node.primitive is TAKE:
             _note_table(node)
-    tables = {node: table for node in nodes if node.primitive is MATMUL and (table := _table_of(node))}
+    tables = {node: table for node in nodes if plain_form(node.primitive) is MATMUL and (table := _table_of(node))}
 
     def rule(node: Node, original: Node) -> Tensor | None:
         if original not in tables:
             return None
         x = Tensor(node.inputs[0])
         rows = x.reshape(-1, x.shape[2])
-        return (Tensor(tables[original]).astype(x.dtype) @ rows.T).T.reshape(node.spec.shape)
+        assert node.primitive is not None
+        product = apply(node.primitive, None, Tensor(tables[original]).astype(x.dtype)[None], rows.T[None])
+        return product.reshape(product.shape[1:]).T.reshape(node.spec.shape)
 
     return rewrite(graph, rule) if tables else graph
