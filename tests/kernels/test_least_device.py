@@ -88,3 +88,10 @@ fn work(group: i32, thread: i32) {{ kept[0] = x_at(0); store(0, kept[0]); }}"""
 
     with pytest.raises(sg.BackendError, match=message):
         apply(primitive, None, sg.ones(1))
+
+
+def test_a_kernel_hands_an_epilogue_with_operands_to_its_last_launch(compute_backend):
+    rng = np.random.default_rng(0)
+    x, w = small_integers(rng, (2, 4, 6, 6)), small_integers(rng, (4, 4, 3, 3))
+    step = sg.jit(lambda x, w, scale: sg.grad(lambda w: nn.conv2d(x, w).sum())(w) * scale)
+    assert_same(step(x, w, np.float32([2])), 2 * sg.grad(lambda w: nn.conv2d(x, w).sum())(sg.asarray(w)))

@@ -203,9 +203,11 @@ def dispatch(
     call: Call, template: Path | str, inputs: Mapping[str, Tensor], sizes: Mapping[str, int], **settings: Any
 ) -> Tensor:
     """`dispatch_planes` for the usual single output. An epilogue that finds no bindings left runs on its own."""
-    if call.epilogue_inputs and template != "" and settings.get("output") is None:
+    if call.epilogue is not None and template != "" and settings.get("output") is None:
         specs = [x._value.spec for x in (*inputs.values(), *call.epilogue_inputs)]
-        if not has_bindings(call, *specs, spec_of(call.output.shape, call.epilogue.terms[-1].dtype)):
+        if call.epilogue_inputs and not has_bindings(
+            call, *specs, spec_of(call.output.shape, call.epilogue.terms[-1].dtype)
+        ):
             alone = call._replace(epilogue=None, epilogue_inputs=())
             return with_epilogue(call, dispatch(alone, template, inputs, sizes, **settings))
     return dispatch_planes(call, template, inputs, sizes, **settings)[0]
