@@ -12,7 +12,7 @@ from shadergrad.primitives.movement import PAD, SLICE, TRANSPOSE
 
 def _is_whole(node: Node) -> bool:
     """A trace with symbolic sizes keeps a slice or a pad that does nothing at some of them."""
-    return is_same(node.spec, node.inputs[0].spec) and all(step > 0 for step in node.attrs.steps)
+    return node.spec == node.inputs[0].spec and all(step > 0 for step in node.attrs.steps)
 
 
 def _shortened(node: Node) -> Node:

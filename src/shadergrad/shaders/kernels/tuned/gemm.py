@@ -129,7 +129,7 @@ def suits(call: Call) -> bool:
 
 def padded_to_quads(x: Tensor, *axes: int) -> Tensor:
     """`x` with zeros after these axes, up to a multiple of four."""
-    return xp.pad(x, [(0, -size % 4 if axis - x.ndim in axes else 0) for axis, size in enumerate(x.shape)])
+    return xp.pad(x, [(0, -size % 4 if axis - x.ndim in axes and size % 4 else 0) for axis, size in enumerate(x.shape)])
 
 
 def multiply(
