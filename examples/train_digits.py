@@ -132,4 +132,4 @@ def run_from_command_line(train, description, epochs, takes_autocast=False):
 
 
 if __name__ == "__main__":
-    run_from_command_line(train, __doc__, epochs=5, takes_autocast=True)
+    run_from_command_line(train, __doc__, epochs=8, takes_autocast=True)

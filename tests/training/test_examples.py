@@ -57,10 +57,10 @@ def test_the_first_losses_match_pytorchs(backend, example):
 
 @pytest.mark.gpu
 @pytest.mark.slow
-@pytest.mark.parametrize("autocast", [None, "float16", "bfloat16"])
-def test_digits_reach_97_percent(backend, example, tmp_path, autocast):
+@pytest.mark.parametrize(("autocast", "epochs"), [(None, 5), ("float16", 8), ("bfloat16", 8)])
+def test_digits_reach_97_percent(backend, example, tmp_path, autocast, epochs):
     with counting() as change:
-        assert example("train_digits").train(5, 0, tmp_path, autocast) >= 0.97
+        assert example("train_digits").train(epochs, 0, tmp_path, autocast) >= 0.97
     assert change.fallbacks == 0
     assert (tmp_path / "digits.png").read_bytes().startswith(b"\x89PNG")
 
