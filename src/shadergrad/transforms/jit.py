@@ -5,7 +5,7 @@ import itertools
 import threading
 from collections.abc import Callable, Hashable
 from types import MethodType
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from shadergrad.core.events import recorded
 from shadergrad.core.graph.tensor import Tensor
@@ -17,9 +17,10 @@ from shadergrad.transforms import trees
 from shadergrad.transforms.advice import Advice
 from shadergrad.transforms.calls import NO_AMENDMENT, Amendment, Call, Shortcut, device_of, is_foreign_array
 from shadergrad.transforms.compilation import Compilation
-from shadergrad.transforms.dynamic import FreeAxes, OpenCall, all_axes
+from shadergrad.transforms.dynamic import FreeAxes, all_axes
 from shadergrad.transforms.grad_tape import is_watched
 from shadergrad.transforms.listing import graph_text, shader_texts
+from shadergrad.transforms.open_traces import OpenTraces
 from shadergrad.transforms.replay import Replay
 from shadergrad.transforms.substitution import Substitution
 from shadergrad.transforms.tracer import Recording, Tracer
@@ -30,23 +31,13 @@ _Result = TypeVar("_Result")
 _clock = itertools.count(1)
 
 
-class _OpenTrace(NamedTuple):
-    """A trace with symbolic sizes. Its keys are those of `OpenCall`s."""
-
-    plain_key: Hashable
-    amendment: Amendment
-    key: Hashable
-    replay: Replay
-
-
 class Jitted(Generic[_Result]):
     """A function under `jit`. It keeps its most recently used traces."""
 
     def __init__(self, function: Callable[..., _Result], free_axes: FreeAxes | None = None) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._free_axes = free_axes
-        self._open_traces: list[_OpenTrace] = []  # the latest used first
+        self._open_traces = OpenTraces(free_axes, MAX_TRACES) if free_axes else None
         self._advice = Advice(function)
         self._replays: dict[Hashable, Replay] = {}
         self._amendments: dict[Hashable, Amendment] = {}  # by the key that a call has without one
@@ -128,25 +119,14 @@ class Jitted(Generic[_Result]):
 
     def _resize(self, plain: Call, args: Any, kwargs: Any) -> tuple[Call, Replay] | None:
         """A replay for new sizes, from a trace that left them open."""
-        if self._free_axes is None or not self._open_traces:
-            return None
-        opened_plain = OpenCall(plain, self._free_axes)
-        for known in self._open_traces:
-            if known.plain_key != opened_plain.key or not known.replay.guards.hold():
-                continue
-            call = plain if known.amendment is NO_AMENDMENT else Call(args, kwargs, known.amendment)
-            opened = opened_plain if call is plain else OpenCall(call, self._free_axes)
-            if opened.key != known.key or (known.replay.has_effects and known.replay.effects.conflicts_in(call)):
-                continue
-            if replay := known.replay.resized(opened.numbers):
-                self._open_traces = [known, *(other for other in self._open_traces if other is not known)]
-                self._keep(plain, call, replay)
-                return call, replay
-        return None
+        found = self._open_traces.resized(plain, args, kwargs) if self._open_traces else None
+        if found:
+            self._keep(plain, *found)
+        return found
 
     def _record(self, plain: Call, call: Call) -> tuple[Recording, Replay | None]:
         """One run of the function. There is no replay if it shows that the call has to be amended."""
-        opened = self._free_axes and OpenCall(call, self._free_axes)
+        opened = None if self._open_traces is None else self._open_traces.opened(call)
         scope = Scope(opened.numbers) if opened and opened.numbers else None
         try:
             recording = Tracer(
@@ -158,11 +138,10 @@ class Jitted(Generic[_Result]):
         finally:
             if scope:
                 scope.close()
-        if not (self._free_axes and opened and scope):
+        if self._open_traces is None or not (opened and scope):
             return recording, replay
         sized = replay.resized(opened.numbers, is_as_traced=True)
-        known = _OpenTrace(OpenCall(plain, self._free_axes).key, call.amendment, opened.key, replay)
-        self._open_traces = [known, *(x for x in self._open_traces if x.replay.guards.hold())][:MAX_TRACES]
+        self._open_traces.add(plain, call, replay)
         return recording, sized
 
     def _trace(self, plain: Call, call: Call, args: Any, kwargs: Any) -> tuple[Call, Replay]:
