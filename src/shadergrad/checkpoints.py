@@ -61,6 +61,8 @@ def _source(path: str, leaf: Any) -> Source:
 def _sources(tree: Any) -> Iterator[Source]:
     leaves = trees.named_leaves("save", tree)
     for (path, role), leaf in zip(trees.describe(trees.flatten(tree)[1]), leaves.values(), strict=True):
+        if role == "note":
+            continue
         if isinstance(leaf, Tensor | np.ndarray | np.generic) or (role == "plain" and _is_array(leaf)):
             yield _source(path, leaf)
         elif role == "plain" and leaf is not None:  # a layer's functions and settings come from its code
@@ -131,7 +133,8 @@ def _check_fits(name: str, entry: Entry, target: Tensor) -> None:
 
 def _fill(reader: Reader, tree: Any, strict: bool) -> None:
     leaves, stored = trees.named_leaves("load", tree), set(reader.names)
-    targets = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Tensor)}
+    notes = {path for path, role in trees.describe(trees.flatten(tree)[1]) if role == "note"} - stored
+    targets = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Tensor) and name not in notes}
     if foreign := [name for name in reader.names if name not in targets and _is_array(leaves.get(name))]:
         kind = _described(leaves[foreign[0]])
         raise TypeError(f"load: only shadergrad's tensors can be filled in place, not the {kind} at {foreign}")

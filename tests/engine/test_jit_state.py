@@ -17,6 +17,7 @@ import pytest
 import shadergrad as sg
 from shadergrad import nn
 from shadergrad.transforms.advice import MANY_TRACES
+from shadergrad.transforms.trees import named_leaves
 from tests.support import assert_close
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -149,8 +150,8 @@ def state():
 def described(m):
     tensors = sg.tree_leaves(m)
     sharing = [[a is b for a in tensors] for b in tensors]
-    values = {path: x.tolist() for path, x in m.parameters().items()}
-    return values, sharing if len(vars(m)) == 8 else None, list(m.table), m.count, m.inner is m.twin
+    values = {path: x.tolist() for path, x in named_leaves("", m).items() if isinstance(x, sg.Tensor)}
+    return values, None if hasattr(m, "extra") else sharing, list(m.table), m.count, m.inner is m.twin
 
 
 CHANGES = [
@@ -580,3 +581,14 @@ def test_a_replay_goes_on_while_another_thread_traces(backend):
     may_end.set()
     thread.join()
     assert results == [2]
+
+
+def test_a_further_base_of_a_module_keeps_its_own_new():
+    class Stamped:
+        def __new__(cls, stamp):
+            made = super().__new__(cls)
+            made.stamp = stamp
+            return made
+
+    assert type("Both", (nn.Module, Stamped), {})(7).stamp == 7
+    assert type("Listed", (nn.Module, list), {})([1, 2])[1] == 2

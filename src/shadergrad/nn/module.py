@@ -11,6 +11,7 @@ from shadergrad.core.namespace import xp
 from shadergrad.transforms import trees
 from shadergrad.transforms.attributes import Followed, blank
 from shadergrad.transforms.grad import is_parameter
+from shadergrad.transforms.notes import NOTES
 
 _SETTING_TYPES = frozenset({bool, int, float, str})
 
@@ -21,26 +22,28 @@ def _is_setting(value: Any) -> bool:
 
 def _split(module: "Module") -> tuple[Hashable, list[Any]]:
     names, children, settings = [], [], []
-    for name, value in vars(module).items():
+    table = vars(module)
+    for name, value in table.items():
         if type(value) in _SETTING_TYPES or (type(value) is tuple and _is_setting(value)):
             settings.append((name, value))
         else:
             names.append(name)
             children.append(value)
     # As bytes, 1 differs from 1.0 and True, 0.0 from -0.0, and NaN equals NaN. Version 2 depends on no identities.
-    return (tuple(names), marshal.dumps(settings, 2)), children
+    return (tuple(names), marshal.dumps(settings, 2), table.get(NOTES, ())), children
 
 
 def _join(cls: type["Module"], extra: Any, children: list[Any]) -> "Module":
     module = blank(cls)
-    names, settings = extra
+    names, settings, _ = extra
     vars(module).update(zip(names, children, strict=True))
     vars(module).update(marshal.loads(settings))
     return module
 
 
 def _roles(cls: type["Module"], extra: Any) -> list[trees.Role]:
-    return ["buffer" if name in cls.buffers else "attribute" for name in extra[0]]
+    names, _, notes = extra
+    return ["buffer" if name in cls.buffers else "note" if name in notes else "attribute" for name in names]
 
 
 _MODULE = trees.Container(_split, _join, lambda _, extra: extra[0], _roles)
@@ -67,7 +70,7 @@ class Module(Followed):
         def brief(value: Any) -> str:
             return repr(value._value.spec) if isinstance(value, Tensor) else getattr(value, "__name__", repr(value))
 
-        items = [f"{name}={brief(value)}" for name, value in vars(self).items()]
+        items = [f"{name}={brief(value)}" for name, value in vars(self).items() if name != NOTES]
         if any(isinstance(value, Module) for value in vars(self).values()):
             lines = "".join("\n    " + item.replace("\n", "\n    ") + "," for item in items)
             return f"{type(self).__name__}({lines}\n)"

@@ -18,6 +18,8 @@ class Followed:
     """The base of `Module`. It reports changes of its attributes, and during a trace also reads."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        if super().__new__ is not object.__new__:  # a further base has its own
+            return _made(super().__new__(cls, *args, **kwargs))
         if (args or kwargs) and cls.__init__ is object.__init__:
             raise TypeError(f"{cls.__name__}() takes no arguments")
         return blank(cls)
@@ -33,7 +35,10 @@ class Followed:
 
 def blank(cls: type[_Result]) -> _Result:
     """A module without attributes."""
-    module = object.__new__(cls)
+    return _made(object.__new__(cls))
+
+
+def _made(module: _Result) -> _Result:
     if watch := _watch.get():
         watch.made[id(module)] = module
     return module

@@ -14,6 +14,7 @@ from shadergrad.ops.creation import ones_like, zeros_like
 from shadergrad.ops.transfer import as_tensor, asarray
 from shadergrad.transforms import trees
 from shadergrad.transforms.grad_tape import Gradients, alias, walk_back
+from shadergrad.transforms.notes import Before, mark_notes
 from shadergrad.transforms.substitution import Substitution
 
 
@@ -44,8 +45,9 @@ def gradients_like(operation: str, gradients: Any, structure: trees.Structure, l
     paths = [path for path, _ in trees.describe(structure)]
     # `None` is zero for a whole container too.
     zeros = tuple(f"{path}." if path else "" for path, g in named.items() if g is None)
-    if differing := [path for path in named.keys() ^ set(paths) if not f"{path}.".startswith(zeros)]:
-        raise ValueError(f"{operation}: the gradients and their values differ in structure at {sorted(differing)}")
+    differing = {path for path in named.keys() ^ set(paths) if not f"{path}.".startswith(zeros)}
+    if differing and (shown := trees.unmatched(differing, structure)):
+        raise ValueError(f"{operation}: the gradients and their values differ in structure at {shown}")
     result: list[Tensor | None] = []
     for path, x in zip(paths, leaves, strict=True):
         g = named.get(path)
@@ -110,6 +112,10 @@ class _Run:
         outputs, self.output_structure = trees.flatten(value)
         self.outputs = [y.copy() if isinstance(y, Tensor) else y for y in outputs]
         self.value, self.aux = arguments.finish((value, aux))
+        if arguments.has_edits:
+            paths = [path for path, _ in trees.describe(self._structure)]
+            parameters = {path for path, x in zip(paths, self._sources, strict=True) if x is not None}
+            mark_notes(tuple(primals), Before(set(paths), parameters, set(map(id, parts.holders))))
 
     def gradients(self, outputs: Sequence[Any], seeds: Gradients, is_last_use: bool) -> Any:
         tape = self._tape

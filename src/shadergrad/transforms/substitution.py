@@ -21,6 +21,7 @@ class Substitution:
         self._pairs = [(new, old) for new, old in [*pairs, *zip(copies, parts.holders, strict=True)] if new is not old]
         self._originals = {id(new): old for new, old in self._pairs}
         self._snapshots = [Snapshot(copy) for copy in {id(copy): copy for copy in copies}.values()]
+        self.has_edits = False  # known after `finish`
 
     def twins(self, enclosing: Sequence[Tape]) -> dict[int, list[Any]]:
         """For each stand-in, by id, the others for the same object, and for a tensor what they stand for too."""
@@ -44,6 +45,7 @@ class Substitution:
                 edited.add(id(holder))
                 edits += [Edit(holder, key, self._restored(value)) for _, key, value in found]
         if edits:
+            self.has_edits = True
             _pass_on(edits)
         return self._restored(result)
 

@@ -1,7 +1,7 @@
 """Nested containers as a flat list of leaves and a hashable structure."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from shadergrad.core.graph.tensor import Tensor
@@ -11,8 +11,9 @@ from shadergrad.transforms.keys import ExactKeys
 # `None` for a leaf, else the container's type, what it needs besides its children, and their structures.
 Structure: TypeAlias = tuple[type, Hashable, tuple["Structure", ...]] | None
 
-# Where a leaf stands: in plain containers only, among a layer's attributes, or among a layer's buffers.
-Role: TypeAlias = Literal["plain", "attribute", "buffer"]
+# Where a leaf stands: in plain containers only, among a layer's attributes, or among its buffers or `notes`.
+Role: TypeAlias = Literal["plain", "attribute", "buffer", "note"]
+_STATE_ROLES = ("buffer", "note")
 
 
 class Container(NamedTuple):
@@ -135,7 +136,7 @@ def describe(structure: Structure, prefix: str = "", role: Role = "plain") -> It
     cls, extra, children = structure
     container = CONTAINERS.get(cls, _NAMED_TUPLE)
     names = container.names(cls, extra) if container.names else range(len(children))
-    roles = container.roles(cls, extra) if container.roles and role != "buffer" else [role] * len(children)
+    roles = container.roles(cls, extra) if container.roles and role not in _STATE_ROLES else [role] * len(children)
     for child, name, child_role in zip(children, names, roles, strict=True):
         yield from describe(child, f"{prefix}{name}.", child_role)
 
@@ -149,6 +150,12 @@ def named_leaves(operation: str, tree: Any) -> dict[str, Any]:
             raise ValueError(f"{operation}: two entries have the path {path!r}")
         named[path] = leaf
     return named
+
+
+def unmatched(paths: Set[str], *trees: Structure) -> list[str]:
+    """Of the paths that only one of these trees has, those that matter: a layer may gain state during a call."""
+    state = [f"{path}." for tree in trees for path, role in describe(tree) if role in _STATE_ROLES]
+    return sorted(path for path in paths if not any(known.startswith(f"{path}.") for known in state))
 
 
 def _holds_data(leaf: Any, role: Role) -> bool:
@@ -170,12 +177,13 @@ def tree_map(function: Callable[..., Any], tree: Any, /, *others: Any) -> Any:
     parts = take_apart(tree)
     described = list(describe(parts.structure))
     tables = [named_leaves("tree_map", other) for other in others]
-    for table in tables:
-        if differing := table.keys() ^ {path for path, _ in described}:
-            raise ValueError(f"tree_map: the trees differ at {sorted(differing)}")
+    for other, table in zip(others, tables, strict=True):
+        differing = table.keys() ^ {path for path, _ in described}
+        if differing and (shown := unmatched(differing, parts.structure, flatten(other)[1])):
+            raise ValueError(f"tree_map: the trees differ at {shown}")
     results, known = [], dict[tuple[int, ...], Any]()
     for leaf, (path, role) in zip(parts.leaves, described, strict=True):
-        operands = [leaf, *(table[path] for table in tables)]
+        operands = [leaf, *(table.get(path) for table in tables)]
         if not _holds_data(leaf, role) or any(operand is None for operand in operands):
             results.append(leaf)
             continue
