@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
-from tests.support import assert_same
+from tests.support import assert_same, counting
 
 
 def test_long_arithmetic_that_reuses_its_values():
@@ -54,3 +54,32 @@ def test_comparisons_come_back_as_python_values_and_have_a_tensors_methods(backe
     results = sg.jit(lambda s: (s > 0, (s > 0) + 1, s // 1, s == 2**53 + 1))(2.0**53)
     assert list(map(repr, results)) == ["True", "2", repr(2.0**53), "False"]
     assert sg.jit(lambda s: (s > 0).astype(sg.float32))(2.0).item() == 1
+
+
+def validated(x, s):
+    if isinstance(s, float) and not 0 <= s <= 4:
+        raise ValueError("out of range")
+    return x * s
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "function",
+    [validated, lambda x, s: (x, f"{s:.2f}"), lambda x, s: (x * s, str(s * 2)), lambda x, s: {f"at {s}, {s > 1}": x}],
+)
+def test_a_float_that_is_checked_or_made_text_selects_a_trace(backend, function, dynamic):
+    traced = sg.jit(function, dynamic=dynamic)
+    with counting() as change:
+        for x, s in [(sg.ones(2), 2.0), (sg.ones(2), 0.5), (sg.ones(2), 2.0), (sg.ones(3), 0.5)]:
+            assert repr(traced(x, s)) == repr(function(x, s))
+    assert change.traces == (2 if dynamic else 3)
+
+
+def test_a_check_of_a_float_holds_in_every_call_and_printing_needs_no_trace(backend):
+    x, checked, printing = sg.ones(2), sg.jit(validated), sg.jit(lambda x, s: print(s, f"{s}") or x * s)
+    checked(x, 1.0)
+    with pytest.raises(ValueError, match="out of range"):
+        checked(x, 5.0)
+    with counting() as change:
+        assert [printing(x, s).tolist() for s in (1.0, 2.0)] == [[1, 1], [2, 2]]
+    assert change.traces == 1

@@ -36,9 +36,10 @@ class Amendment(NamedTuple):
 
     slots: tuple[Slot, ...]  # attributes of captured modules that the function reads and rebinds: further arguments
     captured: Mapping[int, Any]  # tensors and modules, by id, that count as captured even when they are passed
+    fixes_floats: bool = False  # the function reads its float arguments, so their values select a trace
 
     def extended(self, slots: Sequence[Slot], captured: Mapping[int, Any]) -> "Amendment":
-        return Amendment((*self.slots, *slots), {**self.captured, **captured})
+        return Amendment((*self.slots, *slots), {**self.captured, **captured}, self.fixes_floats)
 
 
 NO_AMENDMENT = Amendment((), {})
@@ -92,7 +93,7 @@ class Call:
         signature: list[Any] = []
         for leaf in self.leaves:
             if type(leaf) is not Tensor:
-                if isinstance(leaf, float):
+                if isinstance(leaf, float) and not self.amendment.fixes_floats:
                     self.floats.append(float(leaf))
                     signature.append(float)
                     continue
@@ -124,7 +125,7 @@ class Call:
         sharing = _repeats(self.tensors + self.holders), self._ties() if any(map(_TIE, self.tensors)) else None
         if self.amendment is NO_AMENDMENT:
             return sharing
-        slots, captured = self.amendment
+        slots, captured, _ = self.amendment
         places = [(place, id(x)) for place, x in enumerate(self.tensors + self.holders) if id(x) in captured]
         return (sharing, tuple(map(Slot.identity, slots)), tuple(places)) if slots or places else sharing
 

@@ -8,6 +8,7 @@ from types import MethodType
 from typing import Any, Generic, TypeVar
 
 from shadergrad.core.events import recorded
+from shadergrad.core.graph.late_float import FloatNeeded
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import open_tapes, recorders
 from shadergrad.core.options import current_options, options
@@ -154,11 +155,18 @@ class Jitted(Generic[_Result]):
         if not (stale and stale.guards.has_assigned_tensor()):  # new weights are a good reason
             self._advice.count_trace(call, stale.guards.rebound_attribute() if stale else None)
         with recorded("trace", getattr(self, "__name__", "function"), call.device.backend):
-            recording, replay = self._record(plain, call)
-            while replay is None:
-                amendment = call.amendment.extended(recording.slots, recording.effects.conflicts_in(call))
+            while True:
+                try:
+                    recording, replay = self._record(plain, call)
+                except FloatNeeded:
+                    if not call.floats:
+                        raise
+                    amendment = call.amendment._replace(fixes_floats=True)
+                else:
+                    if replay:
+                        break
+                    amendment = call.amendment.extended(recording.slots, recording.effects.conflicts_in(call))
                 call = Call(args, kwargs, amendment)
-                recording, replay = self._record(plain, call)
         call.device._counters.traces += 1
         self._keep(plain, call, replay)
         for label in recording.unfollowed:

@@ -50,6 +50,10 @@ class Outcome:
     def is_one_new_tensor(self) -> bool:
         return self.outputs == [self.result] and not self.edits and not self.ties
 
+    def constants(self) -> tuple[Any, ...]:
+        """The objects and keys that every run gives."""
+        return (*self.blank, *(built.extra for built in self.containers), *(key for _, key, _ in self.edits))
+
     def build(
         self, outputs: Sequence[StoredValue], tensors: Sequence[Tensor], holders: Sequence[Any], numbers: Sequence[Any]
     ) -> tuple[Any, list[Edit]]:

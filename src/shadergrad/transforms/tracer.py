@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shadergrad.core.graph.changes import commit
-from shadergrad.core.graph.late_float import LateFloat, Step
+from shadergrad.core.graph.late_float import FloatNeeded, LateFloat, Step, has_placeholder
 from shadergrad.core.graph.nodes import Graph, Node
 from shadergrad.core.graph.rewriting import rewrite
 from shadergrad.core.graph.tensor import Tensor
@@ -187,6 +187,8 @@ class Tracer:
         edits += {_target(edit): edit for _, each in captured_edits.values() for edit in each}.values()
         writer = OutcomeWriter(self._tensors, self._holders, self._captured_test())
         outcome = writer.write(result, edits)
+        if trace.float_steps and has_placeholder(outcome.constants()):
+            raise FloatNeeded
         outputs = [trace.node_of(tensor) for tensor in writer.new_tensors]
         assigned, state = self._assigned_arguments(), self._state()
         outputs += [trace.node_of(self._tensors[position]) for position in assigned] + [item.after for item in state]

@@ -7,6 +7,7 @@ Arithmetic on it is remembered and redone in Python before each replay, in doubl
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, ClassVar, NoReturn
@@ -22,6 +23,20 @@ _ESCAPED = "a float argument of a jit function was used outside that call"
 
 # An argument's position, a float's `hex`, or a function followed by the places of earlier steps.
 Step = int | str | tuple[Any, ...]
+
+
+class FloatNeeded(TracingError):
+    """Ends a trace, which `jit` makes again with the values of its float arguments."""
+
+    def __init__(self) -> None:
+        super().__init__(_ESCAPED)  # only then does it reach anyone
+
+
+def has_placeholder(value: Any) -> bool:
+    """Whether it is text that was made from a traced number, or a tuple with such text."""
+    if isinstance(value, tuple):
+        return any(map(has_placeholder, value))
+    return isinstance(value, str) and any(f"<traced {number.__name__}>" in value for number in _LATE)
 
 
 def evaluate(steps: Sequence[Step], arguments: Sequence[float]) -> list[Any]:
@@ -104,6 +119,8 @@ class LateFloat:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """So that `isinstance(number, float)` holds, as it does outside `jit`."""
+        if not str(sys._getframe(1).f_globals.get("__name__")).startswith("shadergrad."):
+            self.trace.may_fix_floats = True  # the caller's code now has reason to read it
         return self.number_type
 
     def then(self, function: Callable[..., Any], *others: LateFloat, kind: type[LateFloat] | None = None) -> LateFloat:
@@ -121,6 +138,8 @@ class LateFloat:
         return Tensor(self.trace.host_inputs[key])
 
     def _unknown(self, *args: Any, **kwargs: Any) -> NoReturn:
+        if self.trace.may_fix_floats:
+            raise FloatNeeded
         raise TracingError(
             "a Python float argument of a jit function is a run-time value, so it can't be read while tracing. "
             "Use shadergrad's functions on it, or bind it outside the arguments (functools.partial)."
@@ -146,6 +165,11 @@ class LateFloat:
 
     def __repr__(self) -> str:
         return f"<traced {self.number_type.__name__}>"
+
+    def __format__(self, specification: str) -> str:
+        if specification:
+            raise FloatNeeded
+        return repr(self)
 
 
 class LateInt(LateFloat):

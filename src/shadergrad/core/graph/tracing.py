@@ -29,6 +29,7 @@ class Trace:
         self.read: set[Node] = set()  # constants whose values Python code saw
         self.computed: tuple[set[Node], dict[Node, Node]] = (set(), {})  # for those reads: see `compute_constant`
         self.float_steps: dict[Any, int] = {}  # the arithmetic on Python floats, each step with its place
+        self.may_fix_floats = False  # whether one whose value is needed may be traced again as a setting
         self.host_inputs: dict[Hashable, Node] = {}  # computed from Python floats before each replay
         self.index_checks: list[tuple[Node, str, int]] = []  # a leaf, the operation it indexes, the axis length
         self.host_checks: list[tuple[Node, Any, tuple[Any, ...]]] = []  # a leaf, a check of its host copy, settings
