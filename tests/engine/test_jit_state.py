@@ -592,3 +592,11 @@ def test_a_further_base_of_a_module_keeps_its_own_new():
 
     assert type("Both", (nn.Module, Stamped), {})(7).stamp == 7
     assert type("Listed", (nn.Module, list), {})([1, 2])[1] == 2
+
+
+def test_a_number_that_is_named_like_a_method_is_no_setting(backend):
+    log = SimpleNamespace(scale=2.0, sum=0.0)
+    function = sg.jit(lambda x: (x * log.scale).sum())
+    for _ in range(3):
+        log.sum += function(one()).item()
+    assert log.sum == 6

@@ -40,11 +40,17 @@ class Variable:
         self.label, self.name, self.read, self.value = label, name, read, read()
 
 
+def _kind(load: dis.Instruction) -> str:
+    """From Python 3.12, a bit of `LOAD_ATTR` says that the attribute is called."""
+    is_called = sys.version_info >= (3, 12) and load.opname == "LOAD_ATTR" and (load.arg or 0) & 1
+    return "LOAD_METHOD" if is_called else load.opname
+
+
 @functools.lru_cache(1024)
 def _loads(code: CodeType) -> Counter[tuple[str, str]]:
     """How often the code, with the functions inside it, loads each name and each string, by instruction."""
     instructions = dis.get_instructions(code)
-    loads = Counter((x.opname, x.argval) for x in instructions if x.opname in _NAMED_LOADS and type(x.argval) is str)
+    loads = Counter((_kind(x), x.argval) for x in instructions if x.opname in _NAMED_LOADS and type(x.argval) is str)
     return sum((_loads(inner) for inner in code.co_consts if isinstance(inner, CodeType)), loads)
 
 
@@ -96,6 +102,7 @@ class Reach:
         self._iterators: list[str] = []
         self._queues: list[tuple[deque[Any], list[Any]]] = []  # each with what it held
         self._loads = Counter[str]()
+        self._values: set[str] = set()  # the names that are loaded other than to be called
         self._objects: dict[int, Any] = {}
         self._parents = defaultdict[int, list[int]](list)
         self._known: set[tuple[int, str]] = set()
@@ -142,6 +149,8 @@ class Reach:
             return
         for (instruction, name), count in _loads(code).items():
             self._loads[name] += count
+            if instruction != "LOAD_METHOD":
+                self._values.add(name)
             if instruction == "LOAD_GLOBAL" and name in function.__globals__:
                 read = functools.partial(function.__globals__.get, name, ABSENT)
                 self._add(function, function.__globals__, Variable(f"the global {name!r}", name, read))
@@ -206,7 +215,8 @@ class Reach:
             for name in list(table):
                 if name in names and (id(place), name) not in self._known:
                     read = functools.partial(table.get, name, ABSENT)
-                    self._add(owner, place, Variable(form.replace("{}", name, 1), name, read))
+                    if name in self._values or not is_plain_data(read()):  # `x.mean()` doesn't read a number `mean`
+                        self._add(owner, place, Variable(form.replace("{}", name, 1), name, read))
 
     def leading_to(self, used: Iterable[int]) -> set[int]:
         """The ids of these objects, and of all that they were reached through."""
