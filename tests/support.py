@@ -136,6 +136,11 @@ def limits():
     return sg.asarray(0).device._target(current_options()).limits
 
 
+def has_matrices(dtype):
+    """Whether the cooperative kernels take this type's products from the tiled ones."""
+    return any(shape.operands == getattr(dtype, "__name__", str(dtype)) for shape in limits().matrix_shapes)
+
+
 def forget_programs():
     """Make the current device compile afresh, whatever other tests have run."""
     runtime().programs.clear()

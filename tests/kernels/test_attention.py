@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 import shadergrad as sg
-from tests.support import assert_close, kernels_run, limits
+from tests.support import assert_close, has_matrices, kernels_run, limits
 
 pytestmark = pytest.mark.gpu
 
@@ -35,7 +35,7 @@ def attend(queries, keys, key_width, value_width, dtype=np.float32):
     expected = F.scaled_dot_product_attention(*(torch.tensor(array).double() for array in arrays))
     assert result.dtype == dtype
     assert_close(result, expected, 1e-5 if dtype == np.float32 else 1e-3)
-    return "attention" in names
+    return ("attention_cooperative" if has_matrices(result.dtype) else "attention") in names
 
 
 def has_room(key_width, value_width):

@@ -8,7 +8,7 @@ import pytest
 import shadergrad as sg
 from shadergrad.shaders.kernels.tuned import gemm
 from tests.kernels.cases import convolution, random_dense_convolutions, run_with_tile
-from tests.support import assert_same, kernels_run, limits, shaders_run, small_integers, using
+from tests.support import assert_same, has_matrices, kernels_run, limits, shaders_run, small_integers, using
 
 pytestmark = pytest.mark.gpu
 
@@ -62,7 +62,7 @@ def test_float16(compute_backend, channels):
         (case.run_backprop_filter, "conv2d_backprop_filter_tiled", case.dw),
     ):
         result, names = kernels_run(run)
-        assert kernel in names
+        assert (kernel.replace("tiled", "cooperative") if has_matrices(np.float16) else kernel) in names
         assert_same(result, expected)
 
 

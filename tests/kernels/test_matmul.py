@@ -7,7 +7,7 @@ import torch
 import shadergrad as sg
 from shadergrad.shaders.kernels.tuned import gemm
 from tests.kernels.cases import run_with_tile
-from tests.support import assert_close, assert_same, kernels_run, small_integers
+from tests.support import assert_close, assert_same, has_matrices, kernels_run, small_integers
 
 pytestmark = pytest.mark.gpu
 
@@ -28,6 +28,8 @@ def test_random_shapes(gpu_backend):
 @pytest.mark.parametrize("tile", gemm.TILES, ids=lambda tile: f"{tile.rows}x{tile.columns}")
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_every_tile_whole_and_split(compute_backend, tile, dtype):
+    if has_matrices(dtype):
+        pytest.skip("the cooperative kernel serves")
     rng = np.random.default_rng([2, *tile])
     for parts, depth, columns in [(1, 100, 132), (3, 102, 131), (3, 104, 132)]:
         a, b = small_integers(rng, (2, 257, depth), dtype), small_integers(rng, (2, depth, columns), dtype)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 
 import shadergrad as sg
 from shadergrad import nn
-from tests.support import assert_close, assert_same, counting, kernels_run, run_python, using
+from tests.support import assert_close, assert_same, counting, has_matrices, kernels_run, run_python, using
 
 halves = pytest.mark.parametrize("half", ["float16", "bfloat16"])
 
@@ -102,7 +102,8 @@ def test_attention(backend, half):
         loss = sg.grad(lambda *xs: (nn.scaled_dot_product_attention(*xs, mask) ** 2).sum(), (0, 1, 2))
         gradients = sg.jit(loss)(q, k, v)
     assert y.dtype == sg.float32
-    assert_close(y, expected)
+    # Matrix hardware takes the weights as factors of that type.
+    assert_close(y, expected, float(sg.finfo(getattr(sg, half)).eps) if has_matrices(half) else 1e-5)
     for g, x in zip(gradients, factors, strict=True):
         assert g.dtype == sg.float32
         assert_close(g, x.grad, 2 * float(sg.finfo(getattr(sg, half)).eps))  # the weights are factors here too
@@ -166,7 +167,10 @@ def test_casts_join_their_launches_and_those_of_constants_fold(compute_backend, 
         jitted(x)
         y, names = kernels_run(jitted, x)
         assert_close(y, block(x), float(sg.finfo(getattr(sg, half)).eps))
-    assert names == ["cast", "matmul_tiled", "attention", "matmul_tiled", "matmul_tiled"]
+    matmul, attention = (
+        ("matmul_cooperative", "attention_cooperative") if has_matrices(half) else ("matmul_tiled", "attention")
+    )
+    assert names == ["cast", matmul, attention, matmul, matmul]
 
 
 def test_a_network_of_convolutions_runs_in_nhwc(gpu_backend):
@@ -190,7 +194,7 @@ def test_written_out_attention_is_still_recognised(compute_backend):
     with sg.options(autocast="float16"):
         y, names = kernels_run(sg.jit(lambda q, k, v: nn.softmax(q @ k.mT / 8**0.5, -1) @ v), q, k, v)
         assert_close(y, nn.scaled_dot_product_attention(q, k, v))
-    assert "attention" in names
+    assert ("attention_cooperative" if has_matrices("float16") else "attention") in names
 
 
 def test_a_kernel_registered_by_name_gets_rounded_float32_factors(scratch_registry):

@@ -107,7 +107,7 @@ def assemble(shader: Shader) -> Assembled:
     parameters |= {
         "HAS_BODY": bool(text),
         "VALUES": shader.values_per_invocation,
-        "USES_QUADS": shader.unit == "quad" or "finish_quad(" in body,
+        "USES_QUADS": shader.unit == "quad" or "finish_quad(" in body or "operand0_lanes(" in body,
         "FINISH": shader.finish is not None,
         **(formulas.template_parameters(shader.finish, shader.stage == "compute") if shader.finish else {}),
     }

@@ -12,12 +12,7 @@ var<workgroup> rows: array<vec4f, 32 * STRIDE>;  // keys, then values
 var<workgroup> weights: array<vec4f, 32 * WEIGHT_STRIDE>;
 var<workgroup> partials: array<f32, 32 * 8>;
 
-// Where a batch's first element is. Except in the mask, a row's elements are neighbours, and start a quad.
-#for name in ["q", "k", "v", "result"] + ["mask"] * MASKED
-fn ${name}_first(batch: i32) -> i32 {
-    return u.${name}_start + quotient(batch, u.${name}_heads) * u.${name}_sequence + modulo(batch, u.${name}_heads) * u.${name}_head;
-}
-#end
+#include attention_batches.wgsl
 
 #for source, quads in [("k", "KEY_QUADS"), ("v", "VALUE_QUADS")]
 fn fetch_${source}(start: i32, first: i32, n: i32) -> ${FETCHED} {

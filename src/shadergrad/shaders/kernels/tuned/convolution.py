@@ -42,7 +42,7 @@ def _condition(product_of: Callable[[Call], gemm.Product], filter_at: int | None
     return holds
 
 
-def _conv_product(call: Call) -> gemm.Product:
+def conv_product(call: Call) -> gemm.Product:
     window: Window = call.attrs
     filters, channels = call.inputs[1].shape[:2]
     return gemm.Product(
@@ -50,7 +50,7 @@ def _conv_product(call: Call) -> gemm.Product:
     )
 
 
-@gpu_kernel(CONV, _condition(_conv_product, 1), priority=10)
+@gpu_kernel(CONV, _condition(conv_product, 1), priority=10)
 def conv(call: Call, x: Tensor, w: Tensor) -> Tensor:
     window: Window = call.attrs
     if window.is_pointwise:
@@ -60,7 +60,7 @@ def conv(call: Call, x: Tensor, w: Tensor) -> Tensor:
     by_term = w.reshape(window.groups, -1, w.shape[1], window.taps).transpose(0, 3, 2, 1)
     inputs = {"image": x, "b": gemm.padded_to_quads(by_term, -1)}
     sizes = filter_sizes(window, w.shape)
-    return gemm.multiply(call, "conv2d_tiled.wgsl", _conv_product(call), inputs, sizes, WHOLE_QUADS=w.shape[1] % 4 == 0)
+    return gemm.multiply(call, "conv2d_tiled.wgsl", conv_product(call), inputs, sizes, WHOLE_QUADS=w.shape[1] % 4 == 0)
 
 
 def live_tap_sizes(window: Window) -> dict[str, int]:
@@ -77,7 +77,7 @@ def has_small_stride(call: Call) -> bool:
     return bool(max(call.attrs.stride) <= _MAX_STRIDE)
 
 
-def _backprop_input_product(call: Call) -> gemm.Product:
+def backprop_input_product(call: Call) -> gemm.Product:
     window: Window = call.attrs
     live = live_tap_sizes(window)
     filters, channels, height, width = call.inputs[1].shape
@@ -86,7 +86,7 @@ def _backprop_input_product(call: Call) -> gemm.Product:
     return gemm.Product(window.groups * math.prod(window.stride), pixels, channels, taps * filters // window.groups)
 
 
-_backprop_input_suits = _condition(_backprop_input_product, 1)
+_backprop_input_suits = _condition(backprop_input_product, 1)
 
 
 def _is_tiled(call: Call) -> bool:
@@ -102,24 +102,24 @@ def backprop_input(call: Call, dy: Tensor, w: Tensor) -> Tensor:
         return _through_nhwc(call, BACKPROP_INPUT, dy, w)
     inputs = {"image": dy, "b": gemm.padded_to_quads(w.transpose(2, 3, 0, 1), -1)}
     sizes = {**filter_sizes(window, w.shape), **live_tap_sizes(window), "groups": window.groups}
-    product, whole_quads = _backprop_input_product(call), sizes["group_filters"] % 4 == 0
+    product, whole_quads = backprop_input_product(call), sizes["group_filters"] % 4 == 0
     return gemm.multiply(call, "conv2d_backprop_input_tiled.wgsl", product, inputs, sizes, WHOLE_QUADS=whole_quads)
 
 
-def _backprop_filter_product(call: Call) -> gemm.Product:
+def backprop_filter_product(call: Call) -> gemm.Product:
     window: Window = call.attrs
     filters, channels = call.output.shape[:2]
     return gemm.Product(window.groups, filters // window.groups, window.taps * channels, call.inputs[1].size // filters)
 
 
-@gpu_kernel(BACKPROP_FILTER, _condition(_backprop_filter_product, None), priority=10)
+@gpu_kernel(BACKPROP_FILTER, _condition(backprop_filter_product, None), priority=10)
 def backprop_filter(call: Call, x: Tensor, dy: Tensor) -> Tensor:
     window: Window = call.attrs
     if window.layout == "NCHW":
         x, by_filter = x.transpose(TO_NHWC), dy.transpose(1, 0, 2, 3)
     else:
         by_filter = dy.transpose(3, 0, 1, 2)
-    product, (filters, channels, _, _) = _backprop_filter_product(call), call.output.shape
+    product, (filters, channels, _, _) = backprop_filter_product(call), call.output.shape
     sizes = filter_sizes(window, call.output.shape) | {"a_row_stride": product.depth}
     by_tap = gemm.multiply(
         call._replace(epilogue=None), "conv2d_backprop_filter_tiled.wgsl", product, {"a": by_filter, "image": x}, sizes,

@@ -1,5 +1,11 @@
 // Four terms as a loader gives them. Halves stay packed until they are used: unpacking would wait for the load.
-#if FETCHED == T4
+#if FETCH == "quad_pair"
+// Matrix hardware takes eight, from an even quad on, and never unpacks them.
+fn no_terms() -> vec4u { return vec4u(0u); }
+#for name, _, _ in INPUTS[:2]
+fn ${name}_quad_pair(q: i32) -> vec4u { return ${name}_octet(q >> 1u); }
+#end
+#elif FETCHED == T4
 fn no_terms() -> ${T4} { return ${T4}(${T}(0)); }
 fn unpacked(terms: ${T4}) -> ${T4} { return terms; }
 #else

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from shadergrad.core import dtypes
 from shadergrad.core.graph.tensor import Tensor
@@ -81,6 +81,17 @@ TILES = _DIRECT, _SMALL, _NARROW, _SQUARE, _WIDE, _HUGE = (
 )
 
 
+class Sides(Protocol):
+    """Any kind of tile."""
+
+    @property
+    def rows(self) -> int: ...
+    @property
+    def columns(self) -> int: ...
+    @property
+    def depth(self) -> int: ...
+
+
 class Product(NamedTuple):
     batches: int
     rows: int
@@ -88,28 +99,34 @@ class Product(NamedTuple):
     depth: int
     interleaved: bool = False  # the result is (rows, batches, columns), not (batches, rows, columns)
 
-    def tiles(self, tile: Tile) -> int:
+    def tiles(self, tile: Sides) -> int:
         return self.batches * ceil_div(self.rows, tile.rows) * ceil_div(self.columns, tile.columns)
 
 
-def _pads_much(size: int, side: int) -> bool:
+def pads_much(size: int, side: int) -> bool:
     """Whether tiles of this side compute much more than tiles of half the side."""
     return round_up(size, side) > 1.1 * round_up(size, side // 2)
 
 
 @decided
+def is_thin(product: Product) -> bool:
+    """Whether a workgroup's tile would be nearly all padding."""
+    return product.rows <= _DIRECT.rows or product.rows * product.columns <= 64
+
+
+@decided
 def _tile_for(product: Product) -> Tile:
     batches, rows, columns, depth = product[:4]
-    if rows <= _DIRECT.rows or rows * columns <= 64:
+    if is_thin(product):
         return _DIRECT
     if batches * rows >= 1 << 16 and columns < 128 and 0 < columns % 64 <= 32:
         return _NARROW
     # The small tile is at most a quarter slower than the best, so it serves until the work repays another program.
     if batches * rows * columns * depth < 1 << 29:
         return _SMALL
-    if _pads_much(columns, 128):
+    if pads_much(columns, 128):
         return _SQUARE
-    if _pads_much(rows, 64) or 2 * product.tiles(_SQUARE) <= _BUSY_GROUPS:  # the wide one is better split
+    if pads_much(rows, 64) or 2 * product.tiles(_SQUARE) <= _BUSY_GROUPS:  # the wide one is better split
         return _WIDE
     return _HUGE if product.tiles(_HUGE) >= _GROUPS_FOR_HUGE else _SQUARE
 
@@ -132,6 +149,23 @@ def padded_to_quads(x: Tensor, *axes: int) -> Tensor:
     return xp.pad(x, [(0, -size % 4 if axis - x.ndim in axes and size % 4 else 0) for axis, size in enumerate(x.shape)])
 
 
+def split(call: Call, product: Product, tile: Sides, parts: int) -> tuple[int, dict[str, int]]:
+    """The number of parts, as near to `parts` as whole slices and short loops allow, and gemm.wgsl's uniforms."""
+    parts = least(greatest(parts, ceil_div(product.depth, _MAX_PART_DEPTH)), _MAX_PARTS)
+    part_depth = round_up(ceil_div(product.depth, parts), tile.depth)
+    row_quads = ceil_div(product.columns, 4)
+    return ceil_div(product.depth, part_depth), {
+        **dict(zip(("batches", "rows", "columns", "depth"), product, strict=False)),
+        "result_batch_stride": 1 if product.interleaved else product.rows,
+        "result_row_stride": product.batches if product.interleaved else 1,
+        "row_quads": row_quads,
+        "part_quads": call.output.size // product.columns * row_quads,
+        "part_depth": part_depth,
+        "tiles_y": ceil_div(product.rows, tile.rows),
+        "tiles_x": ceil_div(product.columns, tile.columns),
+    }
+
+
 def multiply(
     call: Call, template: str, product: Product, inputs: Mapping[str, Tensor], sizes: Mapping[str, int], **settings: Any
 ) -> Tensor:
@@ -143,22 +177,10 @@ def multiply(
     tile, parts = choose(product) if is_compute(call) else (_DIRECT, 1)
     if tile.threads > call.target.limits.threads:
         tile = _SMALL
-    parts = least(greatest(parts, ceil_div(product.depth, _MAX_PART_DEPTH)), _MAX_PARTS)
-    part_depth = round_up(ceil_div(product.depth, parts), tile.depth)
-    parts = ceil_div(product.depth, part_depth)
-    row_quads = ceil_div(product.columns, 4)
-    layout = {
-        **dict(zip(("batches", "rows", "columns"), product, strict=False)),
-        "result_batch_stride": 1 if product.interleaved else product.rows,
-        "result_row_stride": product.batches if product.interleaved else 1,
-        "row_quads": row_quads,
-        "part_quads": call.output.size // product.columns * row_quads,
-        "tiles_y": ceil_div(product.rows, tile.rows),
-    }
-    sizes = {**sizes, **layout, "depth": product.depth, "part_depth": part_depth}
-    sizes["tiles_x"] = ceil_div(product.columns, tile.columns)
+    parts, layout = split(call, product, tile, parts)
+    sizes = {**sizes, **layout}
     count = parts * product.tiles(tile)
-    settings |= {"count": count, "TILE": tile, "trusted": True, "shared_bytes": tile.shared_bytes}
+    settings |= {"count": count, "TILE": tile, "COOPERATIVE": False, "trusted": True, "shared_bytes": tile.shared_bytes}
     in_quads = settings.get("WHOLE_ROWS", True) and settings.get("WHOLE_QUADS", True)
     stored, *others = {x.dtype for x in inputs.values()}
     # In a branch, each single half would be unpacked, and so waited for, before the next one is asked for.
@@ -177,6 +199,10 @@ def multiply(
         quads = count
     partial = spec_of((4 * quads,), in_registers(call.output.dtype))
     planes = dispatch_planes(call, HERE / template, inputs, sizes, output=partial, **settings)
+    return sum_parts(call, planes, layout, parts)
+
+
+def sum_parts(call: Call, planes: list[Tensor], layout: Mapping[str, int], parts: int) -> Tensor:
     return dispatch(
         call, HERE / "sum_parts.wgsl", named_planes(planes), {**layout, "parts": parts},
         unit="quad", threads=128, trusted=True, BLOCK=len(planes),

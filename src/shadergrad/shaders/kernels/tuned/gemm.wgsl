@@ -8,6 +8,8 @@
 // The depth may be split into parts, each of which writes its own copy of the result.
 #if UNIT == "block"
 #include gemm_direct.wgsl
+#elif COOPERATIVE
+#include cooperative/product.wgsl
 #else
 #include gemm_workgroup.wgsl
 #end

@@ -1,0 +1,1 @@
+"""Kernels on matrix hardware: half-precision operands, summed in float32."""

@@ -1,0 +1,11 @@
+        #for row in TILE.a_rows
+        #if FETCH == "quad_pair"
+        next_a${row} = a_load(line${row}, k + 8 * a_step, stop);
+        #else
+        next_a${row} = vec4u(a_load(line${row}, k + 8 * a_step, stop), a_load(line${row}, k + 8 * a_step + 4, stop));
+        #end
+        #end
+        #for row in TILE.b_rows
+        next_b${row} = vec4u(0u);
+        if (k + b_step + ${row} < stop) { next_b${row} = b_terms(k + b_step + ${row}, first_column + 8 * b_column_octet); }
+        #end

@@ -1,0 +1,141 @@
+"""How a product is shared out among workgroups and their subgroups."""
+
+import itertools
+from functools import cache
+from typing import NamedTuple
+
+from shadergrad.core.runtime.backend import Limits, MatrixShape
+from shadergrad.core.sizes import decided, greatest, least
+from shadergrad.shaders.kernels.tuned.cooperative.hardware import MOST_SUMS, OCTET_BYTES
+from shadergrad.shaders.kernels.tuned.gemm import Product, pads_much
+
+
+class Split(NamedTuple):
+    """A tile, counted in subgroups and in the device's matrices. All are powers of two."""
+
+    subgroups_y: int
+    subgroups_x: int
+    subgroups_z: int  # along the depth
+    matrices_y: int  # of one subgroup
+    matrices_x: int
+    steps: int  # that it takes along the depth, in one slice
+
+
+class Tile(NamedTuple):
+    split: Split
+    shape: MatrixShape
+    subgroup_size: int
+
+    @property
+    def threads(self) -> int:
+        return self.split.subgroups_y * self.split.subgroups_x * self.split.subgroups_z * self.subgroup_size
+
+    @property
+    def band(self) -> int:
+        """The rows of one matrix from each subgroup."""
+        return self.split.subgroups_y * self.shape.m
+
+    @property
+    def rows(self) -> int:
+        return self.split.matrices_y * self.band
+
+    @property
+    def columns(self) -> int:
+        return self.split.subgroups_x * self.split.matrices_x * self.shape.n
+
+    @property
+    def depth(self) -> int:
+        return self.split.subgroups_z * self.split.steps * self.shape.k
+
+    @property
+    def sums(self) -> list[tuple[int, int]]:
+        """The places of a subgroup's matrices."""
+        return list(itertools.product(range(self.split.matrices_y), range(self.split.matrices_x)))
+
+    @property
+    def a_rows(self) -> range:
+        """How far the rows that a thread fetches lie from its first."""
+        return range(0, self.rows, 8 * self.threads // self.depth)
+
+    @property
+    def b_rows(self) -> range:
+        return range(0, self.depth, 8 * self.threads // self.columns)
+
+    @property
+    def stored_rows(self) -> range:
+        """The same for the rows that it stores together: up to four, all in one band."""
+        step = 4 * self.threads // self.columns
+        return range(0, min(self.band, 4 * step), step)
+
+    @property
+    def a_line(self) -> int:
+        return self.depth // 8 | 1
+
+    @property
+    def b_line(self) -> int:
+        return self.columns // 8 | 1
+
+    @property
+    def sum_line(self) -> int:
+        return self.columns // 4 + 2
+
+    @property
+    def shared_bytes(self) -> int:
+        in_a_slice = self.rows * self.a_line + self.depth * self.b_line
+        return OCTET_BYTES * max(in_a_slice, self.split.subgroups_z * self.band * self.sum_line)
+
+    def fits(self, limits: Limits) -> bool:
+        return (
+            max(self.depth // 8, self.columns // 4) <= self.threads <= limits.threads
+            and self.shared_bytes <= limits.shared_bytes
+            and len(self.sums) * self.shape.m * self.shape.n <= MOST_SUMS * self.subgroup_size
+        )
+
+
+# With matrices of 16x16x16 they are 32x32x64, 16x32x256, 128x32x32, 64x64x64, 64x64x32 and 128x128x32.
+SPLITS = _SMALL, _DEEP, _NARROW, _SQUARE_DEEP, _SQUARE, _HUGE = (
+    Split(2, 2, 1, 1, 1, 4),
+    Split(1, 2, 4, 1, 1, 4),
+    Split(4, 1, 1, 2, 2, 2),
+    Split(2, 2, 1, 2, 2, 4),
+    Split(2, 2, 1, 2, 2, 2),
+    Split(2, 2, 1, 4, 4, 2),
+)
+_CORES = 132  # about as many as a large GPU has. Each runs two huge tiles at once, or several smaller ones.
+_SHORTEST_PART = 256
+_MOST_SLICES = 18  # a group that waits for more, one after another, takes longer than adding up parts would
+
+
+@cache
+def tiles_of(shape: MatrixShape, limits: Limits) -> tuple[Tile, ...]:
+    """One for each of `SPLITS`, with the small one in place of those that don't fit. None if that doesn't either."""
+    small, *others = (Tile(split, shape, limits.subgroup_size) for split in SPLITS)
+    return (small, *(tile if tile.fits(limits) else small for tile in others)) if small.fits(limits) else ()
+
+
+@decided
+def _plan_for(product: Product, tiles: tuple[Tile, ...]) -> tuple[Tile, int]:
+    """The tile, and the number of groups to split the depth for."""
+    small, deep, narrow, square_deep, square, huge = tiles
+    _, rows, columns, depth = product[:4]
+    if pads_much(columns, square.columns) and product.tiles(narrow) >= 2 * _CORES:
+        return narrow, 0
+    # The huge tile multiplies fastest, but few fit a core, so nothing else runs while they store their results.
+    if depth >= 384 and not pads_much(columns, huge.columns) and not pads_much(rows, huge.rows):
+        if product.tiles(huge) >= 1.4 * _CORES:
+            return huge, 0
+        if product.tiles(huge) * (depth // 512) >= 1.4 * _CORES and depth >= 2048:
+            return huge, int(1.6 * _CORES)
+    if product.tiles(square) > 2 * _CORES:
+        return square, 0
+    if product.tiles(square) >= 0.7 * _CORES and depth <= _MOST_SLICES * square_deep.depth:
+        return square_deep, 0
+    if product.tiles(deep) <= _CORES and deep.depth < depth <= 8 * deep.depth:
+        return deep, 0
+    return (small, 0) if depth <= _MOST_SLICES * small.depth else (square, int(3.3 * _CORES))
+
+
+def choose(product: Product, tiles: tuple[Tile, ...]) -> tuple[Tile, int]:
+    """The tile, and the number of parts to split the depth into so that a large GPU has enough to do at once."""
+    tile, groups = _plan_for(product, tiles)
+    return tile, greatest(1, least(groups // product.tiles(tile), product.depth // _SHORTEST_PART)) if groups else 1
