@@ -24,7 +24,7 @@ def test_the_cases_reach_every_primitive_that_a_gpu_has_a_generic_kernel_for(gpu
     monkeypatch.setattr(registry, "in_use", set())
     monkeypatch.setattr(registry, "replacements", -1)  # no plan is cached under this
     for case in CASES:
-        case.check("cpu")
+        case.check("webgpu" if case.name.endswith("_of_halves") else "cpu")  # only a GPU reads halves in place
     assert wanted - {primitive for primitive, _ in registry.in_use} <= {"custom"}
 
 

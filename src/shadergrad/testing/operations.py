@@ -12,6 +12,7 @@ from shadergrad.testing.cases import Case, expect, expect_values, sample
 
 TOLERANCE = 1e-5
 _A, _B = sample((7, 13)), sample((7, 13), seed=1)
+_HALVES = _A.astype(np.float16)
 _I, _J = sample((61,), np.int32), sample((61,), np.int32, seed=1)
 _SPECIAL = np.array([1, np.nan, 3, -np.inf, np.inf, -0.0, 2], np.float32)
 _IMAGE, _FILTER = sample((2, 4, 9, 7)), sample((6, 4, 3, 3))
@@ -49,6 +50,16 @@ def _like_numpy(name: str, function: Callable[..., Any], *inputs: Any) -> None:
 
 def _like_cpu(name: str, function: Callable[..., Any], *inputs: Any) -> None:
     CASES.append(Case(name, partial(_compare, function, inputs, None)))
+
+
+def _in_mixed_precision(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The inputs become small whole numbers, so that no rounding depends on the order of a sum."""
+
+    def mixed(*inputs: Any) -> Any:
+        with sg.options(autocast="float16"):
+            return function(*map(sg.round, inputs))
+
+    return mixed
 
 
 def _with_gradients(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -108,5 +119,10 @@ _like_cpu("resize", lambda x: nn.resize(x, (11, 12), mode="bilinear"), _IMAGE)
 _like_cpu("softmax", _with_gradients(nn.softmax), _A)
 _like_cpu("layer_norm", lambda a: nn.layer_norm(a, 13), _A)
 _like_cpu("rms_norm", lambda a: nn.rms_norm(a, 13), _A)
+_like_cpu("autocast_matmul", _in_mixed_precision(lambda a, b: a @ b.T), _A, _B)
+_like_cpu("autocast_conv2d", _in_mixed_precision(_with_gradients(nn.conv2d)), _IMAGE, _FILTER)
+_like_cpu("sum_of_halves", lambda a: a.astype(sg.float32).sum(axis=1), _HALVES)
+_like_cpu("layer_norm_of_halves", lambda a: nn.layer_norm(a.astype(sg.float32), 13), _HALVES)
+_like_cpu("rms_norm_of_halves", lambda a: nn.rms_norm(a.astype(sg.float32), 13), _HALVES)
 _like_cpu("attention", nn.scaled_dot_product_attention, _IMAGE, _IMAGE[::-1], _IMAGE)
 CASES.append(Case("suppression", lambda: expect_values(nn.non_max_suppression(_BOXES, [0.5, 0.9, 0.1], 0.5), [1, 2])))
