@@ -87,7 +87,10 @@ class Optimizer(Module):
         named = _float_tensors(operation, parameters)
         expected = {(path, shape) for paths, shape in self._groups for path in paths}
         if differing := {path for path, _ in expected ^ {(path, x.shape) for path, x in named.items()}}:
-            raise ValueError(f"{operation}: these aren't the parameters that it was made for, at {sorted(differing)}")
+            raise ValueError(
+                f"{operation}: these aren't the parameters that it was made for, at {sorted(differing)}. "
+                "If a module stores a tensor that isn't to be trained, name it in `buffers`."
+            )
         leaves, structure = trees.flatten(parameters)
         pairs = zip(trees.describe(structure), gradients_like(operation, gradients, structure, leaves), strict=True)
         found = {path: g for (path, _), g in pairs if g is not None}
