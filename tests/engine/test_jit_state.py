@@ -600,3 +600,15 @@ def test_a_number_that_is_named_like_a_method_is_no_setting(backend):
     for _ in range(3):
         log.sum += function(one()).item()
     assert log.sum == 6
+
+
+def test_records_beside_a_model_in_a_captured_dict_need_no_trace(backend):
+    run = {"model": Box(w=one()), "scale": 2, "epoch": 0, "loss": one()}
+    function, traces = traced(lambda x: x * run["model"].w * run["scale"])
+    for epoch in range(4):
+        run.update(epoch=epoch, loss=function(one()))
+    assert len(traces) == 1
+    run.update(model=Box(w=one(5.0)))
+    assert function(one()).item() == 10
+    run.update(scale=3)
+    assert function(one()).item() == 15

@@ -23,6 +23,18 @@ class Listing(NamedTuple):
         return any(is_part(table[name]) for name in table.keys() - self.names)
 
 
+class Entries(NamedTuple):
+    """A dict of which only some entries matter."""
+
+    table: dict[Any, Any]
+    length: int
+    watched: dict[Any, Any]
+
+    def has_same_values(self) -> bool:
+        table = self.table
+        return len(table) == self.length and all(table.get(key, ABSENT) is x for key, x in self.watched.items())
+
+
 def is_same(a: Any, b: Any) -> bool:
     return a is b or (is_plain_data(a) and is_plain_data(b) and exact(a) == exact(b))
 
@@ -35,7 +47,7 @@ class Guards:
         self.tensors: list[tuple[Tensor, StoredValue | None]] = []
         self.attributes: list[tuple[Slot, Any]] = []
         self.listings: list[Listing] = []
-        self.holders: list[Snapshot] = []
+        self.holders: list[Snapshot | Entries] = []
         self.variables: list[Variable] = []  # that lead to a tensor or a module which the trace used
         self.settings: list[Variable] = []  # that hold plain data, which is read only in a trace
         self._assignment_seen: object = None

@@ -19,7 +19,7 @@ from shadergrad.transforms import trees
 from shadergrad.transforms.advice import Advice
 from shadergrad.transforms.attributes import Followed, Slot, Use, Watch
 from shadergrad.transforms.calls import Call, is_foreign_array
-from shadergrad.transforms.guards import Guards, Listing
+from shadergrad.transforms.guards import Entries, Guards, Listing
 from shadergrad.transforms.holders import ABSENT, Edit, Snapshot, table_of, writes_for
 from shadergrad.transforms.keys import is_plain_data
 from shadergrad.transforms.outcome import Outcome, OutcomeWriter
@@ -269,6 +269,13 @@ class Tracer:
 
         return is_captured
 
+    def _narrowed(self, snapshot: Snapshot, used: set[int]) -> Snapshot | Entries:
+        if not isinstance(snapshot.holder, dict):
+            return snapshot
+        watched = {key: x for key, x in snapshot.before.items() if self._reach.may_use(key, x, used)}
+        length = len(snapshot.before)
+        return snapshot if len(watched) == length else Entries(snapshot.holder, length, watched)
+
     def _guards(self, used: set[int]) -> Guards:
         guards, trace = Guards(self._advice.changed_setting), self._trace
         for tensor, node in trace.captured.values():
@@ -281,7 +288,9 @@ class Tracer:
                 guards.holders += use.holders.get(name, ())
             if use.is_listed:
                 guards.listings.append(Listing(use.module, frozenset(use.before)))
-        guards.holders += [x for key, x in self._reach.holders.items() if key in used and x.has_same_values()]
+        guards.holders += [
+            self._narrowed(x, used) for key, x in self._reach.holders.items() if key in used and x.has_same_values()
+        ]
         for variable in self._reach.variables:
             if variable.read() is variable.value:
                 if id(variable.value) in used:

@@ -218,6 +218,11 @@ class Reach:
                     if name in self._values or not is_plain_data(read()):  # `x.mean()` doesn't read a number `mean`
                         self._add(owner, place, Variable(form.replace("{}", name, 1), name, read))
 
+    def may_use(self, key: Any, value: Any, used: set[int]) -> bool:
+        """Whether an entry of a dict may be more than a record, such as the epoch or the last loss."""
+        is_record = is_plain_data(value) or (isinstance(value, Tensor) and id(value) not in used)
+        return not is_record or type(key) is not str or key in self._loads
+
     def leading_to(self, used: Iterable[int]) -> set[int]:
         """The ids of these objects, and of all that they were reached through."""
         found, pending = set[int](), list(used)
