@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
+from shadergrad.extend import custom_op
 from tests.differential.kinds import mismatches
 from tests.engine.dynamic_cases import CASES
 from tests.support import assert_close, assert_same, counting, kernels_run
@@ -239,6 +240,17 @@ def test_a_kernel_of_a_plug_in_sees_plain_sizes(backend, scratch_registry):
     with counting() as change:
         assert [function(sg.ones(n)).sum().item() for n in (2, 3, 4)] == [8, 18, 32]
     assert change.traces == 1
+
+
+def test_a_custom_operation_takes_every_size(backend):
+    outer = custom_op(
+        "outer",
+        inputs=["a", "b"],
+        wgsl="fn value(i: i32) -> f32 { return a_at(i / u.b_size) * b_at(i % u.b_size); }",
+        numpy=np.outer,
+        output=lambda a, b: sg.Spec((a.size, b.size), a.dtype),
+    )
+    assert on_vectors(lambda x: outer(x, x[1:]) + 1, 5, 3, 9) == 1
 
 
 def test_precompile_serves_other_sizes_in_its_range(gpu_backend):

@@ -314,7 +314,7 @@ def test_a_write_of_what_was_there_is_repeated(backend):
     assert m.flag is True
 
 
-@pytest.mark.parametrize("wrap", [sg.jit, under_grad, lambda f: sg.jit(sg.jit(f)), lambda f: under_grad(sg.jit(f))])
+@pytest.mark.parametrize("wrap", [sg.jit, lambda f: sg.jit(sg.jit(f))])
 def test_lists_and_dicts_that_are_passed(backend, wrap):
     def function(table):
         table["all"].append(table["x"] * 2)

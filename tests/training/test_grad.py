@@ -240,3 +240,15 @@ def test_bad_custom_gradients(on_cpu):
         gradient(lambda y, _: (y, None), lambda _, g: (g.sum(),))
     with pytest.raises(ValueError, match="isn't a differentiable argument"):
         gradient(lambda y, captured: (y * captured, None), lambda _, g: (g,))
+
+
+def test_a_loss_that_replaces_an_entry_leaves_the_callers_dict(backend):
+    def loss(parameters):
+        parameters["w"] = parameters["w"] * 3
+        return (parameters["w"] ** 2).sum(), parameters
+
+    for wrap in (lambda function: function, sg.jit):
+        parameters = {"w": sg.ones(1)}
+        for _ in range(2):
+            gradients, changed = wrap(sg.grad(loss, has_aux=True))(parameters)
+            assert [tree["w"].item() for tree in (parameters, changed, gradients)] == [1, 3, 18]

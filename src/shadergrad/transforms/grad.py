@@ -111,6 +111,7 @@ class _Run:
         # Copies: an output may be a stand-in, and the caller may assign to any before the gradient is taken.
         outputs, self.output_structure = trees.flatten(value)
         self.outputs = [y.copy() if isinstance(y, Tensor) else y for y in outputs]
+        arguments.forget_plain_edits()  # `p["w"] = exp(p["w"])` in a loss is a local step, as in JAX
         self.value, self.aux = arguments.finish((value, aux))
         if arguments.has_edits:
             paths = [path for path, _ in trees.describe(self._structure)]

@@ -34,6 +34,16 @@ class Substitution:
             twins[id(new)] += [old, new] if isinstance(old, Tensor) else [new]
         return twins
 
+    def forget_plain_edits(self) -> None:
+        """A list or dict outside modules that the function changed is its own copy, and the caller's stays."""
+        edited = [snapshot for snapshot in self._snapshots if snapshot.edits()]
+        modules = [old for _, old in self._pairs if isinstance(old, Followed)] if edited else []
+        followed = set(map(id, trees.take_apart(tuple(modules)).holders))
+        for snapshot in edited:
+            if id(self._originals[id(snapshot.holder)]) not in followed:
+                self._snapshots.remove(snapshot)
+                del self._originals[id(snapshot.holder)]
+
     def finish(self, result: Any) -> Any:
         """Repeat on the caller's containers what was done to the copies. Gives `result` without stand-ins."""
         edits, edited = [], set[int]()
