@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import os
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -10,12 +9,12 @@ from ctypes import byref
 from functools import partial
 from typing import Any
 
+from shadergrad.backends.compiling import compile_each
 from shadergrad.backends.vulkan import api
 from shadergrad.backends.vulkan.declaring import Handle
 from shadergrad.backends.vulkan.device import Device
 from shadergrad.core.errors import BackendError
 from shadergrad.core.runtime.backend import Limits
-from shadergrad.shaders.assembly import template_text
 from shadergrad.shaders.program import Shader, compile_error
 from shadergrad.shaders.spirv import spirv_module
 
@@ -129,18 +128,4 @@ class Compiler:
         with contextlib.suppress(IndexError):
             while True:
                 self._device.vk.DestroyPipeline(self._device.handle, self._dead.popleft(), None)
-        results: list[Any] = [None] * len(shaders)
-        # The longest templates first, so that the driver is at work on the slow ones while the rest are written.
-        waiting = iter(sorted(range(len(shaders)), key=lambda index: -len(template_text(shaders[index]))))
-
-        def work() -> None:
-            for index in waiting:
-                results[index] = self._outcome(shaders[index])
-
-        helpers = [threading.Thread(target=work) for _ in range(min(len(shaders), os.cpu_count() or 1) - 1) if parallel]
-        for helper in helpers:
-            helper.start()
-        work()
-        for helper in helpers:
-            helper.join()
-        return results
+        return compile_each(shaders, self._outcome, parallel)

@@ -1,15 +1,13 @@
 """Compiling pipelines. wgpu releases the GIL while the driver works, so threads compile side by side."""
 
-import os
 import re
-import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import wgpu
 
+from shadergrad.backends.compiling import compile_each
 from shadergrad.backends.webgpu import native
-from shadergrad.shaders.assembly import template_text
 from shadergrad.shaders.program import Shader, compile_error
 from shadergrad.shaders.wgsl import wgsl_source
 
@@ -60,18 +58,4 @@ class Compiler:
             return compile_error(shader, source, str(error), int(location[1]) if location else None)
 
     def compile(self, shaders: Sequence[Shader], parallel: bool) -> list[Any]:
-        results: list[Any] = [None] * len(shaders)
-        # The longest templates first, so that the driver is at work on the slow ones while the rest are written.
-        waiting = iter(sorted(range(len(shaders)), key=lambda index: -len(template_text(shaders[index]))))
-
-        def work() -> None:
-            for index in waiting:
-                results[index] = self._compile(shaders[index])
-
-        helpers = [threading.Thread(target=work) for _ in range(min(len(shaders), os.cpu_count() or 1) - 1) if parallel]
-        for helper in helpers:
-            helper.start()
-        work()
-        for helper in helpers:
-            helper.join()
-        return results
+        return compile_each(shaders, self._compile, parallel)
