@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from shadergrad.core.runtime.backend import Limits, MatrixShape
 from shadergrad.core.sizes import decided, greatest, least
+from shadergrad.core.spec import round_up
 from shadergrad.shaders.kernels.tuned.cooperative.hardware import MOST_SUMS, OCTET_BYTES
 from shadergrad.shaders.kernels.tuned.gemm import Product, pads_much
 
@@ -92,18 +93,19 @@ class Tile(NamedTuple):
         )
 
 
-# With matrices of 16x16x16 they are 32x32x64, 16x32x256, 128x32x32, 64x64x64, 64x64x32 and 128x128x32.
-SPLITS = _SMALL, _DEEP, _NARROW, _SQUARE_DEEP, _SQUARE, _HUGE = (
-    Split(2, 2, 1, 1, 1, 4),
-    Split(1, 2, 4, 1, 1, 4),
-    Split(4, 1, 1, 2, 2, 2),
-    Split(2, 2, 1, 2, 2, 4),
-    Split(2, 2, 1, 2, 2, 2),
-    Split(2, 2, 1, 4, 4, 2),
+# Beside each, its name, and its rows, columns and depth with matrices of 16x16x16.
+SPLITS = (
+    Split(2, 2, 1, 1, 1, 4),  # small: 32, 32, 64
+    Split(1, 2, 4, 1, 1, 4),  # deep: 16, 32, 256
+    Split(2, 2, 2, 2, 1, 4),  # medium: 64, 32, 128
+    Split(4, 1, 1, 2, 2, 2),  # narrow: 128, 32, 32
+    Split(2, 2, 1, 2, 2, 4),  # square and deep: 64, 64, 64
+    Split(2, 2, 1, 2, 2, 2),  # square: 64, 64, 32
+    Split(2, 2, 1, 4, 4, 2),  # huge: 128, 128, 32
 )
 _CORES = 132  # about as many as a large GPU has. Each runs two huge tiles at once, or several smaller ones.
-_SHORTEST_PART = 256
-_MOST_SLICES = 18  # a group that waits for more, one after another, takes longer than adding up parts would
+_SHORTEST_PART = 192
+_MOST_SLICES = 8  # a lone group that waits for more, one after another, takes longer than adding up parts would
 
 
 @cache
@@ -116,23 +118,27 @@ def tiles_of(shape: MatrixShape, limits: Limits) -> tuple[Tile, ...]:
 @decided
 def _plan_for(product: Product, tiles: tuple[Tile, ...]) -> tuple[Tile, int]:
     """The tile, and the number of groups to split the depth for."""
-    small, deep, narrow, square_deep, square, huge = tiles
+    small, deep, medium, narrow, square_deep, square, huge = tiles
     _, rows, columns, depth = product[:4]
     if pads_much(columns, square.columns) and product.tiles(narrow) >= 2 * _CORES:
         return narrow, 0
-    # The huge tile multiplies fastest, but few fit a core, so nothing else runs while they store their results.
+    # The huge tile multiplies fastest. But it stores slowly, and a last round of few groups leaves most cores idle.
     if depth >= 384 and not pads_much(columns, huge.columns) and not pads_much(rows, huge.rows):
-        if product.tiles(huge) >= 1.4 * _CORES:
+        count = product.tiles(huge)
+        if count >= 0.7 * round_up(count, 2 * _CORES):
             return huge, 0
-        if product.tiles(huge) * (depth // 512) >= 1.4 * _CORES and depth >= 2048:
+        if depth >= 2048 and count < _CORES <= count * (depth // 768):
             return huge, int(1.6 * _CORES)
     if product.tiles(square) > 2 * _CORES:
         return square, 0
-    if product.tiles(square) >= 0.7 * _CORES and depth <= _MOST_SLICES * square_deep.depth:
+    # From here on all groups run at once, and their time is that of the loads they wait for.
+    if product.tiles(square) > _CORES:
         return square_deep, 0
-    if product.tiles(deep) <= _CORES and deep.depth < depth <= 8 * deep.depth:
+    if depth <= 2 * small.depth:
+        return small, 0
+    if product.tiles(deep) <= _CORES and deep.depth < depth <= _MOST_SLICES * deep.depth:
         return deep, 0
-    return (small, 0) if depth <= _MOST_SLICES * small.depth else (square, int(3.3 * _CORES))
+    return (medium, 0) if depth <= _MOST_SLICES * medium.depth else (square_deep, 2 * _CORES)
 
 
 def choose(product: Product, tiles: tuple[Tile, ...]) -> tuple[Tile, int]:
