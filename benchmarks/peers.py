@@ -115,18 +115,30 @@ def pytorch_eager(module, x):
     yield "", torch.inference_mode()(lambda: module(torch.from_numpy(x).cuda()).cpu().numpy())
 
 
-def pytorch_cuda_graph(module, x):
-    torch, module = _on_cuda(module)
+def _graphed(torch, function, x):
     fed, graph = torch.from_numpy(x).cuda(), torch.cuda.CUDAGraph()
     with torch.inference_mode():
-        module(fed)  # cuDNN picks its kernels outside the capture
+        function(fed)  # cuDNN picks its kernels outside the capture
         torch.cuda.synchronize()
         with torch.cuda.graph(graph):
-            result = module(fed)
+            result = function(fed)
 
-    def run():
+    def run(_weights=function):  # the graph doesn't keep them alive
         fed.copy_(torch.from_numpy(x))
         graph.replay()
         return result.cpu().numpy()
 
-    yield "", run
+    return run
+
+
+def pytorch_cuda_graph(module, x):
+    yield "", _graphed(*_on_cuda(module), x)
+
+
+def pytorch_float16_cuda_graph(module, x):
+    """The input and the result are float32, as ours are. The graph converts them."""
+    torch, module = _on_cuda(module)
+    for name, layout in {"NCHW": torch.contiguous_format, "NHWC": torch.channels_last}.items():
+        in_half = {"dtype": torch.float16, "memory_format": layout}
+        network = copy.deepcopy(module).to(**in_half)
+        yield name, _graphed(torch, lambda x, network=network, in_half=in_half: network(x.to(**in_half)).float(), x)

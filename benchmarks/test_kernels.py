@@ -37,6 +37,27 @@ def test_matmul(bench, report, shape, contender):
         bench(work, contender, functools.partial(sg.jit(sg.matmul), on_device(a), on_device(b)), **settings)
 
 
+HALF_PRODUCTS = [(1, 4096, 4096, 4096), (1, 4096, 384, 1536), (1, 1000, 1000, 1000), (1, 1023, 1025, 1027)]
+
+
+@pytest.mark.parametrize("contender", ["vulkan", "webgpu", "cuBLAS"])
+@pytest.mark.parametrize("shape", HALF_PRODUCTS, ids=str)
+def test_float16_matmul(bench, report, shape, contender):
+    """All sum in float32."""
+    a, b, expected = product(*shape)
+    a, b = a.astype(np.float16), b.astype(np.float16)
+    work = f"float16 matmul {a.shape} @ {b.shape}"
+    settings = {"expected": expected, "tolerance": 2e-3, "calls": sized(32, 1), "flops": 2 * a.size * b.shape[2]}
+    if contender == "cuBLAS":
+        torch = torch_on_cuda(report, work, contender)
+        torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+        run = functools.partial(torch.matmul, torch.tensor(a).cuda(), torch.tensor(b).cuda())
+        bench(work, contender, run, wait=torch.cuda.synchronize, **settings)
+        return
+    with using(contender):
+        bench(work, contender, functools.partial(sg.jit(sg.matmul), on_device(a), on_device(b)), **settings)
+
+
 def _layer_norm(x):
     return (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)
 

@@ -1,4 +1,4 @@
-"""Whole networks beside the peers: a host array in, a host array out, in float32."""
+"""Whole networks beside the peers: a host array in, a host array out, in float32 and in float16."""
 
 import time
 import timeit
@@ -7,7 +7,7 @@ import pytest
 
 import shadergrad as sg
 from benchmarks import models, peers
-from benchmarks.measuring import is_full_size, missing, raise_clocks
+from benchmarks.measuring import is_full_size, missing, raise_clocks, sized
 from tests.support import GPU_BACKENDS, counting, relative_error, using
 
 CLASSIFIERS = [(name, batch) for name in ("MobileNetV2", "ResNet-50") for batch in (1, 32)]
@@ -70,12 +70,24 @@ def test_peer(bench, report, peer, name, batch):
 
 
 @pytest.mark.parametrize(("name", "batch"), WORKS)
-def test_float16(bench, report, name, batch):
-    work, expected = f"float16 storage: {name}, batch {batch}", models.expected(name, batch)
-    with using("webgpu"):
+@pytest.mark.parametrize("backend", ["vulkan", "webgpu"])
+def test_float16(bench, report, backend, name, batch):
+    work, expected = f"float16: {name}, batch {batch}", models.expected(name, batch)
+    with using(backend):
         run = runner(name, batch, precision="float16")
-        bench(work, "webgpu", run, expected=expected, tolerance=HALF_TOLERANCE)
-        report(work, "relative error", relative_error(run(), expected), "")
+        bench(work, backend, run, expected=expected, tolerance=sized(1e-2, HALF_TOLERANCE))
+        report(work, "its relative error", relative_error(run(), expected), "")
+
+
+@pytest.mark.parametrize(("name", "batch"), [*CLASSIFIERS, ("ViT-B16", 1)])
+def test_float16_peer(bench, report, name, batch):
+    work, peer, expected = f"float16: {name}, batch {batch}", "PyTorch CUDA graph", models.expected(name, batch)
+    try:
+        setting, run = fastest(peers.pytorch_float16_cuda_graph(models.module_of(name), models.sample(name, batch)))
+    except peers.Missing:
+        missing(report, work, peer)
+    bench(work, f"{peer} ({setting})", run, expected=expected, tolerance=HALF_TOLERANCE, wait=time.perf_counter)
+    report(work, "its relative error", relative_error(run(), expected), "")
 
 
 def test_peak_memory(report):
