@@ -2,6 +2,7 @@
 
 import einops.array_api
 import numpy as np
+import pytest
 
 import shadergrad as sg
 from tests.support import assert_same, run_python, small_integers
@@ -23,6 +24,7 @@ def test_einops(backend):
         assert_same(result, call(images))
 
 
+@pytest.mark.slow
 def test_scipy_and_scikit_learn(backend):
     finished = run_python(f"from tests.array import clients; clients.check({backend!r})", SCIPY_ARRAY_API="1")
     assert finished.returncode == 0, finished.stdout + finished.stderr

@@ -54,6 +54,7 @@ def _last_element_stale(y):
 
 
 @pytest.mark.parametrize("fault", [_off_by_a_thousandth, _nan_dropped, _last_element_stale])
+@pytest.mark.slow
 def test_a_faulty_result_is_noticed(fault):
     changed = noticed = 0
     with sg.options(device="cpu"):

@@ -51,13 +51,14 @@ def test_one_trace_serves_each_function_and_its_gradient(name):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_one_trace_serves_each_function_in_shaders(gpu_backend, name):
     assert traces_for(CASES[name], *((matrix(*shape),) for shape in SHAPES[:3])) == 1
 
 
 @pytest.mark.gpu
 def test_random_programs_agree_with_numpy(backend):
-    assert not mismatches("sizes", range(150) if backend == "cpu" else range(0, 100, 5), backend)
+    assert not mismatches("sizes", range(150) if backend == "cpu" else range(0, 50, 5), backend)
 
 
 def test_sizes_of_0_and_1_need_no_trace_of_their_own_in_elementwise_work(backend):

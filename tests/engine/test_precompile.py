@@ -175,6 +175,7 @@ def driver_objects():
     return sum(kind["kept"] for kind in generate_report()["hub"].values())
 
 
+@pytest.mark.slow
 def test_it_leaks_nothing(gpu_backend, broken):
     def cycle():
         forget_programs()

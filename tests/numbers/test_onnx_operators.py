@@ -56,6 +56,7 @@ def test_attention_ignores_junk_past_a_length(backend, limit, attributes, junk):
 
 
 @pytest.mark.parametrize(("name", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+@pytest.mark.slow
 def test_recurrent_operators_ignore_junk_past_a_length(backend, name, gates):
     x, w, r = floats(3, 2, 2), floats(2, 2 * gates, 2), floats(2, 2 * gates, 2, seed=1)
     x[1:, 0] = np.nan

@@ -19,6 +19,7 @@ NAMES = [
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_agrees_at_three_sizes_with_nothing_left_to_compile(backend, name):
     source, runs = prepared(name)
     model = sg.onnx.load(source)
@@ -82,6 +83,7 @@ def test_all_sizes_share_one_copy_of_the_weights(gpu_backend):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ["U-Net", "ViT"])
+@pytest.mark.slow
 def test_float16_storage(backend, name):
     source, ((feeds, (expected,)), *_) = prepared(name)
     (actual,) = results(sg.onnx.load(source, precision="float16"), feeds)

@@ -113,6 +113,7 @@ HEADS = {
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["float32", "float16"])
 @pytest.mark.parametrize("head", HEADS)
+@pytest.mark.slow
 def test_a_tied_embedding_is_on_the_device_once(backend, head, precision):
     table = small_integers(np.random.default_rng(0), (4099, 64))
     text = f"g (int64[N] ids) => (y) {{ e = Gather (table, ids) h = Relu (e) {HEADS[head]} }}"
