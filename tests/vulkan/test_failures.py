@@ -87,6 +87,6 @@ def test_a_pipeline_that_the_driver_refuses_names_its_kernel(driver):
 def test_a_group_that_is_too_large_never_reaches_the_driver(driver, scratch_registry):
     wide, text = Primitive("wide", like_first_input), "fn work(group: i32, thread: i32) { store(0, x_at(0)); }\n"
     gpu_kernel(wide)(lambda call, x: dispatch(call, text, {"x": x}, {}, unit="group", count=1, threads=1 << 14))
-    with pytest.raises(sg.BackendError, match="16,?384 threads"):
+    with pytest.raises(sg.BackendError, match="16,384 threads"):
         apply(wide, None, sg.asarray([1.0]))
     assert driver.calls["CreateShaderModule"] == 0
