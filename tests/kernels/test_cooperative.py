@@ -348,7 +348,7 @@ def limits_of(shape, subgroup_size, shared_bytes):
 def test_each_tile_is_chosen_for_some_product_and_a_deep_one_is_split():
     offered = tiles.tiles_of(DEVICES[0][0], limits_of(*DEVICES[0]))
     sizes = [(64, 64, 64), (64, 64, 1024), (512, 512, 512), (1 << 16, 32, 64), (1024, 1024, 1024), (8192, 256, 64)]
-    sizes += [(4096, 4096, 4096)]
+    sizes += [(4096, 1536, 384), (4096, 4096, 4096)]
     assert {tiles.choose(gemm.Product(1, *size), offered)[0].split for size in sizes} == set(tiles.SPLITS)
     shallow, deep = (tiles.choose(gemm.Product(1, 64, 64, depth), offered)[1] for depth in (1024, 8192))
     assert shallow == 1 < deep

@@ -100,8 +100,8 @@ fn work(group: i32, local_index: i32) {
         #for row in TILE.b_rows
         if (${"b_step < DEPTH" if TILE.b_rows.step > TILE.depth else "true"}) { tile[B_START + (b_step + ${row}) * B_LINE + b_column_octet] = next_b${row}; }
         #end
-        workgroupBarrier();
         #include product_fetch.wgsl
+        workgroupBarrier();
         for (var step = 0; step < ${TILE.split.steps}; step++) {
             #for n in range(TILE.split.matrices_x)
             let right${n}: Right = matrixLoad<Right>(&tile, own_b + step * K * B_LINE + ${n} * N / 8, B_LINE);

@@ -12,7 +12,7 @@ from shadergrad.shaders.kernels.tuned.gemm import Product, pads_much
 
 
 class Split(NamedTuple):
-    """A tile, counted in subgroups and in the device's matrices. All are powers of two."""
+    """A tile, counted in subgroups and in the device's matrices. All but `matrices_y` are powers of two."""
 
     subgroups_y: int
     subgroups_x: int
@@ -88,6 +88,7 @@ class Tile(NamedTuple):
     def fits(self, limits: Limits) -> bool:
         return (
             max(self.depth // 8, self.columns // 4) <= self.threads <= limits.threads
+            and (self.rows % self.a_rows.step == 0 or self.rows < self.a_rows.step)
             and self.shared_bytes <= limits.shared_bytes
             and len(self.sums) * self.shape.m * self.shape.n <= MOST_SUMS * self.subgroup_size
         )
@@ -101,9 +102,10 @@ SPLITS = (
     Split(4, 1, 1, 2, 2, 2),  # narrow: 128, 32, 32
     Split(2, 2, 1, 2, 2, 4),  # square and deep: 64, 64, 64
     Split(2, 2, 1, 2, 2, 2),  # square: 64, 64, 32
+    Split(2, 2, 1, 3, 4, 2),  # large: 96, 128, 32
     Split(2, 2, 1, 4, 4, 2),  # huge: 128, 128, 32
 )
-_CORES = 132  # about as many as a large GPU has. Each runs two huge tiles at once, or several smaller ones.
+_CORES = 132  # about as many as a large GPU has. Each runs two of the largest tiles at once, or several smaller ones.
 _SHORTEST_PART = 192
 _MOST_SLICES = 8  # a lone group that waits for more, one after another, takes longer than adding up parts would
 
@@ -115,19 +117,29 @@ def tiles_of(shape: MatrixShape, limits: Limits) -> tuple[Tile, ...]:
     return (small, *(tile if tile.fits(limits) else small for tile in others)) if small.fits(limits) else ()
 
 
+def _places(product: Product, tile: Tile) -> int:
+    """For one of the largest tiles: how many groups the rounds that it needs have room for."""
+    return round_up(product.tiles(tile), 2 * _CORES)
+
+
 @decided
 def _plan_for(product: Product, tiles: tuple[Tile, ...]) -> tuple[Tile, int]:
     """The tile, and the number of groups to split the depth for."""
-    small, deep, medium, narrow, square_deep, square, huge = tiles
+    small, deep, medium, narrow, square_deep, square, large, huge = tiles
     _, rows, columns, depth = product[:4]
     if pads_much(columns, square.columns) and product.tiles(narrow) >= 2 * _CORES:
         return narrow, 0
-    # The huge tile multiplies fastest. But it stores slowly, and a last round of few groups leaves most cores idle.
-    if depth >= 384 and not pads_much(columns, huge.columns) and not pads_much(rows, huge.rows):
+    # The two largest multiply fastest. But they store slowly, and a last round of few groups leaves most cores idle.
+    if depth >= 384 and not pads_much(columns, huge.columns):
+        costs = {
+            tile: _places(product, tile) * tile.rows * slowness
+            for tile, slowness in ((large, 1.15), (huge, 1.0))
+            if not pads_much(rows, tile.rows) and product.tiles(tile) >= 0.7 * _places(product, tile)
+        }
+        if costs:
+            return min(costs, key=costs.__getitem__), 0
         count = product.tiles(huge)
-        if count >= 0.7 * round_up(count, 2 * _CORES):
-            return huge, 0
-        if depth >= 2048 and count < _CORES <= count * (depth // 768):
+        if depth >= 2048 and not pads_much(rows, huge.rows) and count < _CORES <= count * (depth // 768):
             return huge, int(1.6 * _CORES)
     if product.tiles(square) > 2 * _CORES:
         return square, 0
