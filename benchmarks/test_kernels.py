@@ -55,7 +55,14 @@ def test_float16_matmul(bench, report, shape, contender):
         bench(work, contender, run, wait=torch.cuda.synchronize, **settings)
         return
     with using(contender):
-        bench(work, contender, functools.partial(sg.jit(sg.matmul), on_device(a), on_device(b)), **settings)
+        run = functools.partial(sg.jit(sg.matmul), on_device(a), on_device(b))
+        bench(work, contender, run, **settings)
+        # The shorter products can end sooner than the host sends the next.
+        with sg.profile() as profile:
+            for _ in range(settings["calls"]):
+                run()
+        ms = sum(kernel.ms for kernel in profile.kernels) / settings["calls"]
+        report(work, "its kernels alone, in a profile", ms, "ms", f"{settings['flops'] / ms / 1e9:.3g} TFLOP/s")
 
 
 def _layer_norm(x):
