@@ -12,7 +12,7 @@ import shadergrad as sg
 from shadergrad import nn, optim
 from shadergrad.extend import custom_op
 from shadergrad.primitives.scalars import SCALARS
-from tests.support import assert_close, assert_same, kernels_run, run_python, using
+from tests.support import assert_close, assert_same, has_matrices, kernels_run, run_python, using
 
 BF16 = np.dtype(ml_dtypes.bfloat16)
 EVERY_VALUE = np.arange(1 << 16, dtype=np.uint16).view(BF16)
@@ -167,7 +167,7 @@ def test_operations_run_in_the_kernels_of_float16(backend, name):
     assert actual.dtype == (sg.bfloat16 if expected.dtype == sg.float32 else expected.dtype)
     assert_close(actual.numpy().astype(float), expected, 2**-7)
     assert_close(sg.jit(function)(*_operands(name, sg.bfloat16)).numpy().astype(float), expected, 2**-7)
-    if backend != "cpu":
+    if backend != "cpu" and has_matrices("bfloat16") == has_matrices("float16"):  # Mesa 26 has only the second
         specs = [[sg.Spec(shape, dtype) for shape in OPERATIONS[name][1:]] for dtype in (sg.bfloat16, sg.float16)]
         assert kernels and list(sg.jit(function).shaders(*specs[0])) == list(sg.jit(function).shaders(*specs[1]))
 
