@@ -63,7 +63,7 @@ def _overwrite(
         )  # fmt: skip
         inputs_again = {"x": x_as_words, "saved": saved}
         restored = dispatch(
-            call, _HERE / "restore_patch.wgsl", inputs_again, {}, output=words, unit="block", count=patch.size
+            roomy, _HERE / "restore_patch.wgsl", inputs_again, {}, output=words, unit="block", count=patch.size
         )
         parts = parts._replace(save=_described(saved), restore=over_input(_described(restored), 0))
     return launch(over_input(_described(write), 0, parts), *inputs.values())
