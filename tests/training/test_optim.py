@@ -197,5 +197,5 @@ def test_a_residual_block_stays_in_one_layout(gpu_backend):
     for path, actual in gradients.parameters().items():
         assert_close(actual, expected.parameters()[path], 1e-4)
     # The input's, and for each of three convolutions two of its filter, one of its gradient and one of `dy`.
-    # Each of two batch norms also picks one value a channel, to measure from.
-    assert sum("copy" in name or "transpose" in name for name in names) <= 1 + 3 * 4 + 2, names
+    # Each of three batch norms also picks one value a channel, to measure from.
+    assert sum("copy" in name or "transpose" in name for name in names) <= 1 + 3 * 4 + 3, names
