@@ -112,13 +112,17 @@ def backprop_filter_product(call: Call) -> gemm.Product:
     return gemm.Product(window.groups, filters // window.groups, window.taps * channels, call.inputs[1].size // filters)
 
 
+def backprop_filter_factors(window: Window, x: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
+    """The image in NHWC, and `dy` with its filters first."""
+    if window.layout == "NCHW":
+        return x.transpose(TO_NHWC), dy.transpose(1, 0, 2, 3)
+    return x, dy.transpose(3, 0, 1, 2)
+
+
 @gpu_kernel(BACKPROP_FILTER, _condition(backprop_filter_product, None), priority=10)
 def backprop_filter(call: Call, x: Tensor, dy: Tensor) -> Tensor:
     window: Window = call.attrs
-    if window.layout == "NCHW":
-        x, by_filter = x.transpose(TO_NHWC), dy.transpose(1, 0, 2, 3)
-    else:
-        by_filter = dy.transpose(3, 0, 1, 2)
+    x, by_filter = backprop_filter_factors(window, x, dy)
     product, (filters, channels, _, _) = backprop_filter_product(call), call.output.shape
     sizes = filter_sizes(window, call.output.shape) | {"a_row_stride": product.depth}
     by_tap = gemm.multiply(

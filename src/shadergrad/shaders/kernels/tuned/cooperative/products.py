@@ -15,7 +15,7 @@ from shadergrad.core.spec import ceil_div, round_up, spec_of
 from shadergrad.primitives.convolution import BACKPROP_FILTER, BACKPROP_INPUT, CONV
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.movement import TRANSPOSE
-from shadergrad.primitives.windows import TO_NHWC, Window
+from shadergrad.primitives.windows import Window
 from shadergrad.shaders.dispatch import dispatch, finish_with, gpu_kernel
 from shadergrad.shaders.family import COOPERATIVE_MATRIX
 from shadergrad.shaders.kernels.generic.contractions import filter_sizes
@@ -142,10 +142,7 @@ def _suits_backprop_filter(call: Call) -> bool:
 @_kernel(BACKPROP_FILTER, _suits_backprop_filter)
 def backprop_filter(call: Call, x: Tensor, dy: Tensor) -> Tensor:
     window: Window = call.attrs
-    if window.layout == "NCHW":
-        x, by_filter = x.transpose(TO_NHWC), dy.transpose(1, 0, 2, 3)
-    else:
-        by_filter = dy.transpose(3, 0, 1, 2)
+    x, by_filter = convolution.backprop_filter_factors(window, x, dy)
     filters, channels = call.output.shape[:2]
     a, image = padded(by_filter.reshape(filters, -1), 1), _padded_groups(x, 3, window.groups)
     shape = (filters, image.shape[3] // window.groups, *window.filter_size)
