@@ -151,16 +151,50 @@ from shadergrad.ops.manipulation import (
     tile,
     unstack,
 )
+from shadergrad.ops.nan_reductions import (
+    nanargmax,
+    nanargmin,
+    nancumprod,
+    nancumsum,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
+from shadergrad.ops.numpy_names import (
+    array,
+    array_split,
+    concatenate,
+    cumprod,
+    cumsum,
+    diag,
+    dot,
+    hstack,
+    outer,
+    split,
+    transpose,
+    vstack,
+)
 from shadergrad.ops.products import matmul, tensordot, vecdot
+from shadergrad.ops.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
 from shadergrad.ops.reductions import all, any, argmax, argmin, count_nonzero, max, mean, min, prod, std, sum, var
 from shadergrad.ops.sets import nonzero, unique_all, unique_counts, unique_inverse, unique_values
+from shadergrad.ops.signals import bartlett, blackman, convolve, gradient, hamming, hanning, interp, kaiser
 from shadergrad.ops.sorting import argsort, searchsorted, sort, topk
+from shadergrad.ops.special import allclose, angle, isclose, lgamma, logsumexp, nan_to_num, rsqrt
+from shadergrad.ops.statistics import bincount, cov, histogram
 from shadergrad.ops.transfer import asarray
 from shadergrad.ops.updating import dynamic_slice, dynamic_update_slice
+from shadergrad.transforms.control.functions import checkpoint, cond, fori_loop, scan, while_loop
 from shadergrad.transforms.grad import grad, stop_gradient, value_and_grad, vjp
 from shadergrad.transforms.grad_custom import custom_vjp
+from shadergrad.transforms.jacobians import hessian, jacfwd, jacrev, jvp
 from shadergrad.transforms.jit import jit
 from shadergrad.transforms.trees import tree_leaves, tree_map
+from shadergrad.transforms.vmap import vmap
 
 __version__ = "0.1.0"
 __array_api_version__ = "2024.12"
@@ -170,7 +204,9 @@ newaxis = None
 if typing.TYPE_CHECKING:
     from shadergrad import extend as extend
     from shadergrad import interop as interop
+    from shadergrad import llm as llm
     from shadergrad import onnx as onnx
+    from shadergrad import pytorch as pytorch
     from shadergrad import testing as testing
     from shadergrad.core.dtypes import DType as _DType
 
@@ -178,13 +214,11 @@ if typing.TYPE_CHECKING:
 else:
     _STANDARD_NAMES = {
         "absolute": "abs", "arccos": "acos", "arcsin": "asin", "arctan": "atan", "arctan2": "atan2",
-        "array": "asarray", "concatenate": "concat", "cumprod": "cumulative_prod", "cumsum": "cumulative_sum",
-        "dot": "matmul", "mod": "remainder", "ndarray": "Tensor", "power": "pow", "transpose": "permute_dims",
-        "unique": "unique_values",
+        "mod": "remainder", "ndarray": "Tensor", "power": "pow", "unique": "unique_values",
     }  # fmt: skip
 
     def __getattr__(name):
-        if name in ("extend", "interop", "onnx", "testing"):  # slow to import, and most programs need none
+        if name in ("extend", "interop", "llm", "onnx", "pytorch", "testing"):  # slow to import, and seldom needed
             return importlib.import_module(f"shadergrad.{name}")
         if name == "bfloat16":  # not in `__all__`, where `import *` would import ml_dtypes
             return _bfloat16()
@@ -208,11 +242,15 @@ __all__ = [
     "acosh",
     "add",
     "all",
+    "allclose",
+    "angle",
     "any",
     "arange",
     "argmax",
     "argmin",
     "argsort",
+    "array",
+    "array_split",
     "asarray",
     "asin",
     "asinh",
@@ -220,33 +258,45 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "bartlett",
+    "bincount",
     "bitwise_and",
     "bitwise_invert",
     "bitwise_left_shift",
     "bitwise_or",
     "bitwise_right_shift",
     "bitwise_xor",
+    "blackman",
     "bool",
     "broadcast_arrays",
     "broadcast_to",
     "can_cast",
     "ceil",
+    "checkpoint",
     "clip",
     "complex64",
     "complex128",
     "concat",
+    "concatenate",
+    "cond",
     "configure",
     "conj",
+    "convolve",
     "copysign",
     "cos",
     "cosh",
     "count_nonzero",
+    "cov",
+    "cumprod",
+    "cumsum",
     "cumulative_prod",
     "cumulative_sum",
     "custom_vjp",
     "devices",
+    "diag",
     "diff",
     "divide",
+    "dot",
     "dynamic_slice",
     "dynamic_update_slice",
     "e",
@@ -268,12 +318,19 @@ __all__ = [
     "float64",
     "floor",
     "floor_divide",
+    "fori_loop",
     "from_dlpack",
     "full",
     "full_like",
     "grad",
+    "gradient",
     "greater",
     "greater_equal",
+    "hamming",
+    "hanning",
+    "hessian",
+    "histogram",
+    "hstack",
     "hypot",
     "iinfo",
     "imag",
@@ -282,13 +339,20 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "interp",
+    "isclose",
     "isdtype",
     "isfinite",
     "isinf",
     "isnan",
+    "jacfwd",
+    "jacrev",
     "jit",
+    "jvp",
+    "kaiser",
     "less",
     "less_equal",
+    "lgamma",
     "linalg",
     "linspace",
     "load",
@@ -301,17 +365,34 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logsumexp",
     "matmul",
     "matrix_transpose",
     "max",
     "maximum",
     "mean",
+    "median",
     "meshgrid",
     "min",
     "minimum",
     "moveaxis",
     "multiply",
     "nan",
+    "nan_to_num",
+    "nanargmax",
+    "nanargmin",
+    "nancumprod",
+    "nancumsum",
+    "nanmax",
+    "nanmean",
+    "nanmedian",
+    "nanmin",
+    "nanpercentile",
+    "nanprod",
+    "nanquantile",
+    "nanstd",
+    "nansum",
+    "nanvar",
     "negative",
     "newaxis",
     "nextafter",
@@ -322,13 +403,16 @@ __all__ = [
     "ones_like",
     "optim",
     "options",
+    "outer",
     "pad",
+    "percentile",
     "permute_dims",
     "pi",
     "positive",
     "pow",
     "prod",
     "profile",
+    "quantile",
     "random",
     "real",
     "reciprocal",
@@ -340,7 +424,9 @@ __all__ = [
     "result_type",
     "roll",
     "round",
+    "rsqrt",
     "save",
+    "scan",
     "scatter",
     "scatter_add",
     "searchsorted",
@@ -349,6 +435,7 @@ __all__ = [
     "sin",
     "sinh",
     "sort",
+    "split",
     "sqrt",
     "square",
     "squeeze",
@@ -366,6 +453,7 @@ __all__ = [
     "tensordot",
     "tile",
     "topk",
+    "transpose",
     "tree_leaves",
     "tree_map",
     "tril",
@@ -384,7 +472,10 @@ __all__ = [
     "var",
     "vecdot",
     "vjp",
+    "vmap",
+    "vstack",
     "where",
+    "while_loop",
     "zeros",
     "zeros_like",
 ]

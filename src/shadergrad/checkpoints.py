@@ -78,6 +78,11 @@ def save(path: str | os.PathLike[str], tree: Any, /, *, metadata: Mapping[str, s
     """Write the tensors of a layer, an optimiser or any nested container to a safetensors file, atomically.
 
     NumPy's arrays and PyTorch's tensors may be among them, as in a state dict.
+
+    >>> layer = sg.nn.Linear(2, 3, key=sg.random.key(0))
+    >>> sg.save("layer.safetensors", layer)
+    >>> sorted(sg.load("layer.safetensors"))
+    ['bias', 'weight']
     """
     if not isinstance(path, str | bytes | os.PathLike):
         raise TypeError(f"save: the path comes first, and then what to save; got a {_described(path)}")
@@ -176,6 +181,10 @@ def load(path: str | os.PathLike[str], /, dtype: Any = None, *, into: Any = None
 
     A float type as `dtype` converts the dict's floats, and "stored" keeps each tensor's type. With `into`, nothing
     changes unless everything fits, and without `strict`, names that only one side has are passed over.
+
+    >>> sg.save("weights.safetensors", {"w": sg.ones(2)})
+    >>> sg.load("weights.safetensors")["w"].tolist()
+    [1.0, 1.0]
     """
     floats = _float_type(dtype)
     if into is not None and dtype is not None:

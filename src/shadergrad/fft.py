@@ -1,4 +1,4 @@
-"""The array API standard's Fourier transforms. They work in complex types, so a GPU counts each as a fallback."""
+"""The array API standard's Fourier transforms, and NumPy's two-dimensional ones."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,8 +15,24 @@ from shadergrad.ops.transfer import as_tensor, dtype_argument
 from shadergrad.primitives.fft import FFT, Direction, Norm, Transform
 
 __all__ = [
-    "fft", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifftn", "ifftshift", "ihfft", "irfft", "irfftn", "rfft",
-    "rfftfreq", "rfftn",
+    "fft",
+    "fft2",
+    "fftfreq",
+    "fftn",
+    "fftshift",
+    "hfft",
+    "ifft",
+    "ifft2",
+    "ifftn",
+    "ifftshift",
+    "ihfft",
+    "irfft",
+    "irfft2",
+    "irfftn",
+    "rfft",
+    "rfft2",
+    "rfftfreq",
+    "rfftn",
 ]  # fmt: skip
 
 _Ints = Sequence[int] | None
@@ -58,44 +74,89 @@ def _transform(operation: str, direction: Direction, data: Any, lengths: Any, ax
     return apply(FFT, Transform(direction, axes, tuple(sizes), norm), x)
 
 
-def fft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
+def fft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
+    """The discrete Fourier transform along `axis`, which is first cut or padded with zeros to `n`."""
     return _transform("fft", "fftn", x, n, axis, norm)
 
 
-def fftn(x: Any, /, *, s: _Ints = None, axes: _Ints = None, norm: Norm = "backward") -> Tensor:
+def fftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: Norm = "backward") -> Tensor:
+    """`fft` along several axes, by default all, with the sizes `s`."""
     return _transform("fftn", "fftn", x, s, axes, norm)
 
 
-def ifft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
+def ifft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
+    """The inverse of `fft`."""
     return _transform("ifft", "ifftn", x, n, axis, norm)
 
 
-def ifftn(x: Any, /, *, s: _Ints = None, axes: _Ints = None, norm: Norm = "backward") -> Tensor:
+def ifftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: Norm = "backward") -> Tensor:
+    """The inverse of `fftn`."""
     return _transform("ifftn", "ifftn", x, s, axes, norm)
 
 
-def rfft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
+def rfft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
+    """`fft` of real numbers, without the negative frequencies, which mirror the others."""
     return _transform("rfft", "rfftn", x, n, axis, norm)
 
 
-def rfftn(x: Any, /, *, s: _Ints = None, axes: _Ints = None, norm: Norm = "backward") -> Tensor:
+def rfftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: Norm = "backward") -> Tensor:
+    """`fftn` of real numbers, without the negative frequencies of the last of `axes`."""
     return _transform("rfftn", "rfftn", x, s, axes, norm)
 
 
-def irfft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
+def irfft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
+    """The inverse of `rfft`: `n` real numbers, by default twice as many as the frequencies above zero."""
     return _transform("irfft", "irfftn", x, n, axis, norm)
 
 
-def irfftn(x: Any, /, *, s: _Ints = None, axes: _Ints = None, norm: Norm = "backward") -> Tensor:
+def irfftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: Norm = "backward") -> Tensor:
+    """The inverse of `rfftn`. `s` is the result's size along `axes`."""
     return _transform("irfftn", "irfftn", x, s, axes, norm)
 
 
-def hfft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
+def fft2(x: Any, /, s: _Ints = None, axes: _Ints = (-2, -1), norm: Norm = "backward") -> Tensor:
+    """`fftn`, by default over the last two axes.
+
+    >>> sg.fft.fft2(sg.ones((2, 2))).real.tolist()
+    [[4.0, 0.0], [0.0, 0.0]]
+    """
+    return _transform("fft2", "fftn", x, s, axes, norm)
+
+
+def ifft2(x: Any, /, s: _Ints = None, axes: _Ints = (-2, -1), norm: Norm = "backward") -> Tensor:
+    """`ifftn`, by default over the last two axes.
+
+    >>> sg.fft.ifft2([[4.0, 0.0], [0.0, 0.0]]).real.tolist()
+    [[1.0, 1.0], [1.0, 1.0]]
+    """
+    return _transform("ifft2", "ifftn", x, s, axes, norm)
+
+
+def rfft2(x: Any, /, s: _Ints = None, axes: _Ints = (-2, -1), norm: Norm = "backward") -> Tensor:
+    """`rfftn`, by default over the last two axes.
+
+    >>> sg.fft.rfft2(sg.ones((4, 6))).shape
+    (4, 4)
+    """
+    return _transform("rfft2", "rfftn", x, s, axes, norm)
+
+
+def irfft2(x: Any, /, s: _Ints = None, axes: _Ints = (-2, -1), norm: Norm = "backward") -> Tensor:
+    """`irfftn`, by default over the last two axes.
+
+    >>> sg.fft.irfft2(sg.fft.rfft2(sg.ones((4, 5))), s=(4, 5)).shape
+    (4, 5)
+    """
+    return _transform("irfft2", "irfftn", x, s, axes, norm)
+
+
+def hfft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The real spectrum of a signal with Hermitian symmetry, of which `x` is the first half."""
     return _transform("hfft", "irfftn", xp.conj(x), n, axis, _OPPOSITE[_checked("hfft", norm)])
 
 
-def ihfft(x: Any, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
+def ihfft(x: Any, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
+    """The inverse of `hfft`."""
     return xp.conj(_transform("ihfft", "rfftn", x, n, axis, _OPPOSITE[_checked("ihfft", norm)]))
 
 
@@ -109,12 +170,12 @@ def _frequencies(operation: str, n: int, d: float, dtype: Any, device: Any) -> T
     return cast(cast(cycles, dtypes.promote(dtype, dtypes.float32)) / (n * d), dtype)
 
 
-def fftfreq(n: int, /, *, d: float = 1.0, dtype: Any = None, device: Any = None) -> Tensor:
+def fftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None, device: Any = None) -> Tensor:
     """The frequency of each output of `fft`, for `n` samples that are `d` apart."""
     return _frequencies("fftfreq", n, d, dtype, device)
 
 
-def rfftfreq(n: int, /, *, d: float = 1.0, dtype: Any = None, device: Any = None) -> Tensor:
+def rfftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None, device: Any = None) -> Tensor:
     """The frequency of each output of `rfft`, for `n` samples that are `d` apart."""
     return _frequencies("rfftfreq", n, d, dtype, device)
 
@@ -124,10 +185,11 @@ def _shifted(operation: str, x: Tensor, axes: int | _Ints, sign: int) -> Tensor:
     return xp.roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axis=axes)
 
 
-def fftshift(x: Any, /, *, axes: int | _Ints = None) -> Tensor:
+def fftshift(x: Any, /, axes: int | _Ints = None) -> Tensor:
     """A spectrum with frequency zero moved to the middle."""
     return _shifted("fftshift", as_tensor(x), axes, 1)
 
 
-def ifftshift(x: Any, /, *, axes: int | _Ints = None) -> Tensor:
+def ifftshift(x: Any, /, axes: int | _Ints = None) -> Tensor:
+    """The inverse of `fftshift`, which differs from it at odd lengths."""
     return _shifted("ifftshift", as_tensor(x), axes, -1)

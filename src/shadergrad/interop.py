@@ -36,7 +36,12 @@ def _sharing(backend: str) -> Any:
 
 
 def attach(renderer: Any, /) -> Device:
-    """The device whose tensors can be shared with a `wgpu.GPUDevice`, or with the current `moderngl.Context`."""
+    """The device whose tensors can be shared with a `wgpu.GPUDevice`, or with the current `moderngl.Context`.
+
+    >>> renderer = sg.interop.wgpu_device("webgpu")
+    >>> sg.interop.attach(renderer).backend
+    'webgpu'
+    """
     is_wgpu = _is(renderer, "wgpu", "GPUDevice")
     if not is_wgpu and not _is(renderer, "moderngl", "Context"):
         raise TypeError(f"attach: expected a wgpu device or a moderngl context, got {type(renderer).__name__}")
@@ -48,7 +53,11 @@ def attach(renderer: Any, /) -> Device:
 
 
 def wgpu_device(device: Any = None, /) -> Any:
-    """The `wgpu.GPUDevice` behind a WebGPU device, by default the current one, for a renderer that has none yet."""
+    """The `wgpu.GPUDevice` behind a WebGPU device, by default the current one, for a renderer that has none yet.
+
+    >>> type(sg.interop.wgpu_device("webgpu")).__name__
+    'GPUDevice'
+    """
     device = as_device(device)
     if device.backend != "webgpu":
         raise ValueError(f"wgpu_device: {device} is not a webgpu device")
@@ -95,12 +104,24 @@ def _export(operation: str, x: Tensor, backends: tuple[str, ...], stage: str) ->
 
 
 def to_buffer(x: Tensor, /) -> Any:
-    """The `wgpu.GPUBuffer` or `moderngl.Buffer` that starts with the elements of `x`, in row-major order."""
+    """The `wgpu.GPUBuffer` or `moderngl.Buffer` that starts with the elements of `x`, in row-major order.
+
+    >>> buffer = sg.interop.to_buffer(sg.ones(4, device="webgpu"))
+    >>> sg.interop.wgpu_device("webgpu").queue.read_buffer(buffer, size=8).cast("f").tolist()
+    [1.0, 1.0]
+    """
     return _export("to_buffer", x, ("webgpu", "opengl"), "compute")
 
 
 def to_texture(x: Tensor, /) -> Any:
-    """The RGBA `moderngl.Texture` whose texels, row after row, start with the elements of `x`."""
+    """The RGBA `moderngl.Texture` whose texels, row after row, start with the elements of `x`.
+
+    >>> import moderngl
+    >>> context = moderngl.create_context(standalone=True, backend="egl", libgl="libGL.so.1", libegl="libEGL.so.1")
+    >>> with sg.options(device=sg.interop.attach(context), gl_stage="fragment"):
+    ...     print(sg.interop.to_texture(sg.ones(4)).components)
+    4
+    """
     return _export("to_texture", x, ("opengl",), "fragment")
 
 
@@ -123,7 +144,12 @@ def _import(operation: str, adopt: Callable[[], tuple[Device, Memory]], spec: Sp
 
 
 def from_buffer(buffer: Any, /, shape: Any, dtype: Any = np.float32) -> Tensor:
-    """A tensor over the start of a `wgpu.GPUBuffer` or `moderngl.Buffer`, on the device that `attach` gives for it."""
+    """A tensor over the start of a `wgpu.GPUBuffer` or `moderngl.Buffer`, on the device that `attach` gives for it.
+
+    >>> buffer = sg.interop.to_buffer(sg.arange(4.0, device="webgpu"))
+    >>> sg.interop.from_buffer(buffer, (2, 2)).tolist()
+    [[0.0, 1.0], [2.0, 3.0]]
+    """
     is_wgpu = _is(buffer, "wgpu", "GPUBuffer")
     if not is_wgpu and not _is(buffer, "moderngl", "Buffer"):
         raise TypeError(f"from_buffer: expected a wgpu or moderngl buffer, got {type(buffer).__name__}")
@@ -132,7 +158,15 @@ def from_buffer(buffer: Any, /, shape: Any, dtype: Any = np.float32) -> Tensor:
 
 
 def from_texture(texture: Any, /, shape: Any = None) -> Tensor:
-    """A tensor over an RGBA `moderngl.Texture` whose width is a power of two. By default it is (height, width, 4)."""
+    """A tensor over an RGBA `moderngl.Texture` whose width is a power of two. By default it is (height, width, 4).
+
+    >>> import moderngl
+    >>> context = moderngl.create_context(standalone=True, backend="egl", libgl="libGL.so.1", libegl="libEGL.so.1")
+    >>> texture = context.texture((1, 1), 4, sg.arange(4.0).numpy(), dtype="f4")
+    >>> with sg.options(device=sg.interop.attach(context), gl_stage="fragment"):
+    ...     print(sg.interop.from_texture(texture, (4,)).tolist())
+    [0.0, 1.0, 2.0, 3.0]
+    """
     if not _is(texture, "moderngl", "Texture"):
         raise TypeError(f"from_texture: expected a moderngl texture, got {type(texture).__name__}")
     if texture.dtype not in _TEXTURE_FORMATS:

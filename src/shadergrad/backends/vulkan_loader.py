@@ -5,8 +5,6 @@ import os
 import sys
 from collections.abc import Iterator
 
-DRIVER_ADVICE = "Install your GPU's Vulkan driver (Debian and Ubuntu: `apt install libvulkan1 mesa-vulkan-drivers`)."
-
 
 @contextlib.contextmanager
 def runtime_directory() -> Iterator[None]:

@@ -6,6 +6,7 @@ from itertools import repeat
 from typing import Any, TypeAlias
 
 from shadergrad.core.dtypes import is_inexact
+from shadergrad.core.graph.bodies import inner_specs
 from shadergrad.core.graph.changes import Write, commit
 from shadergrad.core.graph.nodes import Graph, Node, output_nodes
 from shadergrad.core.graph.primitive import LAUNCH, OUTPUT, RESHAPE, Application, Output, Primitive
@@ -46,7 +47,8 @@ class _Resolved:
         inputs = tuple(Node(spec, device) for spec in specs)
         self.node = Node(outputs[0], device, primitive, attrs, inputs)
         self.graph = Graph(inputs, output_nodes(self.node, outputs) if primitive.several_outputs else [self.node])
-        self.forwardable = device._runtime is not None and largest_size(*outputs, *specs) < self.options.forward_below
+        largest = largest_size(*outputs, *specs, *inner_specs(attrs))
+        self.forwardable = device._runtime is not None and largest < self.options.forward_below
         self.on_device: _Run | None = None
         self.on_host: _Run | None = None
         self.overwriting: Plan | None = None  # for a call that assigns its results to its first inputs
@@ -182,7 +184,7 @@ def apply_with(
     """`apply`, with these recorders in place of the current ones."""
     trace = active.trace
     tapes = [tape for tape in active.tapes if any(tensor._value in tape.watched for tensor in tensors)]
-    if tapes and primitive.gradient is None and primitive.decompose is not None:
+    if tapes and primitive.gradient is None and primitive.gradients is None and primitive.decompose is not None:
         primitive.rule(attrs, *(tensor._value.spec for tensor in tensors))
         return primitive.decompose(attrs, *tensors)
     if trace is None:
@@ -211,7 +213,15 @@ def apply_with(
 
 
 def launch(description: Launch, *inputs: Tensor) -> Tensor:
-    """For kernels: the result of running a program on `inputs`."""
+    """For kernels: the result of running a program on `inputs`.
+
+    >>> @sg.register_kernel("transpose", "cpu", condition=lambda call: call.attrs == (1, 0))
+    ... def swap(call, x):
+    ...     swapping = sg.extend.Launch("swap", lambda arguments: lambda x: x.T.copy(), (), call.output)
+    ...     return sg.extend.launch(swapping, x)
+    >>> sg.asarray([[1, 2], [3, 4]]).T.tolist()
+    [[1, 3], [2, 4]]
+    """
     return apply(LAUNCH, description, *inputs)
 
 

@@ -1,4 +1,4 @@
-"""The two errors that no built-in type describes, and warnings."""
+"""The errors that no built-in type describes, and warnings."""
 
 import sys
 import warnings
@@ -6,6 +6,10 @@ import warnings
 
 class BackendError(RuntimeError):
     """A device can't start, is lost, or can't run an operation in `strict` mode."""
+
+
+class FaultyDriverError(BackendError):
+    """A device starts, but computes wrongly."""
 
 
 class TracingError(TypeError):

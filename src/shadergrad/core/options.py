@@ -102,7 +102,10 @@ def current_options() -> Options:
 
 
 def configure(**settings: Any) -> None:
-    """Set options for the whole process."""
+    """Set options for the whole process.
+
+    >>> sg.configure(check_nan=False)
+    """
     global _process
     for name, value in settings.items():
         _check(name, value)
@@ -111,7 +114,12 @@ def configure(**settings: Any) -> None:
 
 @contextmanager
 def options(**settings: Any) -> Iterator[None]:
-    """Set options for a `with` block, in this thread or task only."""
+    """Set options for a `with` block, in this thread or task only.
+
+    >>> with sg.options(device="cpu"):
+    ...     print(sg.ones(2).device.backend)
+    cpu
+    """
     for name, value in settings.items():
         _check(name, value)
     outer = _block.get()

@@ -154,6 +154,11 @@ def custom_op(
     The shader reads input `x` as `x_at(i)`, and sizes as `u.x_size`, `u.x_shape0`, `u.result_shape0` and so on.
     Without `glsl`, OpenGL translates the WGSL. `numpy(*arrays)` serves on the CPU. `output(*specs)` gives the
     result's `Spec`, by default the first input's. `gradients[x](g, *inputs, result)` gives the gradient of `x`.
+
+    >>> wgsl = "fn value(i: i32) -> f32 { return 2 * x_at(i); }"
+    >>> double = sg.extend.custom_op("double", ["x"], wgsl=wgsl, numpy=lambda x: 2 * x)
+    >>> double(sg.asarray([1.0, 2.0])).tolist()
+    [2.0, 4.0]
     """
     names = (inputs,) if isinstance(inputs, str) else tuple(inputs)
     for word in (name, *names):

@@ -18,7 +18,7 @@ from shadergrad.nn.activations import (
     softmax,
     softplus,
 )
-from shadergrad.nn.attention import scaled_dot_product_attention
+from shadergrad.nn.attention import cached_attention, scaled_dot_product_attention
 from shadergrad.nn.convolution import conv2d, conv2d_backprop_input, conv_transpose2d, depthwise_conv2d
 from shadergrad.nn.convolution_ranks import conv1d, conv3d, conv_transpose1d, conv_transpose3d
 from shadergrad.nn.dense import dropout, embedding, linear
@@ -34,6 +34,7 @@ from shadergrad.nn.layers import (
     GroupNorm,
     LayerNorm,
     Linear,
+    RMSNorm,
 )
 from shadergrad.nn.losses import (
     binary_cross_entropy,
@@ -44,10 +45,13 @@ from shadergrad.nn.losses import (
     l1_loss,
     mse_loss,
     nll_loss,
+    one_hot,
     smooth_l1_loss,
 )
 from shadergrad.nn.module import Module, Sequential
+from shadergrad.nn.multihead import MultiheadAttention
 from shadergrad.nn.normalization import batch_norm, group_norm, layer_norm, rms_norm
+from shadergrad.nn.packed import PackedWeight, quantize
 from shadergrad.nn.pooling import (
     adaptive_avg_pool2d,
     avg_pool1d,
@@ -57,9 +61,14 @@ from shadergrad.nn.pooling import (
     max_pool2d,
     max_pool3d,
 )
+from shadergrad.nn.recurrent import GRU, LSTM
 from shadergrad.nn.resize import resize
+from shadergrad.nn.rotary import rotary_embedding
+from shadergrad.nn.sampling import grid_sample
 
 __all__ = [
+    "GRU",
+    "LSTM",
     "BatchNorm",
     "Conv1d",
     "Conv2d",
@@ -71,6 +80,9 @@ __all__ = [
     "LayerNorm",
     "Linear",
     "Module",
+    "MultiheadAttention",
+    "PackedWeight",
+    "RMSNorm",
     "Sequential",
     "adaptive_avg_pool2d",
     "avg_pool1d",
@@ -79,6 +91,7 @@ __all__ = [
     "batch_norm",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "cached_attention",
     "conv1d",
     "conv2d",
     "conv2d_backprop_input",
@@ -92,6 +105,7 @@ __all__ = [
     "elu",
     "embedding",
     "gelu",
+    "grid_sample",
     "group_norm",
     "hardsigmoid",
     "hardswish",
@@ -110,11 +124,14 @@ __all__ = [
     "mse_loss",
     "nll_loss",
     "non_max_suppression",
+    "one_hot",
     "prelu",
+    "quantize",
     "relu",
     "relu6",
     "resize",
     "rms_norm",
+    "rotary_embedding",
     "scaled_dot_product_attention",
     "sigmoid",
     "silu",

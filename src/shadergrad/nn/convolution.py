@@ -26,13 +26,22 @@ def check_filter(operation: str, x: Tensor, w: Tensor, channels: int, groups: in
         raise ValueError(f"{operation}: input {x.shape} and filter {w.shape} don't match in {groups} group(s)")
 
 
-def convolve(operation: str, primitive: Primitive, window: Window, *operands: Tensor | None) -> Tensor:
+def summable(*operands: Tensor | None) -> list[Tensor]:
+    """Those that are given, in one type in which products can be added up."""
     tensors = promoted(*(x for x in operands if x is not None))
-    x, w, *bias = (cast(tensor, dtypes.accumulator(tensor.dtype)) for tensor in tensors)
-    shape = primitive.rule(window, x._value.spec, w._value.spec).shape
-    channels = as_nchw(shape, window.layout)[1]
+    return [cast(tensor, dtypes.accumulator(tensor.dtype)) for tensor in tensors]
+
+
+def check_bias(operation: str, bias: list[Tensor], channels: int) -> None:
     if bias and bias[0].shape != (channels,):
         raise ValueError(f"{operation}: a bias of shape {bias[0].shape} doesn't match {channels} output channels")
+
+
+def convolve(operation: str, primitive: Primitive, window: Window, *operands: Tensor | None) -> Tensor:
+    x, w, *bias = summable(*operands)
+    shape = primitive.rule(window, x._value.spec, w._value.spec).shape
+    channels = as_nchw(shape, window.layout)[1]
+    check_bias(operation, bias, channels)
     if not x.size or not w.size:
         y = zeros(shape, dtype=x.dtype, device=x.device)
     elif bias and not rounding_for(x.dtype):
@@ -53,7 +62,11 @@ def conv2d(
     groups: int = 1,
     layout: str = "NCHW",
 ) -> Tensor:
-    """Cross-correlate `x` with filters `w` of shape (out channels, in channels / groups, height, width)."""
+    """Cross-correlate `x` with filters `w` of shape (out channels, in channels / groups, height, width).
+
+    >>> sg.nn.conv2d(sg.ones((1, 3, 32, 32)), sg.ones((8, 3, 3, 3)), stride=2, padding=1).shape
+    (1, 8, 16, 16)
+    """
     x, w = as_tensors(x, w)
     shape = image_shape("conv2d", x, layout)
     check_filter("conv2d", x, w, shape[1], groups, 1)
@@ -71,7 +84,11 @@ def depthwise_conv2d(
     dilation: Ints = 1,
     layout: str = "NCHW",
 ) -> Tensor:
-    """`conv2d` with a group for each input channel: `w` is (channels * multiplier, 1, height, width)."""
+    """`conv2d` with a group for each input channel: `w` is (channels * multiplier, 1, height, width).
+
+    >>> sg.nn.depthwise_conv2d(sg.ones((1, 8, 16, 16)), sg.ones((8, 1, 3, 3)), padding=1).shape
+    (1, 8, 16, 16)
+    """
     operation = "depthwise_conv2d"
     x, w = as_tensors(x, w)
     _, channels, *size = image_shape(operation, x, layout)
@@ -92,7 +109,11 @@ def conv_transpose2d(
     groups: int = 1,
     layout: str = "NCHW",
 ) -> Tensor:
-    """Transposed convolution with filters `w` of shape (in channels, out channels / groups, height, width)."""
+    """Transposed convolution with filters `w` of shape (in channels, out channels / groups, height, width).
+
+    >>> sg.nn.conv_transpose2d(sg.ones((1, 8, 4, 4)), sg.ones((8, 3, 4, 4)), stride=2, padding=1).shape
+    (1, 3, 8, 8)
+    """
     operation = "conv_transpose2d"
     x, w = as_tensors(x, w)
     shape = image_shape(operation, x, layout)
@@ -112,7 +133,11 @@ def conv2d_backprop_input(
     groups: int = 1,
     layout: str = "NCHW",
 ) -> Tensor:
-    """The gradient of `conv2d` for an input of `input_shape`, given the gradient `dy` of its output."""
+    """The gradient of `conv2d` for an input of `input_shape`, given the gradient `dy` of its output.
+
+    >>> sg.nn.conv2d_backprop_input(sg.ones((1, 1, 1, 2)), sg.ones((1, 1, 1, 2)), (1, 1, 1, 3)).tolist()
+    [[[[1.0, 2.0, 1.0]]]]
+    """
     operation = "conv2d_backprop_input"
     dy, w = as_tensors(dy, w)
     input_shape = as_shape(operation, input_shape)

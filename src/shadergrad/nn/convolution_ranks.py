@@ -1,15 +1,19 @@
-"""1-D and 3-D convolutions, on the 2-D primitives: a signal is an image of one row, and depth taps become channels."""
+"""1-D and 3-D convolutions. A signal is an image of one row, and a transposed filter's depth taps become channels."""
 
 from typing import Any
 
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
-from shadergrad.nn.convolution import check_filter, convolve
-from shadergrad.nn.geometry import Axis, Ints, Padding, sliding, spatial_size, transposed, window_of
-from shadergrad.ops.manipulation import expand_dims, pad, squeeze, stack
+from shadergrad.nn.convolution import check_bias, check_filter, convolve, summable
+from shadergrad.nn.geometry import Ints, Padding, sliding, spatial_size, transposed, window_of
+from shadergrad.ops.creation import zeros
+from shadergrad.ops.manipulation import expand_dims, squeeze
 from shadergrad.ops.transfer import as_tensor, as_tensors
+from shadergrad.primitives.autocast import rounding_for
 from shadergrad.primitives.convolution import BACKPROP_INPUT, CONV
 from shadergrad.primitives.movement import PAD, Pad
+from shadergrad.primitives.volumes import CONV3D, TO_NCDHW, TO_NDHWC, Volume, as_images
+from shadergrad.primitives.windows import Axis
 
 _SWAP_CHANNELS_AND_DEPTH = (0, 2, 1, 3, 4)
 
@@ -28,7 +32,11 @@ def _depth_as_channels(w: Tensor) -> Tensor:
 def conv1d(
     x: Any, w: Any, bias: Any = None, *, stride: Ints = 1, padding: Padding = 0, dilation: Ints = 1, groups: int = 1
 ) -> Tensor:
-    """`conv2d` for `x` of shape (batch, channels, length)."""
+    """`conv2d` for `x` of shape (batch, channels, length).
+
+    >>> sg.nn.conv1d([[[1.0, 2.0, 4.0]]], [[[-1.0, 1.0]]]).tolist()
+    [[[1.0, 2.0]]]
+    """
     x, w = _operands("conv1d", x, w, 1, groups, 1)
     window = window_of(sliding("conv1d", x.shape[2:], w.shape[2:], stride, padding, dilation), groups=int(groups))
     return squeeze(convolve("conv1d", CONV, window, expand_dims(x, 2), expand_dims(w, 2), bias), 2)
@@ -45,7 +53,11 @@ def conv_transpose1d(
     dilation: Ints = 1,
     groups: int = 1,
 ) -> Tensor:
-    """`conv_transpose2d` for `x` of shape (batch, channels, length)."""
+    """`conv_transpose2d` for `x` of shape (batch, channels, length).
+
+    >>> sg.nn.conv_transpose1d([[[1.0, 2.0]]], [[[1.0, 10.0]]], stride=2).tolist()
+    [[[1.0, 10.0, 2.0, 20.0]]]
+    """
     operation = "conv_transpose1d"
     x, w = _operands(operation, x, w, 1, groups, 0)
     axes = transposed(operation, x.shape[2:], w.shape[2:], stride, padding, output_padding, dilation)
@@ -56,15 +68,22 @@ def conv_transpose1d(
 def conv3d(
     x: Any, w: Any, bias: Any = None, *, stride: Ints = 1, padding: Padding = 0, dilation: Ints = 1, groups: int = 1
 ) -> Tensor:
-    """`conv2d` for `x` of shape (batch, channels, depth, height, width)."""
+    """`conv2d` for `x` of shape (batch, channels, depth, height, width).
+
+    >>> sg.nn.conv3d(sg.ones((1, 2, 4, 8, 8)), sg.ones((5, 2, 3, 3, 3))).shape
+    (1, 5, 2, 6, 6)
+    """
     x, w = _operands("conv3d", x, w, 3, groups, 1)
     depth, *plane = sliding("conv3d", x.shape[2:], w.shape[2:], stride, padding, dilation)
-    batch, channels, _, *size = x.shape
-    padded = pad(x.transpose(_SWAP_CHANNELS_AND_DEPTH), ((0, 0), (depth.before, depth.after), (0, 0), (0, 0), (0, 0)))
-    seen = stack([padded[:, depth.seen(tap)] for tap in range(depth.taps)], axis=3)
-    images = seen.reshape(batch * depth.output_size, channels * depth.taps, *size)
-    y = convolve("conv3d", CONV, window_of(plane, groups=int(groups)), images, _depth_as_channels(w), bias)
-    return y.reshape(batch, depth.output_size, *y.shape[1:]).transpose(_SWAP_CHANNELS_AND_DEPTH)
+    volume = Volume(depth, window_of(plane, "NHWC", int(groups)))
+    x, w, *shift = summable(x, w, bias)
+    check_bias("conv3d", shift, w.shape[0])
+    x = x.transpose(TO_NDHWC)
+    if not x.size or not w.size:
+        y = zeros(CONV3D.rule(volume, x._value.spec, w._value.spec).shape, dtype=x.dtype, device=x.device)
+    else:
+        y = as_images(volume, x, w) if rounding_for(x.dtype) else apply(CONV3D, volume, x, w)
+    return sum(shift, y).transpose(TO_NCDHW)
 
 
 def _overlap_add(parts: Tensor, depth: Axis) -> Tensor:
@@ -92,7 +111,11 @@ def conv_transpose3d(
     dilation: Ints = 1,
     groups: int = 1,
 ) -> Tensor:
-    """`conv_transpose2d` for `x` of shape (batch, channels, depth, height, width)."""
+    """`conv_transpose2d` for `x` of shape (batch, channels, depth, height, width).
+
+    >>> sg.nn.conv_transpose3d(sg.ones((1, 4, 2, 3, 3)), sg.ones((4, 1, 2, 2, 2)), stride=2).shape
+    (1, 1, 4, 6, 6)
+    """
     operation = "conv_transpose3d"
     x, w = _operands(operation, x, w, 3, groups, 0)
     depth, *plane = transposed(operation, x.shape[2:], w.shape[2:], stride, padding, output_padding, dilation)

@@ -43,6 +43,10 @@ def non_max_suppression(
     `boxes` is (N, 4), each two opposite corners, and `scores` is (N,). Only scores above `score_threshold` take part.
     The result's length has to be read back from the device. With `size` it is cut or filled with -1 to that
     length, which works under `jit` and allows leading batch axes that broadcast.
+
+    >>> boxes = [[0.0, 0.0, 10.0, 10.0], [1.0, 1.0, 10.0, 10.0], [20.0, 20.0, 30.0, 30.0]]
+    >>> sg.nn.non_max_suppression(boxes, [0.8, 0.9, 0.5], 0.5).tolist()
+    [1, 2]
     """
     boxes, scores = (widened(as_floats(_OPERATION, x)) for x in as_tensors(boxes, scores))
     if not scores.ndim or boxes.shape[-2:] != (scores.shape[-1], 4):

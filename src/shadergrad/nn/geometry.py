@@ -1,12 +1,12 @@
 """Turning the arguments of convolutions and pools into a `Window`."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.sizes import greatest, per_size
 from shadergrad.core.spec import Shape, as_ints, ceil_div
-from shadergrad.primitives.windows import Pair, Window, as_nchw
+from shadergrad.primitives.windows import Axis, Pair, Window, as_nchw
 
 Ints: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = str | int | Sequence[int | Sequence[int]]
@@ -48,27 +48,6 @@ def spatial_size(operation: str, x: Tensor, rank: int) -> Shape:
     if x.ndim != rank + 2:
         raise ValueError(f"{operation}: expected a batch axis, a channel axis and {rank} more, got shape {x.shape}")
     return x.shape[2:]
-
-
-class Axis(NamedTuple):
-    """A filter sliding along one axis, in a `Window`'s terms."""
-
-    input_size: int = 1
-    output_size: int = 1
-    taps: int = 1
-    stride: int = 1
-    before: int = 0
-    dilation: int = 1
-    after: int = 0
-
-    @property
-    def span(self) -> int:
-        return (self.taps - 1) * self.dilation + 1
-
-    def seen(self, tap: int) -> slice:
-        """The part of the padded input that a tap sees."""
-        first = tap * self.dilation
-        return slice(first, first + (self.output_size - 1) * self.stride + 1, self.stride)
 
 
 def window_of(axes: Sequence[Axis], layout: Any = "NCHW", groups: int = 1) -> Window:

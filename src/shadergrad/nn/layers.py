@@ -13,7 +13,7 @@ from shadergrad.nn.convolution_ranks import conv1d, conv3d
 from shadergrad.nn.dense import dropout, embedding, linear
 from shadergrad.nn.geometry import Ints, Padding, padding_pairs, per_axis
 from shadergrad.nn.module import Module
-from shadergrad.nn.normalization import batch_norm, group_norm, layer_norm
+from shadergrad.nn.normalization import batch_norm, group_norm, layer_norm, rms_norm
 from shadergrad.ops.creation import arange, ones, zeros
 from shadergrad.ops.elementwise import where
 
@@ -27,6 +27,8 @@ def _initial(key: Tensor, shape: Shape, biases: int | None) -> tuple[Tensor, Ten
 
 
 class Linear(Module):
+    """`linear` with a learnt weight and bias."""
+
     def __init__(self, in_features: int, out_features: int, *, bias: bool = True, key: Tensor) -> None:
         shape = as_shape("Linear", (out_features, in_features))
         self.weight, self.bias = _initial(key, shape, out_features if bias else None)
@@ -70,6 +72,8 @@ class _Convolution(Module):
 
 
 class Conv1d(_Convolution):
+    """A `conv1d` with learnt filters and bias."""
+
     _rank = 1
 
     def __call__(self, x: Any) -> Tensor:
@@ -77,11 +81,15 @@ class Conv1d(_Convolution):
 
 
 class Conv2d(_Convolution):
+    """A `conv2d` with learnt filters and bias."""
+
     def __call__(self, x: Any) -> Tensor:
         return self._apply(conv2d, x)
 
 
 class Conv3d(_Convolution):
+    """A `conv3d` with learnt filters and bias."""
+
     _rank = 3
 
     def __call__(self, x: Any) -> Tensor:
@@ -125,6 +133,8 @@ class BatchNorm(Module):
 
 
 class LayerNorm(Module):
+    """`layer_norm` with a learnt weight and bias."""
+
     def __init__(self, normalized_shape: Ints, *, eps: float = 1e-5, affine: bool = True) -> None:
         self.normalized_shape = as_shape("LayerNorm", normalized_shape)
         self.weight, self.bias = _neutral(self.normalized_shape, affine)
@@ -134,7 +144,21 @@ class LayerNorm(Module):
         return layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
+class RMSNorm(Module):
+    """`rms_norm` with a learnt weight."""
+
+    def __init__(self, normalized_shape: Ints, *, eps: float | None = None, elementwise_affine: bool = True) -> None:
+        self.normalized_shape = as_shape("RMSNorm", normalized_shape)
+        self.weight = ones(self.normalized_shape) if elementwise_affine else None
+        self.eps = None if eps is None else as_number("RMSNorm", "eps", eps, 0)
+
+    def __call__(self, x: Any) -> Tensor:
+        return rms_norm(x, self.normalized_shape, self.weight, self.eps)
+
+
 class GroupNorm(Module):
+    """`group_norm` with a learnt weight and bias for each channel."""
+
     def __init__(self, num_groups: int, num_channels: int, *, eps: float = 1e-5, affine: bool = True) -> None:
         if as_integer("GroupNorm", "num_groups", num_groups) < 1 or num_channels % num_groups:
             raise ValueError(f"GroupNorm: {num_channels} channels don't form {num_groups} equal groups")
@@ -146,6 +170,8 @@ class GroupNorm(Module):
 
 
 class Embedding(Module):
+    """A learnt table for `embedding`."""
+
     def __init__(self, num_embeddings: int, embedding_dim: int, *, padding_idx: int | None = None, key: Tensor) -> None:
         self.weight = random.normal(key, as_shape("Embedding", (num_embeddings, embedding_dim)))
         self.padding_idx = None if padding_idx is None else as_integer("Embedding", "padding_idx", padding_idx)
@@ -160,6 +186,8 @@ class Embedding(Module):
 
 
 class Dropout(Module):
+    """`dropout` as a layer."""
+
     def __init__(self, p: float = 0.5) -> None:
         self.p = as_number("Dropout", "p", p, 0, 1)
 

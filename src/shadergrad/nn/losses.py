@@ -2,23 +2,23 @@
 
 from typing import Any
 
-from shadergrad.core.dtypes import HostArray, is_float, is_integer
+from shadergrad.core.dtypes import HostArray, int64, is_float, is_integer
+from shadergrad.core.engine import apply
 from shadergrad.core.graph.late_float import is_known_number
-from shadergrad.core.graph.nodes import Node
 from shadergrad.core.graph.tensor import Tensor
-from shadergrad.core.graph.tracing import current_trace
-from shadergrad.core.sizes import derived
 from shadergrad.core.spec import broadcast
 from shadergrad.nn.activations import log_sigmoid, log_softmax
 from shadergrad.nn.arguments import as_common_floats, as_floats, as_integer, as_number
 from shadergrad.ops import elementwise
 from shadergrad.ops.creation import arange
 from shadergrad.ops.elementwise import clip, log, log1p, maximum, where
-from shadergrad.ops.gathering import source_of
+from shadergrad.ops.gathering import require_on_host
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensors
 from shadergrad.primitives.elementwise import widened
-from shadergrad.transforms.grad_tape import Gradients, Pullback, with_pullback
+from shadergrad.primitives.normalization import LOG_SOFTMAX_AT
+from shadergrad.transforms.grad_tape import Gradients, Pullback
+from shadergrad.transforms.pullbacks import with_pullback
 
 _SMALLEST_LOG = -100.0  # as in PyTorch, so that a certain and wrong prediction has a finite loss
 
@@ -49,12 +49,22 @@ def _weighted(operation: str, losses: Tensor, weight: Any) -> Tensor:
 
 
 def mse_loss(x: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+    """The squared error.
+
+    >>> sg.nn.mse_loss([1.0, 3.0], [0.0, 0.0]).item()
+    5.0
+    """
     x, target = _pair("mse_loss", x, target)
     error = widened(x) - target
     return cast(_reduced("mse_loss", error * error, reduction), x.dtype)
 
 
 def l1_loss(x: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+    """The absolute error.
+
+    >>> sg.nn.l1_loss([1.0, 3.0], [0.0, 0.0]).item()
+    2.0
+    """
     x, target = _pair("l1_loss", x, target)
     return _reduced("l1_loss", elementwise.abs(x - target), reduction)
 
@@ -70,13 +80,21 @@ def _huber(error: Tensor, delta: float) -> Tensor:
 
 
 def huber_loss(x: Any, target: Any, *, reduction: str = "mean", delta: float = 1.0) -> Tensor:
-    """Half the squared error up to `delta`, and linear beyond."""
+    """Half the squared error up to `delta`, and linear beyond.
+
+    >>> sg.nn.huber_loss([0.5, 3.0], [0.0, 0.0], reduction="none").tolist()
+    [0.125, 2.5]
+    """
     x, target = _pair("huber_loss", x, target)
     return _reduced("huber_loss", _huber(x - target, as_number("huber_loss", "delta", delta, 0)), reduction)
 
 
 def smooth_l1_loss(x: Any, target: Any, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
-    """`huber_loss / beta`, which is `l1_loss` at `beta=0`."""
+    """`huber_loss / beta`, which is `l1_loss` at `beta=0`.
+
+    >>> sg.nn.smooth_l1_loss([1.0, 3.0], [0.0, 0.0], beta=2.0, reduction="none").tolist()
+    [0.25, 2.0]
+    """
     x, target = _pair("smooth_l1_loss", x, target)
     beta, error = as_number("smooth_l1_loss", "beta", beta, 0), x - target
     size, small = elementwise.abs(error), _near_zero(error, beta)
@@ -96,7 +114,11 @@ def _log_loss(p: Tensor, target: Tensor) -> tuple[list[Tensor], Pullback]:
 
 
 def binary_cross_entropy(x: Any, target: Any, weight: Any = None, *, reduction: str = "mean") -> Tensor:
-    """For probabilities `x`; outside 0 to 1 the loss is NaN. `binary_cross_entropy_with_logits` is more accurate."""
+    """For probabilities `x`; outside 0 to 1 the loss is NaN. `binary_cross_entropy_with_logits` is more accurate.
+
+    >>> sg.nn.binary_cross_entropy([0.5, 1.0], [1.0, 1.0], reduction="none").numpy().round(3)
+    array([ 0.693, -0.   ], dtype=float32)
+    """
     operation = "binary_cross_entropy"
     x, target = _pair(operation, x, target)
     (losses,) = with_pullback(operation, _log_loss, widened(x), widened(target))
@@ -106,6 +128,11 @@ def binary_cross_entropy(x: Any, target: Any, weight: Any = None, *, reduction: 
 def binary_cross_entropy_with_logits(
     logits: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
 ) -> Tensor:
+    """`binary_cross_entropy` of `sigmoid(logits)`, without overflow. `pos_weight` scales the positive term.
+
+    >>> sg.nn.binary_cross_entropy_with_logits([0.0, -100.0], [1.0, 1.0], reduction="none").numpy().round(3)
+    array([  0.693, 100.   ], dtype=float32)
+    """
     operation = "binary_cross_entropy_with_logits"
     logits, target = _pair(operation, logits, target)
     losses = (target - 1) * log_sigmoid(-logits) - _weighted(operation, target * log_sigmoid(logits), pos_weight)
@@ -113,7 +140,11 @@ def binary_cross_entropy_with_logits(
 
 
 def kl_div(x: Any, target: Any, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
-    """The divergence of log-probabilities `x` from `target`. "batchmean" divides the sum by the batch size."""
+    """The divergence of log-probabilities `x` from `target`. "batchmean" divides the sum by the batch size.
+
+    >>> sg.nn.kl_div(sg.log([0.5, 0.5]), [1.0, 0.0], reduction="none").numpy().round(3)
+    array([0.693, 0.   ], dtype=float32)
+    """
     x, target = _pair("kl_div", x, target)
     shares, logs = (elementwise.exp(target), target) if log_target else (target, log(where(target == 0, 1, target)))
     losses: Tensor = shares * (logs - x)
@@ -128,14 +159,21 @@ def _check_labels(values: HostArray, operation: str, classes: int, ignored: int)
         raise IndexError(f"{operation}: label {wrong[0]} is out of range for {classes} classes")
 
 
-def _require_classes(operation: str, labels: Tensor, classes: int, ignored: int) -> None:
-    """Check labels that came from the host: now, or before each replay if they are an argument of a trace."""
-    value = source_of(labels)
-    array = value.stored if isinstance(value, Node) else value
-    if array is not None and array.storage.host is not None:
-        derived(_check_labels, array.storage.host, operation, classes, ignored)
-    elif isinstance(value, Node) and value.primitive is None and (trace := current_trace()):
-        trace.host_checks.append((value, _check_labels, (operation, classes, ignored)))
+def one_hot(labels: Any, num_classes: int = -1) -> Tensor:
+    """As int64, with a new last axis. Without `num_classes` the largest label is read back, which `jit` can't do.
+
+    >>> sg.nn.one_hot([2, 0], 3).tolist()
+    [[0, 0, 1], [1, 0, 0]]
+    """
+    (labels,), classes = as_tensors(labels), as_integer("one_hot", "num_classes", num_classes)
+    if not is_integer(labels.dtype):
+        raise TypeError(f"one_hot: labels must be integers, not {labels.dtype}")
+    if classes == -1 and labels.size:
+        classes = max(int(labels.max()), 0) + 1
+    if classes < 1:
+        raise ValueError(f"one_hot: num_classes must be positive, or -1 if there are labels, not {classes}")
+    require_on_host(_check_labels, ("one_hot", classes, 0), labels)
+    return cast(labels[..., None] == arange(classes, device=labels.device), int64)
 
 
 def _class_loss(
@@ -149,27 +187,34 @@ def _class_loss(
         raise ValueError(f"{operation}: shape {scores.shape} has no classes")
     classes, before, after = scores.shape[axis], scores.shape[:axis], scores.shape[axis + 1 :]
     per_class = (classes, *(1,) * len(after))
-    logs = widened(scores) if smoothing is None else log_softmax(widened(scores), axis)
     if weight is not None:
         weight = as_floats(operation, weight, scores)
         if weight.shape != (classes,):
             raise ValueError(f"{operation}: a weight of shape {weight.shape} doesn't match {classes} classes")
-        logs = logs * weight.reshape(per_class)
+
+    def weighted_logs() -> Tensor:
+        logs = widened(scores) if smoothing is None else log_softmax(widened(scores), axis)
+        return logs if weight is None else logs * weight.reshape(per_class)
+
     smooths = not (smoothing is None or (is_known_number(smoothing) and smoothing == 0))
     if smoothing is not None and is_float(labels.dtype) and labels.shape == scores.shape:
         shares = labels * (1 - smoothing) + smoothing / classes if smooths else labels
-        return cast(_reduced(operation, -(logs * shares).sum(axis), reduction), scores.dtype)
+        return cast(_reduced(operation, -(weighted_logs() * shares).sum(axis), reduction), scores.dtype)
     if not is_integer(labels.dtype):
         raise TypeError(f"{operation}: labels of shape {labels.shape} must be integers, not {labels.dtype}")
     if labels.shape != before + after:
         raise ValueError(
             f"{operation}: scores {scores.shape} need labels of shape {before + after}, not {labels.shape}"
         )
-    _require_classes(operation, labels, classes, ignored)
+    require_on_host(_check_labels, (operation, classes, ignored), labels)
     labels = labels.astype(int).reshape(*before, 1, *after)
-    counts = labels != ignored
+    counts, labels = labels != ignored, clip(labels, 0, classes - 1)
+    if weight is None and smoothing is not None and not smooths:
+        terms = where(counts, apply(LOG_SOFTMAX_AT, axis, widened(scores), labels), 0)
+        return cast(_reduced(operation, -terms.reshape(before + after), reduction, counts.sum()), scores.dtype)
     # A comparison in place of a gather: its gradient is dense, so it needs no scatter.
-    is_label = (clip(labels, 0, classes - 1) == arange(classes, device=scores.device).reshape(per_class)) & counts
+    is_label = (labels == arange(classes, device=scores.device).reshape(per_class)) & counts
+    logs = weighted_logs()
     terms = where(is_label, logs, 0)
     if smooths:
         terms = terms * (1 - smoothing) + where(counts, logs, 0) * (smoothing / classes)
@@ -189,11 +234,18 @@ def cross_entropy(
     """For logits of shape (batch, classes, ...), and labels that are class indices or probabilities.
 
     A label from the host that is no class raises `IndexError`, under `jit` too. A computed one is clamped.
+
+    >>> sg.nn.cross_entropy([[0.0, 0.0], [0.0, 50.0]], [0, 0], reduction="none").numpy().round(3)
+    array([ 0.693, 50.   ], dtype=float32)
     """
     smoothing = as_number("cross_entropy", "label_smoothing", label_smoothing, 0, 1)
     return _class_loss("cross_entropy", logits, labels, weight, ignore_index, reduction, smoothing)
 
 
 def nll_loss(x: Any, labels: Any, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean") -> Tensor:
-    """`cross_entropy` for log-probabilities."""
+    """`cross_entropy` for log-probabilities.
+
+    >>> sg.nn.nll_loss([[-1.0, -3.0]], [1]).item()
+    3.0
+    """
     return _class_loss("nll_loss", x, labels, weight, ignore_index, reduction, None)

@@ -1,7 +1,6 @@
 """Objects that `grad`, `jit` and `save` look into, as they do into a dict."""
 
 import inspect
-import marshal
 from collections.abc import Callable, Hashable, Iterator
 from functools import cache
 from typing import Any, ClassVar
@@ -12,32 +11,18 @@ from shadergrad.transforms import trees
 from shadergrad.transforms.attributes import Followed, blank
 from shadergrad.transforms.grad import is_parameter
 from shadergrad.transforms.notes import NOTES
-
-_SETTING_TYPES = frozenset({bool, int, float, str})
-
-
-def _is_setting(value: Any) -> bool:
-    return type(value) in _SETTING_TYPES or (type(value) is tuple and all(map(_is_setting, value)))
+from shadergrad.transforms.records import joined_attributes, split_attributes
 
 
 def _split(module: "Module") -> tuple[Hashable, list[Any]]:
-    names, children, settings = [], [], []
     table = vars(module)
-    for name, value in table.items():
-        if type(value) in _SETTING_TYPES or (type(value) is tuple and _is_setting(value)):
-            settings.append((name, value))
-        else:
-            names.append(name)
-            children.append(value)
-    # As bytes, 1 differs from 1.0 and True, 0.0 from -0.0, and NaN equals NaN. Version 2 depends on no identities.
-    return (tuple(names), marshal.dumps(settings, 2), table.get(NOTES, ())), children
+    names, settings, children = split_attributes(table)
+    return (names, settings, table.get(NOTES, ())), children
 
 
 def _join(cls: type["Module"], extra: Any, children: list[Any]) -> "Module":
     module = blank(cls)
-    names, settings, _ = extra
-    vars(module).update(zip(names, children, strict=True))
-    vars(module).update(marshal.loads(settings))
+    vars(module).update(joined_attributes(extra[0], extra[1], children))
     return module
 
 

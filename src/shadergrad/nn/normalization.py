@@ -17,7 +17,9 @@ from shadergrad.ops.scalar_calls import cast
 from shadergrad.primitives.composite import composite
 from shadergrad.primitives.elementwise import widened
 from shadergrad.primitives.normalization import DIVIDE_BY_RMS, STANDARDIZE
-from shadergrad.transforms.grad_tape import Gradients, Pullback, alias, with_pullback
+from shadergrad.transforms.bodies import detached
+from shadergrad.transforms.grad_tape import Gradients, Pullback
+from shadergrad.transforms.pullbacks import with_pullback
 
 
 def _parameter(operation: str, values: Any, x: Tensor, shape: Shape, trailing_axes: int = 0) -> Any:
@@ -126,6 +128,9 @@ def batch_norm(
     """Normalise each channel by the given statistics. Channels are axis 1, or the last with `layout="NHWC"`.
 
     With `training`, the batch's own statistics are used, and the running ones are updated in place or may be `None`.
+
+    >>> sg.nn.batch_norm([[3.0, 3.0]], sg.asarray([1.0, 2.0]), sg.asarray([4.0, 1.0]), eps=0).tolist()
+    [[1.0, 1.0]]
     """
     x = as_floats("batch_norm", x)
     axis, eps = _channel_axis("batch_norm", x, layout), as_number("batch_norm", "eps", eps, 0)
@@ -151,12 +156,12 @@ def batch_norm(
         for values, neutral in ((weight, 1), (bias, 0))
     )
     y, *statistics = _by_batch_statistics(wide, weight, bias, axis, eps)
-    origin, mean, variance = (alias(values, ()).flatten() for values in statistics)
+    origin, mean, variance = (detached(values).flatten() for values in statistics)
     if running_mean is not None:
-        running_mean._assign(_blend(alias(running_mean, ()), mean, origin, 1 - momentum, momentum))
+        running_mean._assign(_blend(detached(running_mean), mean, origin, 1 - momentum, momentum))
     if running_var is not None:
         unbiased = momentum * (count / (count - 1))
-        running_var._assign(_blend(alias(running_var, ()), variance, None, 1 - momentum, unbiased))
+        running_var._assign(_blend(detached(running_var), variance, None, 1 - momentum, unbiased))
     return cast(y, x.dtype)
 
 
@@ -180,7 +185,11 @@ def _trailing_shape(operation: str, x: Tensor, normalized_shape: Ints) -> Shape:
 
 
 def layer_norm(x: Any, normalized_shape: Ints, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Tensor:
-    """Normalise over the last axes, whose sizes are `normalized_shape`."""
+    """Normalise over the last axes, whose sizes are `normalized_shape`.
+
+    >>> sg.nn.layer_norm([[1.0, 5.0]], (2,), eps=0).tolist()
+    [[-1.0, 1.0]]
+    """
     x = as_floats("layer_norm", x)
     shape = _trailing_shape("layer_norm", x, normalized_shape)
     weight, bias = (_parameter("layer_norm", values, x, shape) for values in (weight, bias))
@@ -188,7 +197,11 @@ def layer_norm(x: Any, normalized_shape: Ints, weight: Any = None, bias: Any = N
 
 
 def rms_norm(x: Any, normalized_shape: Ints, weight: Any = None, eps: float | None = None) -> Tensor:
-    """Divide by the root mean square over the last axes. `eps` defaults to the precision of the sum."""
+    """Divide by the root mean square over the last axes. `eps` defaults to the precision of the sum.
+
+    >>> sg.nn.rms_norm([[1.0, 7.0]], (2,)).numpy().round(3)
+    array([[0.2, 1.4]], dtype=float32)
+    """
     x = as_floats("rms_norm", x)
     shape = _trailing_shape("rms_norm", x, normalized_shape)
     eps = 2.0 ** (-52 if x.dtype.itemsize == 8 else -23) if eps is None else eps
@@ -199,7 +212,11 @@ def rms_norm(x: Any, normalized_shape: Ints, weight: Any = None, eps: float | No
 def group_norm(
     x: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, *, layout: str = "NCHW"
 ) -> Tensor:
-    """Normalise each sample over each group of channels. A group for every channel makes it instance norm."""
+    """Normalise each sample over each group of channels. A group for every channel makes it instance norm.
+
+    >>> sg.nn.group_norm([[0.0, 2.0, 10.0, 30.0]], 2, eps=0).tolist()
+    [[-1.0, 1.0, -1.0, 1.0]]
+    """
     x = as_floats("group_norm", x)
     axis = _channel_axis("group_norm", x, layout)
     channels = x.shape[axis]

@@ -1,5 +1,7 @@
 """Pooling over one, two or three axes."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,15 +10,16 @@ from shadergrad.core import dtypes
 from shadergrad.core.dtypes import HostArray, is_complex
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
-from shadergrad.core.sizes import derived
+from shadergrad.core.namespace import xp
+from shadergrad.core.sizes import derived, is_same
 from shadergrad.core.spec import Shape
 from shadergrad.nn.arguments import as_floats
-from shadergrad.nn.geometry import Axis, Ints, Padding, image_shape, per_axis, sliding, spatial_size, window_of
+from shadergrad.nn.geometry import Ints, Padding, image_shape, per_axis, sliding, spatial_size, window_of
 from shadergrad.nn.resize import resample
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensor, table
 from shadergrad.primitives.pooling import POOL, Pool
-from shadergrad.primitives.windows import in_layout
+from shadergrad.primitives.windows import Axis, in_layout
 
 
 def _counted(axis: Axis, counts_padding: bool) -> HostArray:
@@ -86,7 +89,11 @@ def max_pool1d(
     dilation: Ints = 1,
     ceil_mode: bool = False,
 ) -> Tensor:
-    """`max_pool2d` for `x` of shape (batch, channels, length)."""
+    """`max_pool2d` for `x` of shape (batch, channels, length).
+
+    >>> sg.nn.max_pool1d([[[1.0, 3.0, 7.0, 5.0]]], 2).tolist()
+    [[[3.0, 7.0]]]
+    """
     return _pool(1, x, kernel_size, stride, padding, dilation, ceil_mode)
 
 
@@ -100,7 +107,11 @@ def max_pool2d(
     ceil_mode: bool = False,
     layout: str = "NCHW",
 ) -> Tensor:
-    """The maximum of each window. The stride defaults to the window's size, and the first maximum gets the gradient."""
+    """The maximum of each window. The stride defaults to the window's size, and the first maximum gets the gradient.
+
+    >>> sg.nn.max_pool2d([[[[1.0, 6.0], [3.0, 2.0]]]], 2).tolist()
+    [[[[6.0]]]]
+    """
     return _pool(2, x, kernel_size, stride, padding, dilation, ceil_mode, layout=layout)
 
 
@@ -113,7 +124,11 @@ def max_pool3d(
     dilation: Ints = 1,
     ceil_mode: bool = False,
 ) -> Tensor:
-    """`max_pool2d` for `x` of shape (batch, channels, depth, height, width)."""
+    """`max_pool2d` for `x` of shape (batch, channels, depth, height, width).
+
+    >>> sg.nn.max_pool3d(sg.ones((1, 3, 4, 8, 8)), 2).shape
+    (1, 3, 2, 4, 4)
+    """
     return _pool(3, x, kernel_size, stride, padding, dilation, ceil_mode)
 
 
@@ -127,7 +142,11 @@ def avg_pool1d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Tensor:
-    """`avg_pool2d` for `x` of shape (batch, channels, length)."""
+    """`avg_pool2d` for `x` of shape (batch, channels, length).
+
+    >>> sg.nn.avg_pool1d([[[1.0, 3.0, 5.0, 7.0]]], 2).tolist()
+    [[[2.0, 6.0]]]
+    """
     return _pool(1, x, kernel_size, stride, padding, dilation, ceil_mode, bool(count_include_pad))
 
 
@@ -142,7 +161,11 @@ def avg_pool2d(
     count_include_pad: bool = True,
     layout: str = "NCHW",
 ) -> Tensor:
-    """The mean of each window. Padding counts as zeros unless `count_include_pad` is false."""
+    """The mean of each window. Padding counts as zeros unless `count_include_pad` is false.
+
+    >>> sg.nn.avg_pool2d([[[[1.0, 2.0], [3.0, 6.0]]]], 2).tolist()
+    [[[[3.0]]]]
+    """
     return _pool(2, x, kernel_size, stride, padding, dilation, ceil_mode, bool(count_include_pad), layout=layout)
 
 
@@ -156,11 +179,15 @@ def avg_pool3d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Tensor:
-    """`avg_pool2d` for `x` of shape (batch, channels, depth, height, width)."""
+    """`avg_pool2d` for `x` of shape (batch, channels, depth, height, width).
+
+    >>> sg.nn.avg_pool3d(sg.ones((1, 3, 4, 8, 8)), 2).shape
+    (1, 3, 2, 4, 4)
+    """
     return _pool(3, x, kernel_size, stride, padding, dilation, ceil_mode, bool(count_include_pad))
 
 
-def _adaptive_windows(length: int, count: int) -> tuple[HostArray, HostArray]:
+def adaptive_windows(length: int, count: int) -> tuple[HostArray, HostArray]:
     starts = np.arange(count)[:, None] * length // count
     stops = -(np.arange(1, count + 1)[:, None] * -length // count)
     cells = starts + np.arange((stops - starts).max())
@@ -168,13 +195,41 @@ def _adaptive_windows(length: int, count: int) -> tuple[HostArray, HostArray]:
 
 
 def adaptive_avg_pool2d(x: Any, output_size: Ints, *, layout: str = "NCHW") -> Tensor:
-    """Means over windows chosen to give `output_size`. A size of 1 is global average pooling."""
+    """Means over windows chosen to give `output_size`. A size of 1 is global average pooling.
+
+    >>> sg.nn.adaptive_avg_pool2d(sg.ones((1, 3, 7, 9)), 1).shape
+    (1, 3, 1, 1)
+    """
     operation = "adaptive_avg_pool2d"
     y = as_floats(operation, x)
-    size, new = _size_to_pool(operation, y, 2, layout), per_axis(operation, "output_size", output_size)
-    first_axis = layout.index("H")
-    if new == (1, 1):
-        return y.mean((first_axis, first_axis + 1), keepdims=True)
-    for axis, (length, count) in enumerate(zip(size, new, strict=True), first_axis):
-        y = resample(y, axis, count, _adaptive_windows, length, count)
-    return y
+    _size_to_pool(operation, y, 2, layout)
+    return adaptive_means(y, per_axis(operation, "output_size", output_size), layout.index("H"))
+
+
+def adaptive_means(x: Tensor, sizes: Shape, first_axis: int) -> Tensor:
+    """Adaptive average pooling over as many axes as there are `sizes`."""
+    if all(count == 1 for count in sizes):
+        return x.mean(tuple(range(first_axis, first_axis + len(sizes))), keepdims=True)
+    for axis, count in enumerate(sizes, first_axis):
+        if not is_same(count, x.shape[axis]):
+            x = resample(x, axis, count, adaptive_windows, x.shape[axis], count)
+    return x
+
+
+def window_cells(count: int, taps: int, stride: int, before: int, dilation: int) -> Tensor:
+    """Along one axis, the coordinates that each of `count` windows sees. Some may lie in the padding."""
+    return xp.arange(count)[:, None] * stride + xp.arange(taps) * dilation - before
+
+
+def positions_of_maxima(x: Tensor, maxima: Tensor, cells: Sequence[Tensor]) -> Tensor:
+    """Where in its flattened image each window first has its maximum. `cells` are for the last axes of `x`."""
+    rank, places, inside = len(cells), xp.zeros((), dtype=dtypes.int32), xp.ones((), dtype=dtypes.bool_)
+    for axis, (size, seen) in enumerate(zip(x.shape[-rank:], cells, strict=True)):
+        # The axes are all the windows, then all the taps.
+        coordinate = seen.reshape(seen.shape[0], *(1,) * (rank - 1), seen.shape[1], *(1,) * (rank - axis - 1))
+        places = places * size + xp.clip(coordinate, 0, size - 1)
+        inside = inside & (coordinate >= 0) & (coordinate < size)
+    area, taps = math.prod(x.shape[-rank:]), math.prod(places.shape[rank:])
+    places, inside = (item.reshape(*maxima.shape[-rank:], taps) for item in (places, inside))
+    values = xp.take(x.reshape(*x.shape[:-rank], area), places, axis=-1)
+    return xp.min(xp.where(inside & ((values == maxima[..., None]) | xp.isnan(values)), places, area - 1), axis=-1)

@@ -16,7 +16,8 @@ from shadergrad.ops.gathering import take
 from shadergrad.ops.scalar_calls import cast
 from shadergrad.ops.transfer import as_tensor, asarray, table
 from shadergrad.primitives.resampling import RESAMPLE
-from shadergrad.transforms.grad_tape import Gradients, Pullback, with_pullback
+from shadergrad.transforms.grad_tape import Gradients, Pullback
+from shadergrad.transforms.pullbacks import with_pullback
 
 _MODES = ("nearest", "nearest-exact", "bilinear", "bicubic")
 
@@ -84,10 +85,33 @@ def _transposed(recipe: _Recipe) -> Tables:
     return rows, factors
 
 
-def cubic_weights(distance: HostArray, a: float = -0.75) -> HostArray:
+def _cubic_weights(distance: HostArray, a: float = -0.75) -> HostArray:
     """Keys' cubic convolution kernel."""
     d = np.abs(distance)
     return np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, np.where(d < 2, a * (((d - 5) * d + 8) * d - 4), 0))
+
+
+def filter_reach(cubic: float | None, stretch: float) -> int:
+    return math.ceil((1 if cubic is None else 2) * stretch)
+
+
+def filter_tables(source: HostArray, old: int, cubic: float | None, stretch: float, exclude_outside: bool) -> Tables:
+    """A triangle, or the cubic kernel with that coefficient, around each source position, `stretch` times as wide."""
+    reach = filter_reach(cubic, stretch)
+    indices = np.floor(source)[:, None] + np.arange(1 - reach, reach + 1)
+    distance = (indices - source[:, None]) / stretch
+    weights = np.maximum(1 - np.abs(distance), 0) if cubic is None else _cubic_weights(distance, cubic)
+    if exclude_outside:
+        weights = weights * ((indices >= 0) & (indices < old))
+    return indices, weights / weights.sum(1, keepdims=True)
+
+
+def _antialiased_tables(mode: str, old: int, new: int, step: float, align_corners: bool) -> Tables:
+    """Pillow's filters. As in PyTorch, `align_corners` changes only the step."""
+    if align_corners:
+        step = (old - 1) / (new - 1) if new > 1 else 0
+    source = (np.arange(new) + 0.5) * step - 0.5
+    return filter_tables(source, old, None if mode == "bilinear" else -0.5, max(step, 1), exclude_outside=True)
 
 
 def _tables(mode: str, old: int, new: int, step: float, align_corners: bool) -> Tables:
@@ -99,7 +123,7 @@ def _tables(mode: str, old: int, new: int, step: float, align_corners: bool) -> 
     source = positions * ((old - 1) / max(new - 1, 1)) if align_corners else (positions + 0.5) * step - 0.5
     indices = np.floor(source)[:, None] + (np.arange(2) if mode == "bilinear" else np.arange(-1, 3))
     distance = indices - source[:, None]
-    return indices, 1 - np.abs(distance) if mode == "bilinear" else cubic_weights(distance)
+    return indices, 1 - np.abs(distance) if mode == "bilinear" else _cubic_weights(distance)
 
 
 def resize(
@@ -109,13 +133,20 @@ def resize(
     scale_factor: float | Sequence[float] | None = None,
     mode: str = "nearest",
     align_corners: bool = False,
+    antialias: bool = False,
     layout: str = "NCHW",
 ) -> Tensor:
-    """Resize images to `size` or by `scale_factor`, as `torch.nn.functional.interpolate` does."""
+    """Resize images to `size` or by `scale_factor`, as `torch.nn.functional.interpolate` does.
+
+    >>> sg.nn.resize([[[[0.0, 4.0]]]], (1, 4), mode="bilinear").tolist()
+    [[[[0.0, 1.0, 3.0, 4.0]]]]
+    """
     x = as_tensor(x)
     old = image_shape("resize", x, layout)[2:]
-    if mode not in _MODES or (align_corners and mode.startswith("nearest")):
-        raise ValueError(f"resize: mode must be one of {_MODES}, and align_corners needs an interpolating one")
+    if mode not in _MODES or ((align_corners or antialias) and mode.startswith("nearest")):
+        raise ValueError(
+            f"resize: mode must be one of {_MODES}, and align_corners and antialias need an interpolating one"
+        )
     if size is not None and scale_factor is None:
         new = per_axis("resize", "size", size)
         steps = [before / after for before, after in zip(old, new, strict=True)]
@@ -129,8 +160,15 @@ def resize(
         raise ValueError("resize: give either size or scale_factor")
     if not all(old):
         raise ValueError(f"resize: shape {x.shape} has no pixels")
-    y: Tensor = x
-    for axis in (1, 0):
-        settings = (mode, old[axis], new[axis], steps[axis], bool(align_corners))
-        y = resample(y, axis + layout.index("H"), new[axis], _tables, *settings)
-    return y
+    return resized(x, layout.index("H"), new, steps, mode, bool(align_corners), antialias)
+
+
+def resized(
+    x: Tensor, first_axis: int, sizes: Sequence[int], steps: Sequence[float], mode: str, align_corners: bool,
+    antialias: bool,
+) -> Tensor:  # fmt: skip
+    """`resize` along any number of axes. A step is the distance between neighbouring results, in pixels of `x`."""
+    for axis, (size, step) in reversed(list(enumerate(zip(sizes, steps, strict=True), first_axis))):
+        settings = (mode, x.shape[axis], size, step, align_corners)
+        x = resample(x, axis, size, _antialiased_tables if antialias else _tables, *settings)
+    return x

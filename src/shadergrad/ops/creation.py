@@ -59,36 +59,43 @@ def _filled_like(operation: str, x: Any, value: Any, dtype: Any, device: Any) ->
     return _filled(operation, x.shape, value, dtype, device or x.device, x.dtype)
 
 
-def full(shape: Any, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
+def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+    """A tensor with `fill_value` everywhere."""
     return _filled("full", shape, fill_value, dtype, device, default=None)
 
 
-def zeros(shape: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
+def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+    """A tensor of zeros."""
     return _filled("zeros", shape, 0, dtype, device)
 
 
-def ones(shape: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
+def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+    """A tensor of ones."""
     return _filled("ones", shape, 1, dtype, device)
 
 
-def empty(shape: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
+def empty(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
     """The same as `zeros`: a tensor never shows what its memory held before."""
     return _filled("empty", shape, 0, dtype, device)
 
 
 def full_like(x: Any, /, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
+    """`full`, by default with the shape, type and device of `x`."""
     return _filled_like("full_like", x, fill_value, dtype, device)
 
 
 def zeros_like(x: Any, /, *, dtype: Any = None, device: Any = None) -> Tensor:
+    """`zeros`, by default with the shape, type and device of `x`."""
     return _filled_like("zeros_like", x, 0, dtype, device)
 
 
 def ones_like(x: Any, /, *, dtype: Any = None, device: Any = None) -> Tensor:
+    """`ones`, by default with the shape, type and device of `x`."""
     return _filled_like("ones_like", x, 1, dtype, device)
 
 
 def empty_like(x: Any, /, *, dtype: Any = None, device: Any = None) -> Tensor:
+    """The same as `zeros_like`."""
     return _filled_like("empty_like", x, 0, dtype, device)
 
 
@@ -196,12 +203,12 @@ def _triangle(operation: str, x: Tensor, k: int, keeps: Callable[[Any, Any], Ten
     return xp.where(keeps(_diagonal_numbers(operation, x.shape[-2], x.shape[-1], k, x.device), 0), x, False)
 
 
-def tril(x: Any, /, *, k: int = 0) -> Tensor:
+def tril(x: Any, /, k: int = 0) -> Tensor:
     """Each matrix with zeros above its `k`-th diagonal."""
     return _triangle("tril", as_tensor(x), k, xp.less_equal)
 
 
-def triu(x: Any, /, *, k: int = 0) -> Tensor:
+def triu(x: Any, /, k: int = 0) -> Tensor:
     """Each matrix with zeros below its `k`-th diagonal."""
     return _triangle("triu", as_tensor(x), k, xp.greater_equal)
 

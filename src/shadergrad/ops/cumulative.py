@@ -19,11 +19,11 @@ def _scan(operation: str, combine: Any, values: Any, axis: int | None, dtype: An
     return shifted(result, axis, 1, 0, int(combine == "multiply")) if include_initial else result
 
 
-def cumulative_sum(x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Tensor:
+def cumulative_sum(x: Any, /, axis: int | None = None, dtype: Any = None, *, include_initial: bool = False) -> Tensor:
     """The running sum along `axis`, after a 0 with `include_initial`."""
     return _scan("cumulative_sum", "add", x, axis, dtype, include_initial)
 
 
-def cumulative_prod(x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Tensor:
+def cumulative_prod(x: Any, /, axis: int | None = None, dtype: Any = None, *, include_initial: bool = False) -> Tensor:
     """The running product along `axis`, after a 1 with `include_initial`."""
     return _scan("cumulative_prod", "multiply", x, axis, dtype, include_initial)

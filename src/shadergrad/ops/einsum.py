@@ -99,7 +99,11 @@ def _contract(a: _Operand, b: _Operand, kept: set[_Label], sizes: dict[_Label, i
 
 
 def einsum(subscripts: str, /, *operands: Any) -> Tensor:
-    """As `numpy.einsum`. Operands are contracted two at a time, first the pair that shrinks the data most."""
+    """As `numpy.einsum`. Operands are contracted two at a time, first the pair that shrinks the data most.
+
+    >>> sg.einsum("ij,j->i", [[1, 2], [3, 4]], [1, 10]).tolist()
+    [21, 43]
+    """
     if not isinstance(subscripts, str):
         raise TypeError(f"einsum: the first argument is a string such as 'ij,jk->ik', not {type(subscripts).__name__}")
     terms, output = _parse(subscripts, promoted(*operands))

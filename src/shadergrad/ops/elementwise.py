@@ -55,7 +55,6 @@ cos: _Unary = _unary("cos")
 cosh: _Unary = _unary("cosh")
 divide: _Binary = _binary("divide")
 equal: _Binary = _binary("equal", compare)
-erf: _Unary = _unary("erf")
 exp: _Unary = _unary("exp")
 expm1: _Unary = _unary("expm1")
 floor: _Unary = _unary("floor")
@@ -93,30 +92,45 @@ tanh: _Unary = _unary("tanh")
 trunc: _Unary = _unary("trunc")
 
 
+def erf(x: Any, /) -> Tensor:
+    """The error function.
+
+    >>> sg.erf([0.0, 1.0]).numpy().round(3)
+    array([0.   , 0.843], dtype=float32)
+    """
+    return call_scalar("erf", x)
+
+
 def positive(x: Any, /) -> Tensor:
+    """`+x`, which has the same values."""
     return as_tensor(x).copy()
 
 
 def square(x: Any, /) -> Tensor:
+    """`x * x`"""
     tensor = as_tensor(x)
     return tensor * tensor
 
 
 def reciprocal(x: Any, /) -> Tensor:
+    """`1 / x`"""
     return call_scalar("divide", 1, x)
 
 
 def real(x: Any, /) -> Tensor:
+    """The real part."""
     x = as_tensor(x)
     return call_scalar("real", x) if is_complex(x.dtype) else x.copy()
 
 
 def imag(x: Any, /) -> Tensor:
+    """The imaginary part."""
     x = as_tensor(x)
     return call_scalar("imag", x) if is_complex(x.dtype) else xp.zeros_like(x)
 
 
 def conj(x: Any, /) -> Tensor:
+    """The complex conjugate. A real number is its own."""
     x = as_tensor(x)
     return call_scalar("conj", x) if is_complex(x.dtype) else x.copy()
 
@@ -126,18 +140,22 @@ def _truths(*operands: Any) -> list[Tensor]:
 
 
 def logical_and(x1: Any, x2: Any, /) -> Tensor:
+    """Whether both elements are true, broadcast together."""
     return call_scalar("logical_and", *_truths(x1, x2))
 
 
 def logical_or(x1: Any, x2: Any, /) -> Tensor:
+    """Whether either element is true, broadcast together."""
     return call_scalar("logical_or", *_truths(x1, x2))
 
 
 def logical_xor(x1: Any, x2: Any, /) -> Tensor:
+    """Whether exactly one of the elements is true, broadcast together."""
     return call_scalar("logical_xor", *_truths(x1, x2))
 
 
 def logical_not(x: Any, /) -> Tensor:
+    """Whether each element is false."""
     return call_scalar("logical_not", *_truths(x))
 
 

@@ -1,5 +1,6 @@
 """Reading and writing elements by index."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import current_trace
 from shadergrad.core.namespace import xp
 from shadergrad.core.runtime.storage import StoredValue, check_indices
-from shadergrad.core.sizes import example
+from shadergrad.core.sizes import derived, example
 from shadergrad.core.spec import Shape, around_axis, as_axis, broadcast
 from shadergrad.ops.transfer import as_tensor, asarray
 from shadergrad.primitives.elementwise import MAP
@@ -43,12 +44,26 @@ def require_in_range(operation: str, indices: Tensor, length: int) -> None:
         raise TypeError(f"{operation}: indices must be integers, not {indices.dtype}")
     if not length and indices.size:
         raise IndexError(f"{operation}: can't index an axis of length 0")
+    if (trace := current_trace()) and trace.may_not_run:
+        return
     value = source_of(indices)
     array = value.stored if isinstance(value, Node) else value
     if array is not None:
         check_indices(operation, array.storage, length)
-    elif isinstance(value, Node) and value.primitive is None and (trace := current_trace()):
+    elif isinstance(value, Node) and value.primitive is None and trace:
         trace.index_checks.append((value, operation, length))
+
+
+def require_on_host(check: Callable[..., None], settings: tuple[Any, ...], x: Tensor) -> None:
+    """`check(array, *settings)` if `x` came from the host: now, or before each replay if it is a trace's argument."""
+    if (trace := current_trace()) and trace.may_not_run:
+        return
+    value = source_of(x)
+    array = value.stored if isinstance(value, Node) else value
+    if array is not None and array.storage.host is not None:
+        derived(check, array.storage.host, *settings)
+    elif array is None and isinstance(value, Node) and value.primitive is None and trace:
+        trace.host_checks.append((value, check, settings))
 
 
 def as_indices(operation: str, indices: Any, like: Tensor) -> Tensor:
@@ -69,13 +84,13 @@ def _operands(operation: str, x: Any, indices: Any, axis: int | None) -> tuple[T
     return x, indices, axis
 
 
-def take(x: Any, indices: Any, /, *, axis: int | None = None) -> Tensor:
+def take(x: Any, indices: Any, /, axis: int | None = None) -> Tensor:
     """The elements at `indices` along `axis`, or of the flattened tensor. Negative indices count from the end."""
     x, indices, axis = _operands("take", x, indices, axis)
     return apply(TAKE, axis, x, indices)
 
 
-def take_along_axis(x: Any, indices: Any, /, *, axis: int | None = -1) -> Tensor:
+def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Tensor:
     """For each element of `indices`, the element of `x` at that place along `axis`. The other axes broadcast."""
     x, indices, axis = _operands("take_along_axis", x, indices, axis)
     shapes = example((indices.shape, x.shape))
@@ -147,6 +162,9 @@ def scatter(x: Any, indices: Any, updates: Any, /, *, axis: int = 0, combine: st
     """`x` with `updates` at the places that `take(x, indices, axis=axis)` reads. They are cast to `x`'s type.
 
     `combine` is "replace", where the last of equal indices wins, "add", "multiply", "maximum" or "minimum".
+
+    >>> sg.scatter(sg.zeros(4), [3, 0], [7.0, 8.0]).tolist()
+    [8.0, 0.0, 0.0, 7.0]
     """
     if combine not in _COMBINERS:
         raise ValueError(f"scatter: combine must be one of {', '.join(_COMBINERS)}, not {combine!r}")
@@ -154,5 +172,9 @@ def scatter(x: Any, indices: Any, updates: Any, /, *, axis: int = 0, combine: st
 
 
 def scatter_add(x: Any, indices: Any, updates: Any, /, *, axis: int = 0) -> Tensor:
-    """`x` with `updates` added at `indices` along `axis`: the transpose of `take`. Equal indices add up."""
+    """`x` with `updates` added at `indices` along `axis`: the transpose of `take`. Equal indices add up.
+
+    >>> sg.scatter_add(sg.zeros(3), [2, 2, 0], [1.0, 2.0, 5.0]).tolist()
+    [5.0, 0.0, 3.0]
+    """
     return _scatter("scatter_add", x, indices, updates, axis, "add")

@@ -3,11 +3,13 @@
 from typing import Any
 
 from shadergrad.core.engine import apply
+from shadergrad.core.errors import TracingError
 from shadergrad.core.graph.primitive import RESHAPE
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.sizes import Size, as_int, greatest, is_same, least
 from shadergrad.core.spec import Shape, ceil_div
 from shadergrad.ops.index_arrays import Mode, Selection, as_item
+from shadergrad.ops.masked_items import MaskedItems
 from shadergrad.primitives.movement import SLICE, TAKE, Slice
 
 _LONGEST_SYMBOLIC_STEP = 1 << 16  # a step past its axis is dropped below, before it can overflow a stride
@@ -100,7 +102,13 @@ def getitem(x: Tensor, key: Any) -> Tensor:
 def read_items(x: Tensor, parsed: Selection | tuple[Slice, Shape]) -> Tensor:
     shape = x._value.spec.shape
     if isinstance(parsed, Selection):
-        return apply(TAKE, parsed.axis, parsed.folded(getitem(x, parsed.basic_key)), parsed.indices())
+        folded = parsed.folded(getitem(x, parsed.basic_key))
+        try:
+            return apply(TAKE, parsed.axis, folded, parsed.indices())
+        except TracingError as error:
+            if parsed.only_mask is None:
+                raise
+            return MaskedItems(folded, parsed.only_mask, folded.ndim - parsed.axis - 1, str(error))
     region, result_shape = parsed
     if not is_same(region.shape, shape) or any(step < 0 for step in region.steps):
         x = apply(SLICE, region, x)

@@ -10,6 +10,8 @@ from shadergrad.core.runtime.discovery import devices
 from shadergrad.ops.data_types import isdtype
 from shadergrad.ops.transfer import default_device
 
+_STANDARD_DTYPES = dtypes.ALL_DTYPES - {dtypes.float16}
+
 
 class Info:
     def capabilities(self) -> dict[str, Any]:
@@ -31,7 +33,7 @@ class Info:
 
     def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, DType]:
         """The standard's types that `device` computes in without falling back. float16 isn't in the standard."""
-        native = default_device(device)._target(current_options()).limits.dtypes - {dtypes.float16}
+        native = filter(default_device(device)._target(current_options()).limits.stores, _STANDARD_DTYPES)
         ordered = sorted(native, key=lambda dtype: ("biufc".index(kind_of(dtype)), dtype.itemsize))
         return {dtype.name: dtype for dtype in ordered if kind is None or isdtype(dtype, kind)}
 

@@ -35,6 +35,7 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Tensor:
 
 
 def permute_dims(x: Any, /, axes: Sequence[int]) -> Tensor:
+    """The tensor whose axis `i` is axis `axes[i]` of `x`."""
     x = as_tensor(x)
     order = as_axes("permute_dims", axes, x.shape)
     if len(order) != x.ndim:
@@ -43,6 +44,7 @@ def permute_dims(x: Any, /, axes: Sequence[int]) -> Tensor:
 
 
 def matrix_transpose(x: Any, /) -> Tensor:
+    """`x` with its last two axes swapped."""
     x = as_tensor(x)
     if x.ndim < 2:
         raise ValueError(f"matrix_transpose: shape {x.shape} has fewer than two dimensions")
@@ -50,6 +52,7 @@ def matrix_transpose(x: Any, /) -> Tensor:
 
 
 def moveaxis(x: Any, source: int | Sequence[int], destination: int | Sequence[int], /) -> Tensor:
+    """`x` with the axes `source` at the places `destination`, and the others in their order."""
     x = as_tensor(x)
     sources, destinations = as_axes("moveaxis", source, x.shape), as_axes("moveaxis", destination, x.shape)
     if len(sources) != len(destinations):
@@ -60,6 +63,7 @@ def moveaxis(x: Any, source: int | Sequence[int], destination: int | Sequence[in
 
 
 def expand_dims(x: Any, /, axis: int | Sequence[int] = 0) -> Tensor:
+    """`x` with a new axis of size 1 at `axis`."""
     x = as_tensor(x)
     rank = x.ndim + len(as_ints("expand_dims", axis))
     new, sizes = as_axes("expand_dims", axis, rank), iter(x.shape)
@@ -67,6 +71,7 @@ def expand_dims(x: Any, /, axis: int | Sequence[int] = 0) -> Tensor:
 
 
 def squeeze(x: Any, /, axis: int | Sequence[int] | None = None) -> Tensor:
+    """`x` without these axes, which must have size 1. By default, without all that do."""
     x = as_tensor(x)
     axes = [a for a in range(x.ndim) if x.shape[a] == 1] if axis is None else as_axes("squeeze", axis, x.shape)
     if any(x.shape[a] != 1 for a in axes):
@@ -75,6 +80,7 @@ def squeeze(x: Any, /, axis: int | Sequence[int] | None = None) -> Tensor:
 
 
 def broadcast_to(x: Any, /, shape: Any) -> Tensor:
+    """`x` repeated along new leading axes and those of size 1, up to `shape`."""
     x, shape = as_tensor(x), as_shape("broadcast_to", shape)
     if broadcast("broadcast_to", x.shape, shape) != shape:
         raise ValueError(f"broadcast_to: shape {x.shape} doesn't broadcast to {shape}")
@@ -82,12 +88,14 @@ def broadcast_to(x: Any, /, shape: Any) -> Tensor:
 
 
 def broadcast_arrays(*arrays: Any) -> list[Tensor]:
+    """The tensors, each broadcast to the shape that they have together."""
     tensors = as_tensors(*arrays)
     shape = broadcast("broadcast_arrays", *(x.shape for x in tensors))
     return [broadcast_to(x, shape) for x in tensors]
 
 
-def concat(arrays: Sequence[Any], /, *, axis: int | None = 0) -> Tensor:
+def concat(arrays: Sequence[Any], /, axis: int | None = 0) -> Tensor:
+    """The tensors joined along an axis that they have. With `axis=None` they are flattened first."""
     if len(arrays) == 0:
         raise ValueError("concat: give at least one tensor")
     parts = promoted(*arrays)
@@ -100,7 +108,8 @@ def concat(arrays: Sequence[Any], /, *, axis: int | None = 0) -> Tensor:
     return parts[0].copy() if len(parts) == 1 else apply(CONCAT, axis, *parts)
 
 
-def stack(arrays: Sequence[Any], /, *, axis: int = 0) -> Tensor:
+def stack(arrays: Sequence[Any], /, axis: int = 0) -> Tensor:
+    """Tensors of one shape, joined along a new axis."""
     parts = as_tensors(*arrays)
     if not parts or any(part.shape != parts[0].shape for part in parts):
         raise ValueError(f"stack: needs tensors of one shape, got {sorted({part.shape for part in parts})}")
@@ -108,7 +117,8 @@ def stack(arrays: Sequence[Any], /, *, axis: int = 0) -> Tensor:
     return concat([expand_dims(part, axis) for part in parts], axis=axis)
 
 
-def unstack(x: Any, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+def unstack(x: Any, /, axis: int = 0) -> tuple[Tensor, ...]:
+    """The slices of `x` along `axis`, as a tuple of tensors without it."""
     x = as_tensor(x)
     axis = as_axis("unstack", axis, x.shape)
     return tuple(along(x, axis, index) for index in range(x.shape[axis]))
@@ -119,7 +129,7 @@ def along(x: Tensor, axis: int, key: int | slice) -> Tensor:
     return x[(slice(None),) * axis + (key,)]
 
 
-def roll(x: Any, /, shift: int | Sequence[int], *, axis: int | Sequence[int] | None = None) -> Tensor:
+def roll(x: Any, /, shift: int | Sequence[int], axis: int | Sequence[int] | None = None) -> Tensor:
     """Elements moved forward along `axis`, or through the flattened tensor. Those that fall off come back in front."""
     tensor, shifts = as_tensor(x), as_ints("roll", shift)
     if axis is None:
@@ -134,7 +144,7 @@ def roll(x: Any, /, shift: int | Sequence[int], *, axis: int | Sequence[int] | N
     return tensor.copy()
 
 
-def repeat(x: Any, repeats: Any, /, *, axis: int | None = None) -> Tensor:
+def repeat(x: Any, repeats: Any, /, axis: int | None = None) -> Tensor:
     """Each element `repeats` times. An array of counts decides the shape, so it is read on the host."""
     x, counts = as_tensor(x), np.asarray(example(repeats) if type(repeats) is Size else repeats)
     if axis is None:
@@ -163,7 +173,7 @@ def tile(x: Any, repetitions: int | Sequence[int], /) -> Tensor:
     return spread.reshape([count * size for count, size in pairs])
 
 
-def diff(x: Any, /, *, axis: int = -1, n: int = 1, prepend: Any = None, append: Any = None) -> Tensor:
+def diff(x: Any, /, n: int = 1, axis: int = -1, *, prepend: Any = None, append: Any = None) -> Tensor:
     """Differences of neighbours along `axis`, taken `n` times. For bool, whether they differ."""
     x = as_tensor(x)
     axis = as_axis("diff", axis, x.shape)
@@ -183,7 +193,8 @@ def diff(x: Any, /, *, axis: int = -1, n: int = 1, prepend: Any = None, append: 
     return result
 
 
-def flip(x: Any, /, *, axis: int | Sequence[int] | None = None) -> Tensor:
+def flip(x: Any, /, axis: int | Sequence[int] | None = None) -> Tensor:
+    """`x` in reverse order along `axis`, by default along all axes."""
     tensor = as_tensor(x)
     axes = as_axes("flip", axis, tensor.shape)
     return tensor[tuple(slice(None, None, -1 if a in axes else 1) for a in range(tensor.ndim))]
@@ -222,7 +233,11 @@ def _extension(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tens
 
 
 def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tensor:
-    """As `numpy.pad`, with the modes "constant", "edge", "reflect", "symmetric" and "wrap"."""
+    """As `numpy.pad`, with the modes "constant", "edge", "reflect", "symmetric" and "wrap".
+
+    >>> sg.pad([1, 2, 3], (2, 1), "reflect").tolist()
+    [3, 2, 1, 2, 3, 2]
+    """
     tensor = as_tensor(x)
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         raise ValueError(f"pad: unknown mode {mode!r}")

@@ -44,7 +44,7 @@ def matmul(x1: Any, x2: Any, /) -> Tensor:
     return cast(apply_product(MATMUL, None, a, b).reshape(shape), x1.dtype)
 
 
-def tensordot(x1: Any, x2: Any, /, *, axes: int | Sequence[Any] = 2) -> Tensor:
+def tensordot(x1: Any, x2: Any, /, axes: int | Sequence[Any] = 2) -> Tensor:
     """Sums of products over the last `axes` axes of `x1` and the first of `x2`, or over two given lists of axes."""
     x1, x2 = promoted(x1, x2)
     if not isinstance(axes, Sequence):

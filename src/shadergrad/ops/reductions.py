@@ -41,31 +41,38 @@ def accumulating(operation: str, x: Any, dtype: Any) -> Tensor:
     return cast(x, dtypes.accumulator(x.dtype))
 
 
-def sum(x: Any, /, *, axis: _Axes = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
+def sum(x: Any, /, axis: _Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+    """The sum along `axis`."""
     return _reduce("sum", "add", accumulating("sum", x, dtype), axis, keepdims, 0)
 
 
-def prod(x: Any, /, *, axis: _Axes = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
+def prod(x: Any, /, axis: _Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+    """The product along `axis`."""
     return _reduce("prod", "multiply", accumulating("prod", x, dtype), axis, keepdims, 1)
 
 
-def max(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
+def max(x: Any, /, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+    """The largest element along `axis`, or NaN if there is one."""
     return _reduce("max", "maximum", as_tensor(x), axis, keepdims)
 
 
-def min(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
+def min(x: Any, /, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+    """The smallest element along `axis`, or NaN if there is one."""
     return _reduce("min", "minimum", as_tensor(x), axis, keepdims)
 
 
-def any(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
+def any(x: Any, /, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Whether some element along `axis` is other than zero."""
     return _reduce("any", "maximum", cast(as_tensor(x), dtypes.bool_), axis, keepdims, False)
 
 
-def all(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
+def all(x: Any, /, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Whether every element along `axis` is other than zero."""
     return _reduce("all", "minimum", cast(as_tensor(x), dtypes.bool_), axis, keepdims, True)
 
 
-def count_nonzero(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
+def count_nonzero(x: Any, /, axis: _Axes = None, *, keepdims: bool = False) -> Tensor:
+    """How many elements along `axis` are other than zero."""
     return _reduce("count_nonzero", "add", cast(cast(as_tensor(x), dtypes.bool_), dtypes.int32), axis, keepdims, 0)
 
 
@@ -73,8 +80,9 @@ def _count(operation: str, x: Tensor, axis: _Axes) -> int:
     return math.prod(x.shape[a] for a in as_axes(operation, axis, x.shape))
 
 
-def mean(x: Any, /, *, axis: _Axes = None, keepdims: bool = False) -> Tensor:
-    x = as_tensor(x)
+def mean(x: Any, /, axis: _Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+    """The average along `axis`."""
+    x = as_tensor(x) if dtype is None else accumulating("mean", x, dtype)
     count = _count("mean", x, axis)
     return cast(sum(widened(x), axis=axis, keepdims=keepdims) / count, dtypes.inexact(x.dtype))
 
@@ -96,7 +104,8 @@ def _std(x: Tensor, axes: tuple[int, ...], divisor: float) -> Tensor:
 
 def _spread(operation: str, x: Tensor, axis: _Axes, correction: float, keepdims: bool) -> Tensor:
     if is_complex(x.dtype):
-        raise TypeError(f"{operation}: not defined for {x.dtype}")
+        real, imag = (_spread(operation, part, axis, correction, keepdims) for part in (x.real, x.imag))
+        return xp.hypot(real, imag) if operation == "std" else real + imag
     axes, count = tuple(as_axes(operation, axis, x.shape)), _count(operation, x, axis)
     x, divisor = cast(x, dtypes.inexact(x.dtype)), count - correction if count > correction else math.nan
     if not x.size:
@@ -105,12 +114,20 @@ def _spread(operation: str, x: Tensor, axis: _Axes, correction: float, keepdims:
     return result if keepdims else result.reshape(dropped_shape(x.shape, axes))
 
 
-def var(x: Any, /, *, axis: _Axes = None, correction: float = 0.0, keepdims: bool = False) -> Tensor:
-    return _spread("var", as_tensor(x), axis, correction, keepdims)
+def degrees_lost(operation: str, correction: float, ddof: float) -> float:
+    if ddof and correction:
+        raise ValueError(f"{operation}: give correction or ddof, not both")
+    return ddof or correction
 
 
-def std(x: Any, /, *, axis: _Axes = None, correction: float = 0.0, keepdims: bool = False) -> Tensor:
-    return _spread("std", as_tensor(x), axis, correction, keepdims)
+def var(x: Any, /, axis: _Axes = None, *, correction: float = 0.0, ddof: float = 0, keepdims: bool = False) -> Tensor:
+    """The variance, with the count less `correction` as its divisor. `ddof` is NumPy's name for that."""
+    return _spread("var", as_tensor(x), axis, degrees_lost("var", correction, ddof), keepdims)
+
+
+def std(x: Any, /, axis: _Axes = None, *, correction: float = 0.0, ddof: float = 0, keepdims: bool = False) -> Tensor:
+    """The root of `var`."""
+    return _spread("std", as_tensor(x), axis, degrees_lost("std", correction, ddof), keepdims)
 
 
 def _arg_reduce(name: Any, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
@@ -126,11 +143,11 @@ def _arg_reduce(name: Any, x: Tensor, axis: int | None, keepdims: bool) -> Tenso
     return index.reshape(kept_shape(x.shape, (axis,))) if keepdims else index
 
 
-def argmax(x: Any, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+def argmax(x: Any, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The index of the first maximum, or of the first NaN."""
     return _arg_reduce("argmax", as_tensor(x), axis, keepdims)
 
 
-def argmin(x: Any, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+def argmin(x: Any, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The index of the first minimum, or of the first NaN."""
     return _arg_reduce("argmin", as_tensor(x), axis, keepdims)

@@ -13,7 +13,7 @@ from shadergrad.ops.gathering import as_indices, require_in_range
 from shadergrad.ops.transfer import as_tensor
 from shadergrad.primitives.gathering import GATHER
 from shadergrad.primitives.movement import TAKE
-from shadergrad.primitives.sorting import ARGSORT, SEARCH, ArgSort
+from shadergrad.primitives.sorting import ARGSORT, SEARCH, SORT, ArgSort
 
 
 class TopK(NamedTuple):
@@ -35,20 +35,24 @@ def _in_order(x: Tensor, order: Tensor, axis: int) -> Tensor:
     return apply(GATHER, None, *(t.reshape(around_axis(t.shape, axis)) for t in (x, order))).reshape(order.shape)
 
 
-def argsort(x: Any, /, *, axis: int | None = -1, descending: bool = False, stable: bool = True) -> Tensor:
+def argsort(x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
     """The indices that sort `x` along `axis`. The sort is stable whatever `stable` says."""
     x, axis = _with_axis("argsort", x, axis)
     return _order(x, axis, descending, x.shape[axis])
 
 
-def sort(x: Any, /, *, axis: int | None = -1, descending: bool = False, stable: bool = True) -> Tensor:
+def sort(x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
     """`x` sorted along `axis`. The sort is stable whatever `stable` says."""
     x, axis = _with_axis("sort", x, axis)
-    return _in_order(x, _order(x, axis, descending, x.shape[axis]), axis)
+    return apply(SORT, bool(descending), x.reshape(around_axis(x.shape, axis))).reshape(x.shape)
 
 
 def topk(x: Any, k: int, /, *, axis: int = -1, largest: bool = True) -> TopK:
-    """The `k` largest or smallest values along `axis`, best first, and their indices."""
+    """The `k` largest or smallest values along `axis`, best first, and their indices.
+
+    >>> [x.tolist() for x in sg.topk([3, 9, 1, 7], 2)]
+    [[9, 7], [1, 3]]
+    """
     if not hasattr(k, "__index__"):
         raise TypeError(f"topk: k must be an integer, not {k!r}")
     (x, axis), k = _with_axis("topk", x, axis), as_int(k)

@@ -195,8 +195,9 @@ def concrete(x: Tensor) -> StoredValue:
         return value.stored
     if not value.is_constant:
         raise TracingError(
-            f"can't read a traced tensor ({value.spec}): jit records a function once and replays it, so values that "
-            "depend on its arguments don't exist yet. Use `where` in place of `if`, or read the result outside jit."
+            f"can't read a traced tensor ({value.spec}): jit records a function once and replays it, as vmap and "
+            "loops do, so values that depend on its arguments don't exist yet. Use `where` or `cond` in place "
+            "of `if`, or read the result outside jit."
         )
     with recording(None):
         return compute_constant(value, *(trace.computed if trace else (set(), {})), current_options())

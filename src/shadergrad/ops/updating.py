@@ -14,6 +14,7 @@ from shadergrad.core.spec import Shape, as_shape
 from shadergrad.ops.gathering import as_new_values, scatter_unchecked, spread
 from shadergrad.ops.index_arrays import Selection
 from shadergrad.ops.indexing import getitem, parse_key, read_items
+from shadergrad.ops.masked_items import MaskedItems
 from shadergrad.ops.transfer import as_tensor
 from shadergrad.primitives.gathering import position
 from shadergrad.primitives.movement import SLICE, Slice
@@ -76,8 +77,20 @@ def _with_picks(x: Tensor, selection: Selection, values: Tensor, combine: str) -
     return _with_region(x, region, selection.unfolded(folded, view_shape).reshape(region.shape))
 
 
+def _with_masked_items(x: Tensor, selection: Selection, items: MaskedItems) -> Tensor:
+    region, view_shape = parse_key(x, selection.basic_key)
+    mask, after = selection.only_mask, len(selection.around(view_shape)[1])
+    folded = selection.folded(getitem(x, selection.basic_key))
+    values = _fitted(as_new_values(_ASSIGNMENT, items.candidates_for(mask, after), x), folded.shape)
+    folded = xp.where(xp.reshape(mask, (folded.shape[selection.axis],) + (1,) * after), values, folded)
+    return _with_region(x, region, selection.unfolded(folded, view_shape).reshape(region.shape))
+
+
 def set_items(x: Tensor, key: Any, value: Any) -> None:
     """`x[key] = value`"""
+    if type(value) is MaskedItems and isinstance(selection := parse_key(x, key), Selection):
+        x._assign(_with_masked_items(x, selection, value))
+        return
     parsed, values = parse_key(x, key), as_new_values(_ASSIGNMENT, value, x)
     if isinstance(parsed, Selection):
         mask = parsed.only_mask
@@ -240,6 +253,9 @@ def dynamic_slice(x: Any, starts: Any, sizes: Sequence[int]) -> Tensor:
 
     `starts` has an int or an integer tensor for each axis, or is a vector. A negative one counts from the end. Each is
     then clamped, so that the slice fits.
+
+    >>> sg.dynamic_slice(sg.arange(10), [sg.asarray(4)], [3]).tolist()
+    [4, 5, 6]
     """
     x = x if isinstance(x, Tensor) else as_tensor(x, _first_tensor(starts))
     region, vector = _region_at("dynamic_slice", x, starts, as_shape("dynamic_slice", sizes))
@@ -249,7 +265,11 @@ def dynamic_slice(x: Any, starts: Any, sizes: Sequence[int]) -> Tensor:
 
 
 def dynamic_update_slice(x: Any, update: Any, starts: Any) -> Tensor:
-    """`x` with `update` in place of `dynamic_slice(x, starts, update.shape)`. It is cast to `x`'s type."""
+    """`x` with `update` in place of `dynamic_slice(x, starts, update.shape)`. It is cast to `x`'s type.
+
+    >>> sg.dynamic_update_slice(sg.zeros(4), sg.ones(2), [sg.asarray(1)]).tolist()
+    [0.0, 1.0, 1.0, 0.0]
+    """
     x = x if isinstance(x, Tensor) else as_tensor(x, _first_tensor(update, starts))
     update = as_new_values("dynamic_update_slice", update, x)
     region, vector = _region_at("dynamic_update_slice", x, starts, update.shape)

@@ -259,7 +259,12 @@ def _whole_gradients(gradients: Any) -> Iterator[Tensor]:
 
 
 def clip_grad_norm(gradients: Any, max_norm: float) -> tuple[Any, Tensor]:
-    """The gradients, scaled down if their joint length is above `max_norm`, and that length before scaling."""
+    """The gradients, scaled down if their joint length is above `max_norm`, and that length before scaling.
+
+    >>> clipped, length = sg.optim.clip_grad_norm({"w": sg.asarray([3.0, 4.0])}, 1.0)
+    >>> clipped["w"].numpy().round(3), length.item()
+    (array([0.6, 0.8], dtype=float32), 5.0)
+    """
     max_norm = as_number("clip_grad_norm", "max_norm", max_norm, 0)
     squares = [(g * g).sum() for g in _whole_gradients(gradients)]
     norm = sqrt(sum(squares[1:], squares[0]) if squares else 0.0)

@@ -23,19 +23,31 @@ def _rates(operation: str, *values: float) -> list[float]:
 
 
 def linear_schedule(initial: float, final: float, steps: int) -> Schedule:
-    """A straight line from `initial` to `final`, which then stays."""
+    """A straight line from `initial` to `final`, which then stays.
+
+    >>> sg.optim.linear_schedule(1.0, 0.0, 4)(sg.asarray([0, 1, 9])).tolist()
+    [1.0, 0.75, 0.0]
+    """
     (initial, final), steps = _rates("linear_schedule", initial, final), _duration("linear_schedule", steps)
     return lambda step: final + (initial - final) * (maximum(steps - as_tensor(step), 0) / steps)
 
 
 def cosine_decay(initial: float, steps: int, final: float = 0.0) -> Schedule:
-    """Half a cosine wave from `initial` to `final`, which then stays."""
+    """Half a cosine wave from `initial` to `final`, which then stays.
+
+    >>> sg.optim.cosine_decay(1.0, 100)(sg.asarray([0, 50, 200])).numpy().round(3)
+    array([1. , 0.5, 0. ], dtype=float32)
+    """
     (initial, final), steps = _rates("cosine_decay", initial, final), _duration("cosine_decay", steps)
     return lambda step: final + (initial - final) / 2 * (1 + cos(minimum(step, steps) * (math.pi / steps)))
 
 
 def exponential_decay(initial: float, factor: float) -> Schedule:
-    """`initial * factor ** step`"""
+    """`initial * factor ** step`
+
+    >>> sg.optim.exponential_decay(1.0, 0.5)(sg.arange(3)).tolist()
+    [1.0, 0.5, 0.25]
+    """
     initial, factor = _rates("exponential_decay", initial, factor)
     if factor == 0:
         raise ValueError("exponential_decay: factor must be above 0")
@@ -44,13 +56,21 @@ def exponential_decay(initial: float, factor: float) -> Schedule:
 
 
 def step_decay(initial: float, factor: float, steps: int) -> Schedule:
-    """`initial`, multiplied by `factor` after every `steps` updates."""
+    """`initial`, multiplied by `factor` after every `steps` updates.
+
+    >>> sg.optim.step_decay(1.0, 0.5, 10)(sg.asarray([9, 10, 20])).tolist()
+    [1.0, 0.5, 0.25]
+    """
     (initial, factor), steps = _rates("step_decay", initial, factor), _duration("step_decay", steps)
     return lambda step: initial * factor ** (as_tensor(step) // steps)
 
 
 def warmup(schedule: float | Schedule, steps: int) -> Schedule:
-    """A straight rise over `steps` updates to where `schedule`, or a constant rate, then begins."""
+    """A straight rise over `steps` updates to where `schedule`, or a constant rate, then begins.
+
+    >>> sg.optim.warmup(1.0, 4)(sg.arange(6)).tolist()
+    [0.25, 0.5, 0.75, 1.0, 1.0, 1.0]
+    """
     steps = _duration("warmup", steps)
     peak = 0.0 if callable(schedule) else as_number("warmup", "the rate", schedule, 0)
 

@@ -11,10 +11,10 @@ from shadergrad.core.graph.rewriting import rewrite
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.runtime.backend import Target
 from shadergrad.core.spec import spec_of
-from shadergrad.primitives.attention import ATTENTION
 from shadergrad.primitives.autocast import is_widening, plain_form
 from shadergrad.primitives.elementwise import MAP, identity, is_cast
 from shadergrad.primitives.movement import SLICE, TRANSPOSE
+from shadergrad.primitives.strided_attention import KEY_GRADIENT, QUERY_GRADIENT, STRIDED_FORMS
 
 _MOST_MOVES = 12  # so that a long chain isn't walked once for each link
 _MOST_PARTS = 8  # of a tensor that is rounded whole for the sake of one slice
@@ -22,7 +22,7 @@ _MOST_PARTS = 8  # of a tensor that is rounded whole for the sake of one slice
 
 def _is_worth_passing(node: Node) -> bool:
     if node.primitive is TRANSPOSE:  # attention writes its result transposed, and then takes the cast too
-        return plain_form(unreshaped(node.inputs[0]).primitive) is not ATTENTION
+        return plain_form(unreshaped(node.inputs[0]).primitive) not in STRIDED_FORMS
     if node.primitive is SLICE:
         return node.inputs[0].spec.size <= _MOST_PARTS * node.spec.size
     return node.primitive is RESHAPE or (node.primitive is MAP and node.attrs.name == "copy")
@@ -40,8 +40,12 @@ def _rounded(node: Node, half: DType, moves: int = _MOST_MOVES) -> Node:
     return rounded
 
 
+def _takes_halves(node: Node) -> bool:
+    return is_widening(node.primitive) or node.primitive in (QUERY_GRADIENT, KEY_GRADIENT)
+
+
 def _rule(node: Node, _: Node) -> Node | None:
-    if not is_widening(node.primitive):
+    if not _takes_halves(node):
         return None
     return node.with_inputs(
         _rounded(x.inputs[0], x.spec.dtype) if is_cast(x) and x.inputs[0].spec.dtype == float32 else x
@@ -50,4 +54,4 @@ def _rule(node: Node, _: Node) -> Node | None:
 
 
 def cast_early(graph: Graph, target: Target) -> Graph:
-    return rewrite(graph, _rule) if any(is_widening(node.primitive) for node in graph.nodes()) else graph
+    return rewrite(graph, _rule) if any(map(_takes_halves, graph.nodes())) else graph

@@ -1,16 +1,17 @@
-"""Fuse maps into maps, then each map into the convolution, matmul or reduction that feeds it."""
+"""Fuse maps into maps, then each map into the convolution, matmul or reduction that feeds it, then views into both."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from shadergrad.core.dtypes import float32, is_half
-from shadergrad.core.graph.nodes import Graph, Node, unreshaped
+from shadergrad.core.graph.nodes import Graph, Node, reshaped, unreshaped
 from shadergrad.core.graph.primitive import RESHAPE, Fused
 from shadergrad.core.graph.rewriting import rewrite
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.lowering import kernel_for
 from shadergrad.core.runtime.backend import Target
-from shadergrad.core.spec import spec_of
+from shadergrad.core.sizes import is_same
+from shadergrad.passes.views.grouping import fuse_views
 from shadergrad.primitives.autocast import WIDENING
 from shadergrad.primitives.elementwise import FUSED, MAP, Formula, Term, is_cast
 from shadergrad.primitives.movement import TRANSPOSE
@@ -140,6 +141,26 @@ def _fuse_epilogues(graph: Graph, target: Target) -> Graph:
     return rewrite(graph, rule)
 
 
+def _reshaping_first(graph: Graph) -> Graph:
+    """Where a reshape of leading axes stands between two maps, as after a product of flattened rows and its bias."""
+    uses = graph.use_counts()
+    mapped = (x for node in graph.nodes() if node.primitive is MAP for x in node.inputs)
+    between = {x for x in mapped if x.primitive is RESHAPE and x.inputs[0].primitive is MAP and uses[x.inputs[0]] == 1}
+
+    def rule(node: Node, original: Node) -> Node | None:
+        if original not in between or (first := node.inputs[0]).primitive is not MAP or first.is_constant:
+            return None
+        old, new = first.spec.shape, node.spec.shape
+        if not old or not new or not is_same(old[-1], new[-1]):
+            return None
+        if not all(is_same(x.spec.shape, old) or len(x.spec.shape) <= 1 for x in first.inputs):
+            return None
+        inputs = tuple(reshaped(x, new) if len(x.spec.shape) > 1 else x for x in first.inputs)
+        return Node(node.spec, node.device, MAP, first.attrs._replace(shape=new), inputs)
+
+    return rewrite(graph, rule) if between else graph
+
+
 def _with_input_casts_last(graph: Graph) -> Graph:
     """No launch makes an input, so its cast can only join the transpose that reads it."""
     uses = graph.use_counts()
@@ -167,7 +188,7 @@ def _reading_halves(graph: Graph, target: Target) -> Graph:
         if node.primitive is None or not reads_copy(node):
             return None
         shape, (source,) = node.inputs[0].spec.shape, unreshaped(node.inputs[0]).inputs
-        halves = Node(spec_of(shape, source.spec.dtype), node.device, RESHAPE, shape, (source,))
+        halves = reshaped(source, shape)
         direct = Node(node.spec, node.device, WIDENING[node.primitive], node.attrs, (halves,))
         return direct if kernel_for(direct, target) else None
 
@@ -177,5 +198,5 @@ def _reading_halves(graph: Graph, target: Target) -> Graph:
 def fuse(graph: Graph, target: Target) -> Graph:
     if target.limits.stage == "host":
         return graph
-    graph = _reading_halves(_with_input_casts_last(graph), target)
-    return _fuse_epilogues(_fuse_maps(graph, target), target)
+    graph = _reading_halves(_with_input_casts_last(_reshaping_first(graph)), target)
+    return fuse_views(_fuse_epilogues(_fuse_maps(graph, target), target), target)

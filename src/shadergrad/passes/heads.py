@@ -14,11 +14,19 @@ from shadergrad.core.namespace import xp
 from shadergrad.core.planning.lowering import kernel_for
 from shadergrad.core.runtime.backend import Target
 from shadergrad.core.spec import Shape, spec_of
-from shadergrad.primitives.attention import ATTENTION, STRIDED_ATTENTION, Strided, as_strided, by_heads
+from shadergrad.primitives.attention import ATTENTION, STRUCTURED_ATTENTION, Sight
 from shadergrad.primitives.autocast import form_for, plain_form
 from shadergrad.primitives.elementwise import MAP, is_cast
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.movement import SLICE, TRANSPOSE, inverse_order
+from shadergrad.primitives.strided_attention import (
+    KEY_GRADIENT,
+    QUERY_GRADIENT,
+    STRIDED_FORMS,
+    Strided,
+    as_strided,
+    by_heads,
+)
 from shadergrad.primitives.views import View
 
 _MOST_MOVES = 12  # how far copies are followed, so that a long chain isn't walked once for each link
@@ -57,7 +65,8 @@ def _operand_view(chain: list[Node], shape: Shape) -> View | None:
 
 
 def _strided_node(attrs: Strided, inputs: Sequence[Node], dtype: DType) -> Node:
-    primitive = form_for(STRIDED_ATTENTION, inputs[0].spec.dtype, dtype)
+    strided = STRIDED_FORMS[STRUCTURED_ATTENTION if isinstance(attrs.scale, Sight) else ATTENTION]
+    primitive = form_for(strided, inputs[0].spec.dtype, dtype)
     return Node(spec_of(attrs.shape, dtype), inputs[0].device, primitive, attrs, tuple(inputs))
 
 
@@ -68,7 +77,7 @@ def _strided(attrs: Strided, inputs: Sequence[Node], dtype: DType, target: Targe
 
 def _can_be_strided(node: Node, target: Target) -> bool:
     """Not where a user's kernel for plain attention would be passed over."""
-    if plain_form(node.primitive) is not ATTENTION or not node.spec.size or not (plain := kernel_for(node, target)):
+    if plain_form(node.primitive) not in STRIDED_FORMS or not node.spec.size or not (plain := kernel_for(node, target)):
         return False
     strided = _strided(as_strided(node.attrs, *(x.spec for x in node.inputs)), node.inputs, node.spec.dtype, target)
     found = kernel_for(strided, target) if strided else None
@@ -76,23 +85,24 @@ def _can_be_strided(node: Node, target: Target) -> bool:
 
 
 def _reading_in_place(node: Node, target: Target) -> Node:
-    attrs = as_strided(node.attrs, *(x.spec for x in node.inputs))
-    best = _strided_node(attrs, node.inputs, node.spec.dtype)
-    for index, operand in enumerate(node.inputs):
-        chain, shape = _moves(operand), attrs.operands[index].shape[1:]
+    """A strided node whose views are of whole tensors, with views of what those were copied from."""
+    best = node
+    for index, (operand, whole) in enumerate(zip(node.inputs, node.attrs.operands, strict=False)):
+        chain = _moves(operand)
         for length in range(len(chain), 1, -1):
             views, inputs = list(best.attrs.operands), list(best.inputs)
-            views[index], inputs[index] = _operand_view(chain[:length], shape), chain[length - 1]
-            moved = attrs._replace(operands=tuple(views))
-            if views[index] and (found := _strided(moved, inputs, node.spec.dtype, target)):
-                best = found
+            views[index], inputs[index] = _operand_view(chain[:length], whole.shape[1:]), chain[length - 1]
+            attrs = node.attrs._replace(operands=tuple(views))
+            moved = Node(node.spec, node.device, node.primitive, attrs, tuple(inputs))
+            if views[index] and kernel_for(moved, target):
+                best = moved
                 break
     return best
 
 
 def _writing_in_place(transpose: Node, target: Target) -> Node | None:
     source = unreshaped(transpose.inputs[0])
-    is_attention = plain_form(source.primitive) is STRIDED_ATTENTION
+    is_attention = plain_form(source.primitive) in STRIDED_FORMS.values()
     if not is_attention or source.attrs.result != View.whole((1, *source.spec.shape)):
         return None
     view = by_heads(View.whole(transpose.spec.shape).transposed(inverse_order(transpose.attrs)), source.spec.shape)
@@ -101,14 +111,19 @@ def _writing_in_place(transpose: Node, target: Target) -> Node | None:
 
 
 def read_heads_in_place(graph: Graph, target: Target) -> Graph:
-    if not any(plain_form(node.primitive) is ATTENTION for node in graph.nodes()):
+    if not any(plain_form(node.primitive) in (*STRIDED_FORMS, QUERY_GRADIENT) for node in graph.nodes()):
         return graph
     uses = graph.use_counts()
 
     def rule(node: Node, original: Node) -> Node | None:
         if node.primitive is TRANSPOSE and uses[original.inputs[0]] == uses[unreshaped(original.inputs[0])] == 1:
             return _writing_in_place(node, target)
-        return _reading_in_place(node, target) if _can_be_strided(node, target) else None
+        if node.primitive in (QUERY_GRADIENT, KEY_GRADIENT):
+            return _reading_in_place(node, target)
+        if not _can_be_strided(node, target):
+            return None
+        attrs = as_strided(node.attrs, *(x.spec for x in node.inputs))
+        return _reading_in_place(_strided_node(attrs, node.inputs, node.spec.dtype), target)
 
     return rewrite(graph, rule)
 

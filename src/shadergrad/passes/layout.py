@@ -19,6 +19,7 @@ from shadergrad.primitives.movement import CONCAT, PAD, SLICE, TAKE, TRANSPOSE
 from shadergrad.primitives.pooling import POOL, POOL_PICK, POOL_SPREAD, POOL_WINNERS
 from shadergrad.primitives.reductions import REDUCE, kept_shape
 from shadergrad.primitives.resampling import RESAMPLE
+from shadergrad.primitives.volumes import TO_NCDHW, TO_NDHWC
 from shadergrad.primitives.windows import TO_NCHW, TO_NHWC
 
 _CONVOLUTIONS = (CONV, BACKPROP_INPUT, BACKPROP_FILTER)
@@ -94,10 +95,31 @@ def _rule(node: Node, _: Node) -> Tensor | None:
     return None if result is None else result.transpose(TO_NCHW)
 
 
+def _was_ndhwc(node: Node) -> bool:
+    return node.primitive is TRANSPOSE and node.attrs == TO_NCDHW
+
+
+def _volume_rule(node: Node, _: Node) -> Tensor | None:
+    """A 3-D convolution has its channels last already, so only what follows one has to move."""
+    if not any(map(_was_ndhwc, node.inputs)):
+        return None
+    if node.primitive is MAP and len(node.spec.shape) == 5:
+        attrs = node.attrs._replace(shape=tuple(node.spec.shape[axis] for axis in TO_NDHWC))
+    elif node.primitive is CONCAT:
+        attrs = TO_NDHWC.index(node.attrs)
+    else:
+        return None
+    inputs = (x.reshape((1,) * (5 - x.ndim) + x.shape).transpose(TO_NDHWC) for x in operands(node))
+    return apply(node.primitive, attrs, *inputs).transpose(TO_NCDHW)
+
+
 def choose_layout(graph: Graph, target: Target) -> Graph:
     if target.limits.stage == "host" or not target.fast_kernels:
         return graph
-    convolutions = [node for node in graph.nodes() if plain_form(node.primitive) in _CONVOLUTIONS]
+    nodes = graph.nodes()
+    if any(map(_was_ndhwc, nodes)):
+        graph = rewrite(graph, _volume_rule)
+    convolutions = [node for node in nodes if plain_form(node.primitive) in _CONVOLUTIONS]
     # Around a single convolution, or depthwise ones alone, the transposes would cost more than they save.
     if len(convolutions) < 2 or all(node.attrs.groups > 1 for node in convolutions):
         return graph

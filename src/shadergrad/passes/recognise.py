@@ -1,4 +1,4 @@
-"""Find GELU, hard-swish, layer norm, softmax and attention where they are written out in simpler operations.
+"""Find GELU, hard-swish, layer and RMS norm, softmax and attention where they are written out in simpler operations.
 
 A match needs the usual constants to the precision of their type, so that results change by rounding alone. What
 replaces it keeps its intermediate values in at least single precision.
@@ -12,6 +12,7 @@ from typing import TypeAlias
 from shadergrad.core.dtypes import DType, float32, float_info, is_float, is_half, promote
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.nodes import Graph, Node, unreshaped
+from shadergrad.core.graph.primitive import RESHAPE
 from shadergrad.core.graph.rewriting import rewrite
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
@@ -23,7 +24,7 @@ from shadergrad.primitives.attention import ATTENTION
 from shadergrad.primitives.autocast import AUTOCAST
 from shadergrad.primitives.elementwise import MAP, number_of, widened
 from shadergrad.primitives.matmul import MATMUL
-from shadergrad.primitives.normalization import SOFTMAX, STANDARDIZE
+from shadergrad.primitives.normalization import DIVIDE_BY_RMS, SOFTMAX, STANDARDIZE
 from shadergrad.primitives.reductions import REDUCE, kept_shape
 from shadergrad.primitives.statistics import centred
 
@@ -50,7 +51,8 @@ def _arguments(node: Operand, name: str) -> list[Operand]:
         return []
     formula = node.attrs
     terms = [formula.terms[index] for index in formula.terms[-1].args]
-    if any(term.op not in ("input", "constant") or not is_float(term.dtype) for term in terms):
+    numbers = terms[1:] if name == "where" else terms
+    if any(term.op not in ("input", "constant") for term in terms) or not all(is_float(x.dtype) for x in numbers):
         return []
     return [_operand(node.inputs[t.args[0]]) if t.op == "input" else number_of(formula, t) for t in terms]
 
@@ -179,6 +181,11 @@ def _normalised(node: Node) -> Tensor | None:
             factors = _squared(_averaged(variance, dtype))
             if 0 <= epsilon < math.inf and [_centred(factor, dtype) for factor in factors] == [x, x]:
                 return apply(STANDARDIZE, epsilon, Tensor(x))
+        if root and isinstance(numerator, Node) and numerator.spec == node.spec:
+            mean_square, epsilon = _shifted(root[0])
+            factors = [_uncast(factor, dtype) for factor in _squared(_averaged(mean_square, dtype))]
+            if 0 < epsilon < math.inf and factors == [_uncast(numerator, dtype)] * 2:
+                return apply(DIVIDE_BY_RMS, epsilon, Tensor(numerator))
         summed, axis = _reduced(denominator, "add")
         # Without the maximum taken off it would overflow where softmax doesn't, and that is not rounding.
         if summed is numerator and (exponent := _arguments(numerator, "exp")):
@@ -238,6 +245,24 @@ def _attention(node: Node, target: Target) -> Tensor | None:
     return None
 
 
+def _before_nan_guard(weights: Node) -> Node | None:
+    """The softmax in `where(isnan(softmax), 0, softmax)`, which is how PyTorch exports attention."""
+    choice = _arguments(unreshaped(weights), "where")
+    if not choice or not isinstance(softmax := choice[2], Node) or softmax.primitive is not SOFTMAX:
+        return None
+    test = _arguments(choice[0], "isnan")
+    is_zero = isinstance(choice[1], float) and choice[1] == 0
+    return softmax if is_zero and test and test[0] is softmax and softmax.spec.size == weights.spec.size else None
+
+
+def _guarded_attention(node: Node, softmax: Node, target: Target) -> Tensor | None:
+    weights, v = node.inputs
+    plain = Node(weights.spec, node.device, RESHAPE, weights.spec.shape, (softmax,))
+    y = _attention(node.with_inputs((plain, v)), target)
+    # A row of NaN weights gives zeros, except in the columns where the values themselves aren't finite.
+    return None if y is None else xp.where(xp.isnan(y), (Tensor(v) * 0).sum(1, keepdims=True), y)
+
+
 def _deviation(node: Operand) -> tuple[Node, tuple[int, ...]] | None:
     """`x` and the axes if `node` is `x` minus its mean over them."""
     if not isinstance(node, Node) or not (both := _arguments(node, "subtract")):
@@ -291,6 +316,8 @@ def recognise(graph: Graph, target: Target) -> Graph:
             found = _gated(node) if found is None else found
         elif _is_matmul(node) and unreshaped(node.inputs[0]).primitive is SOFTMAX:
             found = _attention(node, target) if has_private_weights(original) else None
+        elif _is_matmul(node) and (softmax := _before_nan_guard(node.inputs[0])):
+            found = _guarded_attention(node, softmax, target) if has_private_weights(original) else None
         return found if found is not None and (found.shape, found.dtype) == node.spec else None
 
     return _with_exact_deviations(rewrite(graph, rule))

@@ -15,8 +15,23 @@ def _is_whole(node: Node) -> bool:
     return node.spec == node.inputs[0].spec and all(step > 0 for step in node.attrs.steps)
 
 
+def _swaps_last_axes(node: Node) -> bool:
+    rank = len(node.spec.shape)
+    return node.primitive is TRANSPOSE and node.attrs == (*range(rank - 2), rank - 1, rank - 2)
+
+
+def _undoes_a_swap(node: Node) -> bool:
+    """With a reshape of the leading axes between them, as in the gradient of a product with `w.T`."""
+    (between,) = node.inputs
+    if between.primitive is not RESHAPE or not (_swaps_last_axes(node) and _swaps_last_axes(between.inputs[0])):
+        return False
+    return is_same(between.spec.shape[-2:], between.inputs[0].spec.shape[-2:])
+
+
 def _shortened(node: Node) -> Node:
-    if node.primitive is TRANSPOSE:
+    if node.primitive is TRANSPOSE and _undoes_a_swap(node):
+        (source,) = node.inputs[0].inputs[0].inputs
+    elif node.primitive is TRANSPOSE:
         (source,), order = node.inputs, node.attrs
         if source.primitive is TRANSPOSE:
             source, order = source.inputs[0], tuple(source.attrs[axis] for axis in order)

@@ -1,6 +1,6 @@
 """Products of half-precision operands with a float32 result, and the `autocast` option that asks for them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -69,14 +69,32 @@ def _decompose(autocast: Autocast, *inputs: Tensor) -> Tensor:
     return apply(WIDENING[autocast.primitive], autocast.attrs, *_with_factors_as(as_dtype(autocast.half), inputs))
 
 
-def _gradient(g: Tensor, use: Application, index: int) -> Tensor | None:
+def _gradients(g: Tensor, use: Application, wanted: Sequence[bool]) -> Sequence[Tensor | None]:
     """The product's own. Through the casts of the decomposition, it would be rounded after it was summed."""
     primitive, attrs, half = use.attrs
+    use = use._replace(attrs=attrs)
     with autocasting(half):
-        return primitive.gradient(g, use._replace(attrs=attrs), index)  # type: ignore[no-any-return]
+        if primitive.gradients is not None:
+            return primitive.gradients(g, use, wanted)  # type: ignore[no-any-return]
+        return [primitive.gradient(g, use, index) if is_wanted else None for index, is_wanted in enumerate(wanted)]
 
 
-AUTOCAST = Primitive("autocast", lambda cast, *inputs: cast.primitive.rule(cast.attrs, *inputs), _gradient, _decompose)
+def _as_product(rule: Any, use: Any) -> Any:
+    """The product's own rule. What that applies is rounded too."""
+    cast: Autocast = use.attrs
+    if rule is None:
+        return NotImplemented
+    return rule(use._replace(attrs=cast.attrs, apply=lambda attrs, *x: apply(AUTOCAST, cast._replace(attrs=attrs), *x)))
+
+
+AUTOCAST: Primitive = Primitive(
+    "autocast",
+    lambda cast, *inputs: cast.primitive.rule(cast.attrs, *inputs),
+    decompose=_decompose,
+    gradients=_gradients,
+    tangent=lambda use: _as_product(use.attrs.primitive.tangent, use),
+    batch=lambda use: _as_product(use.attrs.primitive.batch, use),
+)
 
 
 def rounding_for(dtype: DType) -> str | None:

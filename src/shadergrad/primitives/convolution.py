@@ -3,11 +3,15 @@
 The attributes are a `Window`. Filters are (out channels, in channels / groups, height, width) in both layouts.
 """
 
+from typing import Any
+
 from shadergrad.core.engine import apply
-from shadergrad.core.graph.primitive import Application, Primitive
+from shadergrad.core.graph.primitive import Application, Batched, Primitive
 from shadergrad.core.graph.tensor import Tensor
+from shadergrad.core.namespace import xp
 from shadergrad.core.spec import Spec, spec_of
 from shadergrad.primitives.autocast import apply_product, with_widening
+from shadergrad.primitives.rules import merged, more_rows, multilinear
 from shadergrad.primitives.windows import Window, as_nchw, in_layout
 
 
@@ -39,9 +43,40 @@ def _backprop_filter_gradient(g: Tensor, use: Application, index: int) -> Tensor
     return apply_product(CONV, use.attrs, x, g) if index else apply_product(BACKPROP_INPUT, use.attrs, dy, g)
 
 
-CONV = with_widening(Primitive("conv2d", _conv_rule, _conv_gradient))
-BACKPROP_INPUT = with_widening(Primitive("conv2d_backprop_input", _backprop_input_rule, _backprop_input_gradient))
-BACKPROP_FILTER = with_widening(Primitive("conv2d_backprop_filter", _backprop_filter_rule, _backprop_filter_gradient))
+def _as_groups(images: Tensor, window: Window) -> Tensor:
+    """Mapped images, with each example's channels after the last one's."""
+    size, (batch, channels, height, width) = images.shape[0], as_nchw(images.shape[1:], window.layout)
+    moved = xp.moveaxis(images, 0, 1 if window.layout == "NCHW" else 3)
+    return moved.reshape(in_layout(window.layout, batch, size * channels, height, width))
+
+
+def _batch_of_images(use: Batched) -> Any:
+    """Examples that share a filter are more images, and the others more groups."""
+    if not use.is_mapped[1]:
+        return more_rows(use)
+    window, shape = use.attrs, use.outputs[0].shape
+    grouped = window._replace(groups=window.groups * use.size)
+    result = use.apply(grouped, _as_groups(use.mapped(0), window), merged(use.inputs[1]))
+    axis = 1 if window.layout == "NCHW" else 3
+    return xp.moveaxis(result.reshape(*shape[:axis], use.size, *shape[axis:]), axis, 0)
+
+
+def _batch_of_filters(use: Batched) -> Any:
+    window = use.attrs
+    return use.apply(
+        window._replace(groups=window.groups * use.size), *(_as_groups(x, window) for x in use.all_mapped())
+    )
+
+
+def _bilinear(name: str, rule: Any, gradient: Any, batch: Any) -> Primitive:
+    return with_widening(Primitive(name, rule, gradient, tangent=multilinear, batch=batch))
+
+
+CONV = _bilinear("conv2d", _conv_rule, _conv_gradient, _batch_of_images)
+BACKPROP_INPUT = _bilinear("conv2d_backprop_input", _backprop_input_rule, _backprop_input_gradient, _batch_of_images)
+BACKPROP_FILTER = _bilinear(
+    "conv2d_backprop_filter", _backprop_filter_rule, _backprop_filter_gradient, _batch_of_filters
+)
 
 
 def _with_bias(attrs: tuple[Primitive, Window], x: Tensor, w: Tensor, bias: Tensor) -> Tensor:

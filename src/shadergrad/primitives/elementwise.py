@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from shadergrad.core.dtypes import DType, decode, float32, promote
+from shadergrad.core.dtypes import DType, decode, float32, is_complex, promote
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.nodes import Node
-from shadergrad.core.graph.primitive import Application, Fused, Primitive
+from shadergrad.core.graph.primitive import Application, Batched, Fused, Perturbed, Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.sizes import derived, is_same
@@ -69,22 +69,51 @@ def _rule(formula: Formula, *inputs: Spec) -> Spec:
     return spec_of(broadcast(formula.name, *shapes), formula.terms[-1].dtype)
 
 
-def _gradient(g: Tensor, use: Application, index: int) -> Tensor | None:
-    # Gradients are taken before fusion, so the formula is one function of inputs and constants.
+def _times_slope(g: Tensor, use: Application | Perturbed, index: int) -> Tensor | None:
+    # Derivatives are taken before fusion, so the formula is one function of inputs and constants.
     formula: Formula = use.attrs
-    last, x = formula.terms[-1], use.inputs[index]
-    if last.op in ("input", "cast"):
-        return sum_to_shape(g, x.shape).astype(x.dtype)
+    last = formula.terms[-1]
     terms = [formula.terms[position] for position in last.args]
     rule = SCALARS[last.op].gradient_for([(term.op, term.args) for term in terms].index(("input", (index,))))
     if rule is None:
         return None
     operands = [use.inputs[term.args[0]] if term.op == "input" else number_of(formula, term) for term in terms]
-    gradient = rule(g, *operands, use.output)
+    return rule(g, *operands, use.output)  # type: ignore[no-any-return]
+
+
+def _gradient(g: Tensor, use: Application, index: int) -> Tensor | None:
+    x = use.inputs[index]
+    if use.attrs.terms[-1].op in ("input", "cast"):
+        return sum_to_shape(g, x.shape).astype(x.dtype)
+    gradient = _times_slope(g, use, index)
     return None if gradient is None else sum_to_shape(xp.broadcast_to(gradient, g.shape), x.shape)
 
 
-MAP = Primitive("map", _rule, _gradient)
+def _tangent(use: Perturbed) -> Any:
+    """An element depends only on those at its place, so the scalar table's gradients serve in both directions."""
+    last, first = use.attrs.terms[-1], use.tangents[0]
+    if last.op in ("input", "cast"):
+        return use.apply(use.attrs, first)
+    if last.op == "sign" and is_complex(last.dtype):  # it only turns, and that isn't its own transpose
+        return xp.where(use.inputs[0] == 0, 0, xp.imag(first / use.inputs[0]) * 1j * use.output)
+    terms = [
+        term
+        for index, t in enumerate(use.tangents)
+        if t is not None and (term := _times_slope(t, use, index)) is not None
+    ]
+    return xp.broadcast_to(sum(terms[1:], terms[0]), use.output.shape) if terms else None
+
+
+def _batch(use: Batched) -> Any:
+    rank = len(use.outputs[0].shape)
+    pairs = zip(use.inputs, use.is_mapped, strict=True)
+    aligned = (
+        x.reshape(use.size, *(1,) * (rank + 1 - x.ndim), *x.shape[1:]) if is_mapped else x for x, is_mapped in pairs
+    )
+    return use.apply(use.attrs, *aligned)
+
+
+MAP = Primitive("map", _rule, _gradient, tangent=_tangent, batch=_batch)
 
 
 def is_cast(node: Node) -> bool:

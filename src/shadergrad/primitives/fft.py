@@ -1,4 +1,4 @@
-"""The discrete Fourier transform. It works in complex types, so only the CPU has a kernel for it."""
+"""The discrete Fourier transform."""
 
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -8,6 +8,7 @@ from shadergrad.core.graph.primitive import Application, Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import Spec, spec_of
+from shadergrad.primitives.rules import linear, next_axes
 
 Direction: TypeAlias = Literal["fftn", "ifftn", "rfftn", "irfftn"]
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
@@ -44,4 +45,4 @@ def _gradient(g: Tensor, use: Application, _: int) -> Tensor:
     return apply(FFT, transform, g)
 
 
-FFT = Primitive("fft", _rule, _gradient)
+FFT = Primitive("fft", _rule, _gradient, tangent=linear, batch=next_axes)

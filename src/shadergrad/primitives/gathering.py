@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from shadergrad.core.dtypes import int32, is_unsigned
 from shadergrad.core.engine import apply
-from shadergrad.core.graph.primitive import Application, Primitive, like_first_input
+from shadergrad.core.graph.primitive import Application, Batched, Perturbed, Primitive, like_first_input
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import Shape, Spec, broadcast, spec_of
+from shadergrad.primitives.rules import linear, shared_or_own
 
 
 class Scatter(NamedTuple):
@@ -27,8 +28,16 @@ def _gather_gradient(g: Tensor, use: Application, _: int) -> Tensor:
     return scatter_along(xp.zeros_like(x), indices, g, "add")
 
 
+def _gather_batch(use: Batched) -> Any:
+    if use.is_mapped[0]:
+        return shared_or_own(1)(use)
+    (x, indices), (outer, picks, inner) = use.inputs, use.outputs[0].shape
+    as_more_picks = indices.swapaxes(0, 1).reshape(indices.shape[1], use.size * picks, indices.shape[3])
+    return use.apply(None, x, as_more_picks).reshape(outer, use.size, picks, inner).swapaxes(0, 1)
+
+
 # The indices have the shape (outer or 1, picks, inner or 1).
-GATHER = Primitive("gather", _gather_rule, _gather_gradient)
+GATHER = Primitive("gather", _gather_rule, _gather_gradient, tangent=linear, batch=_gather_batch)
 
 
 def scatter_along(x: Tensor, indices: Tensor, updates: Tensor, combine: str) -> Tensor:
@@ -73,8 +82,12 @@ def _scatter_gradient(g: Tensor, use: Application, index: int) -> Tensor:
     return xp.where(updates_win, gathered(share), 0) if index else xp.where(x_wins, share, 0)
 
 
+def _scatter_tangent(use: Perturbed) -> Any:
+    return linear(use) if use.attrs.combine in ("add", "replace") else NotImplemented
+
+
 # Inputs: x, indices (outer or 1, picks, 1) and updates (outer, picks, inner), with at least one pick.
-SCATTER = Primitive("scatter", like_first_input, _scatter_gradient)
+SCATTER = Primitive("scatter", like_first_input, _scatter_gradient, tangent=_scatter_tangent, batch=shared_or_own(1))
 
 
 def position(index: Tensor, length: int) -> Tensor:

@@ -1,12 +1,13 @@
 """Pooling over a `Window`, and its gradients. Every input and output here is an image in the window's layout."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from shadergrad.core.dtypes import int32
 from shadergrad.core.engine import apply
-from shadergrad.core.graph.primitive import Application, Primitive
+from shadergrad.core.graph.primitive import Application, Perturbed, Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Spec, spec_of
+from shadergrad.primitives.rules import first_axis, linear
 from shadergrad.primitives.windows import Pair, Window, as_nchw, in_layout
 
 
@@ -40,11 +41,24 @@ def _spread_gradient(g: Tensor, use: Application, _: int) -> Tensor:
     return apply(POOL if use.attrs.name == "avg_pool2d" else POOL_PICK, use.attrs, g, *use.inputs[1:])
 
 
-POOL = Primitive("pool2d", _pooled_rule, _pool_gradient)
+def _pool_tangent(use: Perturbed) -> Any:
+    (t,) = use.tangents
+    if t is None or use.attrs.name == "avg_pool2d":
+        return linear(use)
+    return apply(POOL_PICK, use.attrs, t, apply(POOL_WINNERS, use.attrs, use.inputs[0], use.output))
+
+
+POOL = Primitive("pool2d", _pooled_rule, _pool_gradient, tangent=_pool_tangent, batch=first_axis)
 # From an image and its maxima, where each window's first maximum lies: row * width + column, or past the last pixel
 # for a window that sees only padding.
-POOL_WINNERS = Primitive("pool2d_winners", lambda pool, x, y: spec_of(y.shape, int32))
+POOL_WINNERS = Primitive("pool2d_winners", lambda pool, x, y: spec_of(y.shape, int32), batch=first_axis)
 # The transpose of a pool: each value of `dy` is added to its window's winner, or shared evenly if none are given.
-POOL_SPREAD = Primitive("pool2d_spread", _spread_rule, _spread_gradient)
+POOL_SPREAD = Primitive("pool2d_spread", _spread_rule, _spread_gradient, tangent=linear, batch=first_axis)
 # The pixels of an image that the winners name, or 0.
-POOL_PICK = Primitive("pool2d_pick", _pooled_rule, lambda g, use, _: apply(POOL_SPREAD, use.attrs, g, use.inputs[1]))
+POOL_PICK = Primitive(
+    "pool2d_pick",
+    _pooled_rule,
+    lambda g, use, _: apply(POOL_SPREAD, use.attrs, g, use.inputs[1]),
+    tangent=linear,
+    batch=first_axis,
+)

@@ -8,6 +8,7 @@ from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import Shape, Spec, spec_of
 from shadergrad.primitives.autocast import with_widening
+from shadergrad.primitives.rules import linear, next_axes, next_axis
 
 
 class Reduce(NamedTuple):
@@ -51,6 +52,12 @@ def _arg_reduce_rule(attrs: ArgReduce, x: Spec) -> Spec:
 
 
 REDUCE = with_widening(
-    Primitive("reduce", lambda attrs, x: spec_of(dropped_shape(x.shape, attrs.axes), x.dtype), _reduce_gradient)
+    Primitive(
+        "reduce",
+        lambda attrs, x: spec_of(dropped_shape(x.shape, attrs.axes), x.dtype),
+        _reduce_gradient,
+        tangent=lambda use: linear(use) if use.attrs.name == "add" else NotImplemented,
+        batch=next_axes,
+    )
 )
-ARG_REDUCE = Primitive("arg_reduce", _arg_reduce_rule)
+ARG_REDUCE = Primitive("arg_reduce", _arg_reduce_rule, batch=next_axis)

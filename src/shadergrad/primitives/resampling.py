@@ -16,4 +16,9 @@ def _decompose(axis: int, x: Tensor, indices: Tensor, weights: Tensor) -> Tensor
 
 
 # out[..., o, ...] = sum over t of weights[o, t] * x[..., indices[o, t], ...], with int32 indices in range.
-RESAMPLE = Primitive("resample", _rule, decompose=_decompose)
+RESAMPLE = Primitive(
+    "resample",
+    _rule,
+    decompose=_decompose,
+    batch=lambda use: NotImplemented if any(use.is_mapped[1:]) else use.apply(use.attrs + 1, *use.inputs),
+)

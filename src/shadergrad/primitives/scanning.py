@@ -6,6 +6,7 @@ from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Application, Primitive, like_first_input
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
+from shadergrad.primitives.rules import linear, next_axis
 
 
 class Scan(NamedTuple):
@@ -35,4 +36,10 @@ def _gradient(g: Tensor, use: Application, _: int) -> Tensor:
     return g * shifted(use.output, axis, 1, -1, 1)
 
 
-SCAN = Primitive("scan", like_first_input, _gradient)
+SCAN = Primitive(
+    "scan",
+    like_first_input,
+    _gradient,
+    tangent=lambda use: linear(use) if use.attrs.combine == "add" else NotImplemented,
+    batch=next_axis,
+)

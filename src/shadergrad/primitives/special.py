@@ -10,6 +10,7 @@ _ERF_SERIES = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n 
 # Abramowitz and Stegun, formula 7.1.26: absolute error 1.5e-7.
 _ERFC_FIT = [0.0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429]
 _ERFC_SCALE = 0.3275911
+_LARGEST_LGAMMA_ARGUMENT = 2.556e305
 
 
 def erf(x: HostArray) -> HostArray:
@@ -20,6 +21,13 @@ def erf(x: HostArray) -> HostArray:
     near = wide * polyval(wide * wide, _ERF_SERIES)
     far = 1 - polyval(1 / (1 + _ERFC_SCALE * np.abs(wide)), _ERFC_FIT) * np.exp(-wide * wide)
     return np.where(np.abs(wide) < 1, near, np.copysign(far, wide)).astype(x.dtype)
+
+
+def lgamma(x: HostArray) -> HostArray:
+    wide = x.astype(np.float64)
+    is_infinite = ((wide <= 0) & (wide == np.floor(wide))) | (wide > _LARGEST_LGAMMA_ARGUMENT)  # `math` raises there
+    finite = np.vectorize(math.lgamma, otypes=[np.float64])(np.where(is_infinite, 1, wide))
+    return np.where(is_infinite, np.inf, finite).astype(x.dtype)
 
 
 def sigmoid(x: HostArray) -> HostArray:

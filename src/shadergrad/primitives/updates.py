@@ -1,14 +1,15 @@
 """Primitives that change a part of their first input. A device may run them in that input's memory."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shadergrad.core.engine import apply
-from shadergrad.core.graph.primitive import Application, Primitive, like_first_input
+from shadergrad.core.graph.primitive import Application, Batched, Primitive, like_first_input
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.spec import Shape, Spec, spec_of
 from shadergrad.primitives.gathering import SCATTER, Scatter, is_inside, position
-from shadergrad.primitives.movement import SET_SLICE, SLICE, TAKE, Slice
+from shadergrad.primitives.movement import SET_SLICE, SLICE, TAKE, Slice, for_all_examples
+from shadergrad.primitives.rules import linear
 
 
 class Region(NamedTuple):
@@ -71,11 +72,24 @@ def _update_slice_gradient(g: Tensor, use: Application, index: int) -> Tensor:
     return apply(DYNAMIC_SLICE, region, g, *starts) if starts else apply(SLICE, region.slice, g)
 
 
+def _region_batch(use: Batched) -> Any:
+    """Examples that differ in their starts are gathered, by the decomposition."""
+    region, count = use.attrs, len(use.inputs) - bool(use.attrs.axes)
+    if any(use.is_mapped[count:]):
+        return NotImplemented
+    whole = Region(for_all_examples(region.slice, use.size), tuple(axis + 1 for axis in region.axes))
+    return use.apply(whole, *map(use.mapped, range(count)), *use.inputs[count:])
+
+
 # Inputs: x and the starts.
-DYNAMIC_SLICE = Primitive("dynamic_slice", _dynamic_slice_rule, _dynamic_slice_gradient, _dynamic_slice)
+DYNAMIC_SLICE = Primitive(
+    "dynamic_slice", _dynamic_slice_rule, _dynamic_slice_gradient, _dynamic_slice, tangent=linear, batch=_region_batch
+)
 
 # Inputs: x, values of the region's shape, which isn't empty, and the starts if the region has `axes`.
-UPDATE_SLICE = Primitive("update_slice", like_first_input, _update_slice_gradient, _update_slice)
+UPDATE_SLICE = Primitive(
+    "update_slice", like_first_input, _update_slice_gradient, _update_slice, tangent=linear, batch=_region_batch
+)
 
 # Inputs: x, a mask and a number. It is `where` with x first, as an assignment in place needs it.
 FILL_WHERE = Primitive("fill_where", like_first_input, decompose=lambda _, x, mask, value: xp.where(mask, value, x))

@@ -1,4 +1,4 @@
-"""The geometry that convolutions and pools share. All of them are 2-D; other ranks are built on that."""
+"""The geometry that convolutions and pools share. A window is 2-D; other ranks are built on that."""
 
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -48,3 +48,24 @@ class Window(NamedTuple):
         """How many padded input pixels the output sees along an axis."""
         last_tap = (self.filter_size[axis] - 1) * self.dilation[axis]
         return (self.output_size[axis] - 1) * self.stride[axis] + last_tap + 1
+
+
+class Axis(NamedTuple):
+    """A filter sliding along one axis, in a `Window`'s terms."""
+
+    input_size: int = 1
+    output_size: int = 1
+    taps: int = 1
+    stride: int = 1
+    before: int = 0
+    dilation: int = 1
+    after: int = 0
+
+    @property
+    def span(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
+    def seen(self, tap: int) -> slice:
+        """The part of the padded input that a tap sees."""
+        first = tap * self.dilation
+        return slice(first, first + (self.output_size - 1) * self.stride + 1, self.stride)

@@ -15,7 +15,7 @@ _CALL_BACKWARDS = re.compile(r"\((\w+)")
 _ATOMIC_CALL = re.compile(r"result_atomic_(add|min|max|and|or|xor|exchange)\(")
 _HELPERS = {"kind_of": kind_of} | {
     name: getattr(types, name)
-    for name in ("scalar_type", "quad_type", "has_quads", "scalar_call", "constant_value", "narrowed")
+    for name in ("scalar_type", "quad_type", "lane_of", "has_quads", "scalar_call", "constant_value", "narrowed")
 }
 
 
@@ -95,6 +95,7 @@ def assemble(shader: Shader) -> Assembled:
         "OUTPUT": shader.output.dtype,
         "PLANES": shader.planes,
         "ONLY_COPIES": False,
+        "IS_VOLUME": False,
         "RESULT": shader.result,
         "T": types.scalar_type(shader.result),
         "T4": types.quad_type(shader.result),

@@ -13,7 +13,7 @@ fn ${name}_quad(q: i32) -> ${element} { return ${name}_element(q); }
 #if pages == 1
 fn ${name}_at(i: i32) -> ${scalar_type(dtype)} { return ${buffer}_page0[i >> 2u][i & 3]; }
 #else
-fn ${name}_at(i: i32) -> ${scalar_type(dtype)} { return ${name}_element(i >> 2u)[i & 3]; }
+fn ${name}_at(i: i32) -> ${scalar_type(dtype)} { return ${lane_of(dtype, name + "_element(i >> 2u)", "i & 3")}; }
 #end
 #elif element == "vec4u"
 fn ${name}_octet(n: i32) -> vec4u { return ${name}_element(n); }
@@ -21,10 +21,10 @@ fn ${name}_quad(q: i32) -> vec4f {
     let words: vec4u = ${name}_element(q >> 1u);
     return unpack_${dtype.name}(select(words.xy, words.zw, (q & 1) == 1));
 }
-fn ${name}_at(i: i32) -> f32 { return ${name}_quad(i >> 2u)[i & 3]; }
+fn ${name}_at(i: i32) -> f32 { return ${lane_of(dtype, name + "_quad(i >> 2u)", "i & 3")}; }
 #else
 fn ${name}_quad(q: i32) -> ${quad_type(dtype)} { return unpack_${dtype.name}(${name}_element(q)); }
-fn ${name}_at(i: i32) -> ${scalar_type(dtype)} { return ${name}_quad(i >> 2u)[i & 3]; }
+fn ${name}_at(i: i32) -> ${scalar_type(dtype)} { return ${lane_of(dtype, name + "_quad(i >> 2u)", "i & 3")}; }
 #end
 #end
 
@@ -50,7 +50,7 @@ fn store_octet(n: i32, low: vec4f, high: vec4f) { store_element(n, vec4u(pack_${
 #elif dtype.itemsize < 4
 #if dtype.name == "float16" and ONLY_COPIES and not FINISH
 // Copies of halves need no rounding.
-fn store_quad(q: i32, lanes: vec4f) { store_element(q, vec2u(pack2x16float(lanes.xy), pack2x16float(lanes.zw))); }
+fn store_quad(q: i32, lanes: vec4f) { store_element(q, vec2u(pack_exact_halves(lanes.xy), pack_exact_halves(lanes.zw))); }
 #else
 fn store_quad(q: i32, lanes: ${OUT4}) { store_element(q, pack_${dtype.name}(lanes)); }
 #end

@@ -26,6 +26,14 @@ from shadergrad.shaders.program import Arguments, Binding, Shader, Unit
 # four values with nested loops, so longer sums are split into parts of this length.
 LOOP_LIMIT = 4096
 _USUAL_THREADS = 256
+# What takes as long as so many multiply-adds of a tiled product: a launch, an element's way to or from memory, and a
+# term of a plain loop.
+_LAUNCH_WORK, _ELEMENT_WORK, TERM_WORK = 100_000, 32, 8
+# Their generic kernels only move elements or combine them by the scalar table, so they take complex numbers too.
+_FOR_ANY_TYPE = frozenset({
+    "map", "slice", "transpose", "pad", "concat", "take", "gather", "scatter", "put", "dynamic_slice", "update_slice",
+    "reduce", "scan", "matmul",
+})  # fmt: skip
 
 _Lower = TypeVar("_Lower", bound=Callable[..., Tensor])
 
@@ -37,6 +45,7 @@ def gpu_kernel(
     priority: int = 0,
     fuses: bool = True,
     features: Iterable[str] = (),
+    complex64: bool = False,
 ) -> Callable[[_Lower], _Lower]:
     """Register a kernel for every shader backend with these features. Priority 0 is generic, and higher is tuned.
 
@@ -52,6 +61,7 @@ def gpu_kernel(
         kernel = Kernel(
             lower, condition, priority, priority > 0, fuses, frozenset(features),
             takes_sizes=True, bfloat16=True, converts=True,
+            complex64=complex64 or (priority == 0 and primitive.name in _FOR_ANY_TYPE),
         )  # fmt: skip
         add_kernel(primitive.name, Family(FAMILY), kernel)
         if primitive in WIDENING:
@@ -124,6 +134,12 @@ def _packed(*values: int) -> bytes:
     return struct.pack(f"<{len(values)}i", *values).ljust(round_up(4 * len(values), 16), b"\0")
 
 
+def _work(count: int, threads: int, outputs: int, inputs: tuple[int, ...], multiply_adds: int) -> int:
+    """A launch of few threads touches only a part of a large tensor."""
+    elements = min(outputs + sum(inputs), count * threads * LOOP_LIMIT)
+    return _LAUNCH_WORK + _ELEMENT_WORK * elements + multiply_adds
+
+
 def _check_group(shader: Shader, shared_bytes: int | None, target: Target) -> None:
     """A driver needn't check these, and may answer with wrong numbers or a hang."""
     if shared_bytes is None:
@@ -152,6 +168,9 @@ def dispatch_planes(
     shared_bytes: int | None = None,
     planes: int = 1,
     trusted: bool = False,
+    streamed: tuple[str, ...] = (),
+    own_operand: int | None = None,
+    multiply_adds: int = 0,
     **parameters: Hashable,
 ) -> list[Tensor]:
     """Run `template`, which reads input `x` as `x_at(i)` or `x_quad(q)`, a size as `u.name`, a parameter as `${NAME}`.
@@ -159,6 +178,8 @@ def dispatch_planes(
     Without `output` this is the kernel's last launch: it writes the call's output, through its epilogue.
     `count` is the number of blocks or groups, for those units. A group has exactly `threads`, and `shared_bytes` of
     workgroup memory, which is otherwise read from its text. For the other units `threads` is only the most.
+    A launch that computes much more than it reads states its `multiply_adds`, so that a slow device gets it in parts.
+    The epilogue's `own_operand` has the output's shape and no tensor: the template defines its `operand<k>_quad`.
     """
     limits = call.target.limits
     name = name or (template.stem if isinstance(template, Path) else "custom")
@@ -169,10 +190,13 @@ def dispatch_planes(
         output = call.output
         if (formula := call.epilogue) is not None:
             output = spec_of(formula.shape, formula.terms[-1].dtype)
+            numbers = [k for k in range(len(call.epilogue_inputs) + 1) if k != own_operand]
             operands = [x._value.spec for x in call.epilogue_inputs]
+            if own_operand is not None:
+                operands.insert(own_operand, output)
             finish, formula_uniforms = formulas.describe(formula, operands, output.shape, has_head=template != "")
             uniforms |= formula_uniforms
-            inputs = {**inputs, **{f"operand{k}": x for k, x in enumerate(call.epilogue_inputs)}}
+            inputs = {**inputs, **{f"operand{k}": x for k, x in zip(numbers, call.epilogue_inputs, strict=False)}}
     check_fits(name, output, call.target)
     bindings = tuple(Binding(key, x.dtype, limits.pages(x._value.spec)) for key, x in inputs.items())
     written = Binding("result", output.dtype, limits.pages(output))
@@ -186,8 +210,8 @@ def dispatch_planes(
     varying = {key: value for key, value in uniforms.items() if key not in baked}
     shader = Shader(
         name, template, tuple(parameters.items()), unit, bindings, written, planes, result, finish,
-        ("row_texels", "count", "scalar_zero", *varying), tuple(baked.items()), limits.stage, threads,
-        limits.page_bytes, trusted,
+        ("first_group" if is_compute(call) else "row_texels", "count", "scalar_zero", *varying), tuple(baked.items()),
+        limits.stage, threads, limits.page_bytes, trusted, streamed,
     )  # fmt: skip
     shader = fixed(shader)
     if unit == "group":
@@ -195,7 +219,10 @@ def dispatch_planes(
     if count is None:
         count = ceil_div(output.size, 4 if unit == "quad" else shader.values_per_invocation)
     packed = derived(_packed, 0, count, 0, *varying.values())
-    arguments = Arguments(packed, count if unit == "group" or limits.stage == "fragment" else ceil_div(count, threads))
+    looped_over = tuple(x.size for x in inputs.values()) if unit in ("block", "group") else ()
+    work = derived(_work, count, threads if unit == "group" else 1, output.size, looped_over, multiply_adds)
+    groups = count if unit == "group" or limits.stage == "fragment" else ceil_div(count, threads)
+    arguments = Arguments(packed, groups, work)
     return launch_planes(Launch(name, shader, arguments, output, planes), *inputs.values())
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from shadergrad.core.runtime.backend import BFLOAT16, Limits
+from shadergrad.core.runtime.backend import BFLOAT16, COMPLEX64, Limits
+from shadergrad.shaders import tuning
 from shadergrad.shaders.kernels import register_all
 
 FAMILY = "shaders"  # its launches hold a `Shader` as their program, and `Arguments`
@@ -19,9 +20,10 @@ SUBGROUPS = "subgroups"  # their sums and shuffles, at `Limits.subgroup_size`
 COOPERATIVE_MATRIX = "cooperative-matrix"  # products of `Limits.matrix_shapes`, and Vulkan's memory model
 
 
-def shader_limits(*, features: Iterable[str] = (), **limits: Any) -> Limits:
+def shader_limits(identity: tuning.Identity | None = None, *, features: Iterable[str] = (), **limits: Any) -> Limits:
     """The `Limits` of a device that runs shaders. Making them registers the family's kernels."""
     register_all()
     if limits.get("stage", "compute") == "compute":
         features = (*features, ATOMICS)
-    return Limits(family=FAMILY, features=frozenset({BFLOAT16, *features}), **limits)
+        limits["tuning"] = tuning.load(identity) if identity else ()
+    return Limits(family=FAMILY, features=frozenset({BFLOAT16, COMPLEX64, *features}), **limits)

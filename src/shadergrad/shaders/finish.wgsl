@@ -55,7 +55,7 @@ fn finish_quad(q: i32${', head: ' + T4 if HEAD else ''}) -> ${OUT4} {
     #if has_quads(dtype)
     let x${k}_${lane}: ${scalar_type(dtype)} = lanes${k}[${lane}];
     #else
-    let x${k}_${lane}: vec2u = operand${k}_at(operand${k}_index(4 * q + ${lane}));
+    let x${k}_${lane}: ${scalar_type(dtype)} = operand${k}_at(operand${k}_index(4 * q + ${lane}));
     #end
     #end
     let y${lane}: ${OUT} = formula(${', '.join(['head[%d]' % lane] * bool(HEAD) + ['x%d_%d' % (k, lane) for k in range(len(OPERANDS))])});

@@ -62,7 +62,7 @@ def _operand(term: Term, place: int, terms: Sequence[Term]) -> str:
     return f"bitcast<f32>(bitcast<u32>(t{arg}) {'^' if place else '|'} u32(u.scalar_zero))"
 
 
-def _expression(term: Term, terms: Sequence[Term], has_head: bool) -> str:
+def expression(term: Term, terms: Sequence[Term], has_head: bool) -> str:
     if term.op == "input":
         # The head comes in 32 bits, and must be what the formula would have read had it been stored.
         return types.narrowed("x0", term.dtype) if has_head and term.args[0] == 0 else f"x{term.args[0]}"
@@ -75,7 +75,7 @@ def _expression(term: Term, terms: Sequence[Term], has_head: bool) -> str:
     return types.narrowed(types.scalar_call(term.op, operand_dtype, *operands), term.dtype)
 
 
-def _unrounded(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+def unrounded(terms: tuple[Term, ...]) -> tuple[Term, ...]:
     """Packing rounds a half-precision result, so its last step needn't."""
     *earlier, last = terms
     is_computed = last.op not in ("input", "constant") and is_float(terms[last.args[-1]].dtype)
@@ -84,12 +84,12 @@ def _unrounded(terms: tuple[Term, ...]) -> tuple[Term, ...]:
 
 def template_parameters(finish: Finish, is_packed: bool) -> dict[str, object]:
     """What finish.wgsl needs."""
-    terms = _unrounded(finish.terms) if is_packed else finish.terms
+    terms = unrounded(finish.terms) if is_packed else finish.terms
     by_index = {term.args[0]: term.dtype for term in terms if term.op == "input"}
     inputs = [by_index[index] for index in range(len(by_index))]
     return {
         "HEAD": inputs[0] if finish.has_head else None,
         "FORMULA_INPUTS": inputs,
         "OPERANDS": list(zip(inputs[finish.has_head :], finish.operands, strict=True)),
-        "STEPS": [(types.scalar_type(term.dtype), _expression(term, terms, finish.has_head)) for term in terms],
+        "STEPS": [(types.scalar_type(term.dtype), expression(term, terms, finish.has_head)) for term in terms],
     }

@@ -8,7 +8,8 @@ fn block(n: i32) {
     // Spare lanes repeat the last element, so `value` never sees an index out of range.
     #if VALUES == 2
     let last = min(2 * n + 1, u.elements - 1);
-    result0 = vec4u(finish(2 * n${', value(2 * n)' if HAS_BODY else ''}), finish(last${', value(last)' if HAS_BODY else ''}));
+    let first: ${OUT} = finish(2 * n${', value(2 * n)' if HAS_BODY else ''});
+    result0 = vec4u(bitcast<vec2u>(first), bitcast<vec2u>(finish(last${', value(last)' if HAS_BODY else ''})));
     #else
     var lanes: ${OUT4} = ${OUT4}(${OUT}(0));
     for (var lane = 0; lane < 4; lane++) {

@@ -5,7 +5,16 @@ WebGPU can't bind one buffer both read-only and writable, so such a shader reads
 
 from typing import Any
 
+from shadergrad.core.graph.nodes import Node
+from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.runtime.backend import Launch, Partial, in_place
+
+
+def described(result: Tensor) -> Launch:
+    """The launch that would give `result`."""
+    assert isinstance(result._value, Node)
+    description: Launch = result._value.attrs
+    return description
 
 
 def over_input(launch: Launch, place: int, partial: Partial | None = None) -> Launch:
@@ -20,11 +29,13 @@ def over_operand(launch: Launch, place: int) -> Launch | None:
     """`Backend.overwriting` for shaders: the input must be an operand of the epilogue that lines up with the output.
 
     Every kernel stores each result once, as `store(i, finish(i, ...))` or the same for a quad. So such an operand's
-    element is read just before it is written, by the same invocation.
+    element is read just before it is written, by the same invocation. So is an input that a kernel names as `LINED_UP`.
     """
     shader: Any = launch.program
+    if shader.stage == "compute" and shader.inputs[place].name in dict(shader.parameters).get("LINED_UP", ()):
+        return over_input(launch, place)
     operands = shader.finish.operands if shader.finish and shader.stage == "compute" else ()
-    number = place - (len(shader.inputs) - len(operands))
-    if number < 0 or operands[number].runs is not None or shader.inputs[place].dtype != shader.output.dtype:
+    lined_up = {f"operand{number}" for number, operand in enumerate(operands) if operand.runs is None}
+    if shader.inputs[place].name not in lined_up or shader.inputs[place].dtype != shader.output.dtype:
         return None
     return over_input(launch, place)

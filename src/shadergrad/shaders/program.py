@@ -56,6 +56,7 @@ class Shader(NamedTuple):
     threads: int
     page_bytes: int
     trusted: bool  # indices are in range by construction, so the driver may drop its checks
+    streamed: tuple[str, ...] = ()  # inputs that are read once, so a cache does better to keep other things
     overwritten: str = ""  # the name of an input that has no binding, because it is read from the output's
 
     @property
@@ -69,6 +70,20 @@ class Shader(NamedTuple):
 class Arguments(NamedTuple):
     uniforms: bytes  # little-endian int32s, padded to a multiple of four
     count: int  # type: ignore[assignment]  # workgroups in the compute stage, texels in the fragment stage
+    work: int  # an estimate of its time, in multiply-adds of a tiled product
+
+    @property
+    def first(self) -> int:
+        """Where those groups or texels start. It is the first uniform."""
+        return int.from_bytes(self.uniforms[:4], "little")
+
+    def split(self, budget: float) -> "tuple[Arguments, ...]":
+        """A first part that is within the budget, or as small as can be, and the rest if there is any."""
+        count = max(1, min(int(self.count * budget / self.work), MAX_GROUPS_PER_AXIS))  # a wider grid overshoots
+        if count >= self.count:
+            return (self,)
+        work, later = self.work * count // self.count, (self.first + count).to_bytes(4, "little") + self.uniforms[4:]
+        return Arguments(self.uniforms, count, work), Arguments(later, self.count - count, self.work - work)
 
     @property
     def grid(self) -> tuple[int, int]:

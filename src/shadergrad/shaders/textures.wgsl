@@ -1,10 +1,10 @@
-// Reading and writing textures: four elements a texel (two for int64), in rows whose length is a power of two.
+// Reading and writing textures: four elements a texel (two of eight bytes), in rows whose length is a power of two.
 #for name, dtype, _ in INPUTS
 var<private> ${name}_shift: i32;
 #if dtype.itemsize == 8
-fn ${name}_at(i: i32) -> vec2u {
+fn ${name}_at(i: i32) -> ${scalar_type(dtype)} {
     let texel: vec4u = texelFetch(${name}_texture, texel_position(i >> 1u, ${name}_shift), 0);
-    return select(texel.xy, texel.zw, (i & 1) == 1);
+    return bitcast<${scalar_type(dtype)}>(select(texel.xy, texel.zw, (i & 1) == 1));
 }
 #else
 fn ${name}_quad(q: i32) -> ${quad_type(dtype)} {

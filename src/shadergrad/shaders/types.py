@@ -1,11 +1,11 @@
 """How shaders name and convert element types."""
 
 from shadergrad.core import dtypes
-from shadergrad.core.dtypes import DType, is_float, kind_of
+from shadergrad.core.dtypes import DType, is_complex, is_float, kind_of
 from shadergrad.core.sizes import derived, per_size
 from shadergrad.primitives.scalars import SCALARS, shader_kind
 
-_SCALAR_TYPES = {"b": "bool", "i": "i32", "u": "u32", "f": "f32", "l": "vec2u"}
+_SCALAR_TYPES = {"b": "bool", "i": "i32", "u": "u32", "f": "f32", "l": "vec2u", "c": "vec2f"}
 _NARROWING = {
     "float16": "round_to_half({})", "bfloat16": "round_to_bfloat({})",
     "int8": "((({}) << 24u) >> 24u)", "uint8": "(({}) & 255u)",
@@ -22,8 +22,13 @@ def scalar_type(dtype: DType) -> str:
     return _SCALAR_TYPES[shader_kind(dtype)]
 
 
+def lane_of(dtype: DType, quad: str, index: str) -> str:
+    """The code for one lane of a quad, by an index that is computed."""
+    return f"lane_f({quad}, {index})" if kind_of(dtype) == "f" else f"{quad}[{index}]"
+
+
 def quad_type(dtype: DType) -> str:
-    """The type of four neighbouring elements. int64 has none."""
+    """The type of four neighbouring elements. Types of eight bytes have none."""
     return f"vec4{kind_of(dtype)}"
 
 
@@ -48,6 +53,10 @@ def narrowed(expression: str, dtype: DType) -> str:
 
 
 def cast(name: str, source: DType, target: DType) -> str:
+    if is_complex(source) and not is_complex(target):
+        return f"!is_zero_c({name})" if target == dtypes.bool_ else cast(f"{name}.x", dtypes.float32, target)
+    if is_complex(target) and not is_complex(source):
+        return f"real_c({cast(name, source, dtypes.float32)})"
     if is_float(source) and target == dtypes.uint8:
         return narrowed(f"u32(i_from_f({name}))", target)
     if dtypes.is_bfloat16(target) and dtypes.is_integer(source) and source.itemsize > 2:
@@ -67,7 +76,9 @@ def scalar_call(name: str, dtype: DType, *operands: str) -> str:
 
 def _constant_word(data: bytes, dtype: DType, word: int) -> int:
     """One of the 32-bit uniforms that `constant_value` reads."""
-    wide = {"f": dtypes.float32, "i": dtypes.int32, "l": dtypes.int64}.get(shader_kind(dtype), dtypes.uint32)
+    wide = {"f": dtypes.float32, "i": dtypes.int32, "l": dtypes.int64, "c": dtype}.get(
+        shader_kind(dtype), dtypes.uint32
+    )
     return int(dtypes.decode(data, dtype).astype(wide).reshape(1).view(dtypes.int32)[word])
 
 
@@ -85,4 +96,5 @@ def constant_value(name: str, dtype: DType) -> str:
         "u": f"u32({word})",
         "f": f"bitcast<f32>({word})",
         "l": f"vec2u(u32({word}), u32(u.scalar_{name}_1))",
+        "c": f"bitcast<vec2f>(vec2i({word}, u.scalar_{name}_1))",
     }[shader_kind(dtype)]

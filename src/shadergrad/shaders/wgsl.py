@@ -31,7 +31,7 @@ def wgsl_source(shader: Shader) -> str:
 {assembled.code}
 @compute @workgroup_size({shader.threads})
 fn main(@builtin(workgroup_id) position: vec3u, @builtin(local_invocation_index) thread: u32) {{
-    let group = i32(position.y) * {GRID_WIDTH} + i32(position.x);
+    let group = u.first_group + i32(position.y) * {GRID_WIDTH} + i32(position.x);
     let n = {index};
     if (n < u.count) {{ {job}; }}
 }}

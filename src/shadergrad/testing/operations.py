@@ -74,6 +74,14 @@ def _moved_box(a: Any, b: Any) -> Any:
     return sg.dynamic_update_slice(a, sg.dynamic_slice(b, (row, -4), (3, 5)), (1, row + 9))
 
 
+def _packed_weights() -> None:
+    """Each row has all of 0 to 15, so four bits hold it exactly."""
+    weight, x = (np.arange(5 * 32).reshape(5, 32) * 7 % 16).astype(np.float32), sample((3, 32))
+    packed = nn.quantize(weight)
+    expect_values(nn.embedding([4, 0], packed), weight[[4, 0]])
+    expect_values(nn.linear(x, packed), x @ weight.T, 1e-4)
+
+
 def _each(names: str) -> Callable[..., Any]:
     return lambda xp, *inputs: [getattr(xp, name)(*inputs) for name in names.split()]
 
@@ -101,6 +109,7 @@ _like_numpy("take", lambda xp, a, rows: xp.take(a, rows, axis=0), _A, _ROWS)
 _like_numpy("gather", lambda xp, a, at: xp.take_along_axis(a, at, axis=1), _A, _B.argsort(1).astype(np.int32))
 _like_numpy("sort", lambda xp, a: [xp.sort(a, axis=1), xp.argsort(a, axis=0, stable=True)], _A.round())
 _like_numpy("searchsorted", lambda xp, a, b: xp.searchsorted(a, b), np.sort(_I), _J)
+_like_numpy("views", lambda xp, a: [a[1:] - a[:-1], xp.sum(xp.abs(a[:, None] - a), axis=2)], _A)
 _like_numpy("empty", lambda xp, a: [xp.sum(a[:0], axis=0), a[:, :0] @ a[:0]], _A)
 _like_numpy("iota", lambda xp, a: a + xp.arange(13, dtype=xp.float32), _A)
 _like_cpu("scatter", lambda a, rows, b: [sg.scatter_add(a, rows, b), sg.scatter(a, rows, b)], _A, _ROWS, _B[:4])
@@ -125,4 +134,5 @@ _like_cpu("sum_of_halves", lambda a: a.astype(sg.float32).sum(axis=1), _HALVES)
 _like_cpu("layer_norm_of_halves", lambda a: nn.layer_norm(a.astype(sg.float32), 13), _HALVES)
 _like_cpu("rms_norm_of_halves", lambda a: nn.rms_norm(a.astype(sg.float32), 13), _HALVES)
 _like_cpu("attention", nn.scaled_dot_product_attention, _IMAGE, _IMAGE[::-1], _IMAGE)
+CASES.append(Case("packed_weights", _packed_weights))
 CASES.append(Case("suppression", lambda: expect_values(nn.non_max_suppression(_BOXES, [0.5, 0.9, 0.1], 0.5), [1, 2])))

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
+from shadergrad.core.graph.bodies import Subtrace
 from shadergrad.core.graph.changes import latest
 from shadergrad.core.graph.nodes import Node
 from shadergrad.core.graph.tensor import Tensor
-from shadergrad.core.graph.tracing import current_tapes
+from shadergrad.core.graph.tracing import current_tapes, current_trace
 from shadergrad.transforms.holders import ABSENT, Edit, Snapshot, table_of
 
 _Result = TypeVar("_Result")
@@ -41,6 +42,8 @@ def blank(cls: type[_Result]) -> _Result:
 def _made(module: _Result) -> _Result:
     if watch := _watch.get():
         watch.made[id(module)] = module
+    if isinstance(trace := current_trace(), Subtrace):
+        trace.modules[id(module)] = module
     return module
 
 
@@ -49,6 +52,8 @@ def _change(module: Followed, name: str, change: Callable[..., None], *value: An
     before = table.get(name, ABSENT)
     if (watch := _watch.get()) and (use := watch.use_of(module)):
         use.written.add(name)
+    if isinstance(trace := current_trace(), Subtrace) and id(module) not in trace.modules:
+        trace.rebound.setdefault((id(module), name), (module, before))
     try:
         change(name, *value)
     finally:
@@ -79,6 +84,25 @@ class Slot(NamedTuple):
 
     def identity(self) -> tuple[int, str]:
         return id(self.module), self.name
+
+
+def undo_rebindings(trace: Subtrace) -> list[tuple[Slot, Any, Any]]:
+    """Take a body's values out of the modules from outside it. Gives each attribute, with its old and new value."""
+    found = [
+        (Slot(module, name), old, table_of(module).get(name)) for (_, name), (module, old) in trace.rebound.items()
+    ]
+    found = [
+        (slot, old, new)
+        for slot, old, new in found
+        if new is not old and any(isinstance(x, Tensor) for x in within(new))
+    ]
+    for (module, name), old, _ in found:
+        if old is ABSENT:
+            Followed.__delattr__(module, name)
+        else:
+            Followed.__setattr__(module, name, old)
+    trace.rebound.clear()
+    return found
 
 
 class Use:

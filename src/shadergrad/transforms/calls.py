@@ -70,11 +70,13 @@ class Call:
         self.holders: list[Any] = []
         # The structure is that of `(args, kwargs, *slots)`, without a walk through what is empty.
         structures = (
-            trees.walk(args, self.leaves, self.holders),
-            trees.walk(kwargs, self.leaves, self.holders) if kwargs else _NO_KEYWORDS,
+            trees.walk(args, self.leaves, self.holders, True),
+            trees.walk(kwargs, self.leaves, self.holders, True) if kwargs else _NO_KEYWORDS,
         )
         lifted = (
-            [trees.walk(slot.value(), self.leaves, self.holders) for slot in amendment.slots] if amendment.slots else ()
+            [trees.walk(slot.value(), self.leaves, self.holders, True) for slot in amendment.slots]
+            if amendment.slots
+            else ()
         )
         self.structure: trees.Structure = (tuple, None, (*structures, *lifted))
         self.device = device_of(self.leaves)

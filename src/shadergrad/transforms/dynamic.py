@@ -1,7 +1,7 @@
 """What `jit(dynamic=True)` leaves open in a call, and in its outcome."""
 
 import copy
-from collections.abc import Callable, Container, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,11 +15,12 @@ from shadergrad.transforms.calls import Call
 from shadergrad.transforms.keys import is_plain_data
 
 # From the path of a tensor among a function's arguments, and its rank, to the axes whose sizes are left open.
-FreeAxes: TypeAlias = Callable[[str, int], Container[int]]
+# Each may have a name. Axes of one name and size are one symbol, so that what follows from it is computed once.
+FreeAxes: TypeAlias = Callable[[str, int], Mapping[int, Hashable]]
 
 
-def all_axes(path: str, rank: int) -> range:
-    return range(rank)
+def all_axes(path: str, rank: int) -> Mapping[int, Hashable]:
+    return dict.fromkeys(range(rank))
 
 
 class OpenNumbers:
@@ -41,44 +42,61 @@ class OpenNumbers:
 
 
 class _OpenSpec(NamedTuple):
-    shape: tuple[int | None, ...]
+    shape: tuple[int, ...]  # an open size is the complement of its place among the numbers
     dtype: Any
 
 
 class _OpenCount(NamedTuple):
+    first: int  # place among the numbers
     types: tuple[type, ...]
     label: Any
+
+
+def axes_of_leaves(call: Call, free_axes: FreeAxes) -> list[Mapping[int, Hashable]]:
+    described = zip(call.signature, trees.describe(call.structure), strict=True)
+    return [free_axes(path, len(item.shape)) if isinstance(item, Spec) else {} for item, (path, _) in described]
 
 
 class OpenCall:
     """A call taken apart into the `numbers` that are left open, and a `key` of all the rest."""
 
-    def __init__(self, call: Call, free_axes: FreeAxes) -> None:
+    def __init__(self, call: Call, axes: Sequence[Mapping[int, Hashable]]) -> None:
         self._call = call
         self._pattern: list[Any] = []
+        self._places: dict[Hashable, int] = {}
         self.numbers: list[Any] = []
-        for leaf, item, (path, _) in zip(call.leaves, call.signature, trees.describe(call.structure), strict=True):
-            if isinstance(item, Spec):
-                free = free_axes(path, len(item.shape))
-                self.numbers += [size for axis, size in enumerate(item.shape) if axis in free]
-                item = _OpenSpec(
-                    tuple([None if axis in free else size for axis, size in enumerate(item.shape)]), item.dtype
-                )
+        last: tuple[Any, Any, Any] = (None, None, None)
+        for leaf, item, free in zip(call.leaves, call.signature, axes, strict=True):
+            if free is last[0] and item == last[1]:  # the layers of a cache
+                item = last[2]
+            elif isinstance(item, Spec):
+                spec, item = item, self._opened(item, free)
+                if free and None not in free.values():
+                    last = (free, spec, item)
             elif type(leaf) is OpenNumbers:
+                item = _OpenCount(len(self.numbers), tuple(map(type, leaf.numbers)), leaf.label)
                 self.numbers += leaf.numbers
-                item = _OpenCount(tuple(map(type, leaf.numbers)), leaf.label)
             self._pattern.append(item)
         self.key = call.key_with(tuple(self._pattern))
 
+    def _opened(self, spec: Spec, free: Mapping[int, Hashable]) -> _OpenSpec:
+        shape, numbers = list(spec.shape), self.numbers
+        for axis, name in free.items():
+            place = len(numbers) if name is None else self._places.setdefault((name, shape[axis]), len(numbers))
+            if place == len(numbers):
+                numbers.append(shape[axis])
+            shape[axis] = ~place
+        return _OpenSpec(tuple(shape), spec.dtype)
+
     def in_scope(self, scope: Scope) -> Call:
         """The call with the scope's symbols in place of the numbers."""
-        symbols, call = iter(scope.symbols), copy.copy(self._call)
+        symbols, call = scope.symbols, copy.copy(self._call)
         signature, call.leaves = list(call.signature), list(call.leaves)
         for place, item in enumerate(self._pattern):
             if isinstance(item, _OpenSpec):
-                signature[place] = spec_of([next(symbols) if size is None else size for size in item.shape], item.dtype)
+                signature[place] = spec_of([symbols[~size] if size < 0 else size for size in item.shape], item.dtype)
             elif isinstance(item, _OpenCount):
-                call.leaves[place] = OpenNumbers(tuple(next(symbols) for _ in item.types), item.label)
+                call.leaves[place] = OpenNumbers(tuple(symbols[item.first : item.first + len(item.types)]), item.label)
         call.signature = tuple(signature)
         return call
 

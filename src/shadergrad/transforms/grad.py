@@ -13,7 +13,8 @@ from shadergrad.core.spec import as_ints
 from shadergrad.ops.creation import ones_like, zeros_like
 from shadergrad.ops.transfer import as_tensor, asarray
 from shadergrad.transforms import trees
-from shadergrad.transforms.grad_tape import Gradients, alias, walk_back
+from shadergrad.transforms.bodies import detached
+from shadergrad.transforms.grad_tape import Gradients, alias, walk_back, walk_forward
 from shadergrad.transforms.notes import Before, mark_notes
 from shadergrad.transforms.substitution import Substitution
 
@@ -25,21 +26,23 @@ def is_parameter(leaf: Any, role: trees.Role) -> bool:
     return role == "attribute" and isinstance(leaf, Tensor) and is_inexact(leaf.dtype)
 
 
-def _is_numeric(leaf: Any) -> bool:
+def is_numeric(leaf: Any) -> bool:
     return isinstance(leaf, Tensor | float | complex | LateFloat) or (
         hasattr(leaf, "__array__") and hasattr(leaf, "shape")
     )
 
 
 def _as_inexact(operation: str, leaf: Any, like: Tensor | None, path: str) -> Tensor:
-    tensor = None if not _is_numeric(leaf) else asarray(leaf) if isinstance(leaf, LateFloat) else as_tensor(leaf, like)
+    tensor = None if not is_numeric(leaf) else asarray(leaf) if isinstance(leaf, LateFloat) else as_tensor(leaf, like)
     if tensor is None or not is_inexact(tensor.dtype):
         kind = type(leaf).__name__ if tensor is None else tensor.dtype
         raise TypeError(f"{operation}: can only differentiate by floats, and the leaf at {path!r} is {kind}")
     return tensor
 
 
-def gradients_like(operation: str, gradients: Any, structure: trees.Structure, leaves: Sequence[Any]) -> Gradients:
+def gradients_like(
+    operation: str, gradients: Any, structure: trees.Structure, leaves: Sequence[Any], noun: str = "gradient"
+) -> Gradients:
     """A caller's gradients for `leaves`, checked and in their order. Only float tensors get one."""
     named = trees.named_leaves(operation, gradients)
     paths = [path for path, _ in trees.describe(structure)]
@@ -47,7 +50,7 @@ def gradients_like(operation: str, gradients: Any, structure: trees.Structure, l
     zeros = tuple(f"{path}." if path else "" for path, g in named.items() if g is None)
     differing = {path for path in named.keys() ^ set(paths) if not f"{path}.".startswith(zeros)}
     if differing and (shown := trees.unmatched(differing, structure)):
-        raise ValueError(f"{operation}: the gradients and their values differ in structure at {shown}")
+        raise ValueError(f"{operation}: the {noun}s and their values differ in structure at {shown}")
     result: list[Tensor | None] = []
     for path, x in zip(paths, leaves, strict=True):
         g = named.get(path)
@@ -57,7 +60,7 @@ def gradients_like(operation: str, gradients: Any, structure: trees.Structure, l
         g = as_tensor(g, x)
         if g.shape != x.shape:
             where = f" at {path!r}" if path else ""
-            raise ValueError(f"{operation}: a gradient of shape {g.shape} doesn't match shape {x.shape}{where}")
+            raise ValueError(f"{operation}: a {noun} of shape {g.shape} doesn't match shape {x.shape}{where}")
         result.append(g if g.dtype == x.dtype else g.astype(x.dtype))
     return result
 
@@ -71,27 +74,33 @@ def _tied(leaves: Sequence[Any]) -> list[list[int]]:
     return [positions for positions in groups.values() if len(positions) > 1]
 
 
-class _Run:
+class Run:
     """One recorded call of `function(*primals)`."""
 
     def __init__(
-        self, operation: str, function: Callable[..., Any], primals: Sequence[Any], has_aux: bool, warned: set[str]
+        self,
+        operation: str,
+        function: Callable[..., Any],
+        primals: Sequence[Any],
+        has_aux: bool,
+        warned: set[str],
+        is_forward: bool = False,
     ) -> None:
         parts = trees.take_apart(tuple(primals))
-        leaves, self._structure = parts.leaves, parts.structure
+        leaves, self.structure = parts.leaves, parts.structure
         self._tied = _tied(leaves)
-        self._tape, enclosing = Tape(), current_tapes()
+        self._tape, enclosing = Tape(is_forward), current_tapes()
         self._tape.warned = warned
         like = next((leaf for leaf in leaves if isinstance(leaf, Tensor)), None)
-        self._sources: list[Tensor | None] = []
-        for leaf, (path, role) in zip(leaves, trees.describe(self._structure), strict=True):
+        self.sources: list[Tensor | None] = []
+        for leaf, (path, role) in zip(leaves, trees.describe(self.structure), strict=True):
             source = None
             if is_parameter(leaf, role):
                 # A new value, because the same tensor may also be captured, or given twice.
                 source = alias(_as_inexact(operation, leaf, like, path), enclosing)
                 self._tape.watched.add(source._value)
-            self._sources.append(source)
-        given = [leaf if source is None else source.copy() for leaf, source in zip(leaves, self._sources, strict=True)]
+            self.sources.append(source)
+        given = [leaf if source is None else source.copy() for leaf, source in zip(leaves, self.sources, strict=True)]
         arguments = Substitution(parts, given)
         self._tape.twins = arguments.twins(enclosing)
         before = [(leaf, leaf._value, x) for leaf, x in zip(leaves, given, strict=True) if isinstance(leaf, Tensor)]
@@ -114,11 +123,21 @@ class _Run:
         arguments.forget_plain_edits()  # `p["w"] = exp(p["w"])` in a loss is a local step, as in JAX
         self.value, self.aux = arguments.finish((value, aux))
         if arguments.has_edits:
-            paths = [path for path, _ in trees.describe(self._structure)]
-            parameters = {path for path, x in zip(paths, self._sources, strict=True) if x is not None}
+            paths = [path for path, _ in trees.describe(self.structure)]
+            parameters = {path for path, x in zip(paths, self.sources, strict=True) if x is not None}
             mark_notes(tuple(primals), Before(set(paths), parameters, set(map(id, parts.holders))))
 
+    def tangents(self, seeds: Gradients) -> list[Tensor | None]:
+        """One for each of `outputs`, from one for each of `sources`."""
+        outputs = [as_tensor(y) if is_numeric(y) else None for y in self.outputs]
+        pairs = [(x, t) for x, t in zip(self.sources, seeds, strict=True) if x is not None]
+        found = iter(walk_forward(self._tape, pairs, [y for y in outputs if y is not None]))
+        return [None if y is None else zeros_like(y) if (t := next(found)) is None else t.copy() for y in outputs]
+
     def gradients(self, outputs: Sequence[Any], seeds: Gradients, is_last_use: bool) -> Any:
+        return trees.unflatten(self.structure, self.gradient_leaves(outputs, seeds, is_last_use))
+
+    def gradient_leaves(self, outputs: Sequence[Any], seeds: Gradients, is_last_use: bool) -> list[Tensor | None]:
         tape = self._tape
         if not is_last_use:
             tape = Tape()
@@ -126,22 +145,26 @@ class _Run:
         found = walk_back(tape, zip(outputs, seeds, strict=True))
         leaves = [
             None if x is None else Tensor(found[x._value].copy()._value) if x._value in found else zeros_like(x)
-            for x in self._sources
+            for x in self.sources
         ]
         for positions in self._tied:
             tie = object()
             for position in positions:
                 if (share := leaves[position]) is not None:
                     share._tie = tie
-        return trees.unflatten(self._structure, leaves)
+        return leaves
 
 
 def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`function(*primals)`, a pullback, and with `has_aux` the function's second result.
 
     The pullback maps a gradient for the result to a tuple with one for each primal. It may be called many times.
+
+    >>> y, pullback = sg.vjp(lambda x: x * x, sg.asarray([1.0, 2.0]))
+    >>> [x.tolist() for x in pullback(sg.asarray([1.0, 10.0]))]
+    [[2.0, 40.0]]
     """
-    run = _Run("vjp", function, primals, has_aux, set())
+    run = Run("vjp", function, primals, has_aux, set())
     outputs, structure = run.outputs, run.output_structure
 
     def pullback(gradient: Any) -> Any:
@@ -150,14 +173,15 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> t
     return (run.value, pullback, run.aux) if has_aux else (run.value, pullback)
 
 
-def _differentiated(
-    operation: str, function: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
-) -> Callable[..., tuple[Any, Any]]:
+def chosen_arguments(
+    operation: str, function: Callable[..., Any], argnums: int | Sequence[int]
+) -> Callable[..., tuple[Callable[..., Any], list[Any]]]:
+    """From a call's `args` and `kwargs` to a function of the arguments at `argnums` alone, and those."""
     if not callable(function):
         raise TypeError(f"{operation}: expected a function, got {type(function).__name__}")
-    numbers, warned = as_ints(operation, argnums), set[str]()
+    numbers = as_ints(operation, argnums)
 
-    def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    def choose(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Callable[..., Any], list[Any]]:
         positions = [number % len(args) for number in numbers if -len(args) <= number < len(args)]
         if len(set(positions)) != len(numbers):
             raise ValueError(f"{operation}: argnums {argnums} aren't distinct places among {len(args)} argument(s)")
@@ -166,8 +190,19 @@ def _differentiated(
             replaced = dict(zip(positions, chosen, strict=True))
             return function(*(replaced.get(position, arg) for position, arg in enumerate(args)), **kwargs)
 
-        run = _Run(operation, of_chosen, [args[position] for position in positions], has_aux, warned)
-        value = asarray(run.value) if _is_numeric(run.value) else run.value
+        return of_chosen, [args[position] for position in positions]
+
+    return choose
+
+
+def _differentiated(
+    operation: str, function: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
+) -> Callable[..., tuple[Any, Any]]:
+    choose, warned = chosen_arguments(operation, function, argnums), set[str]()
+
+    def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        run = Run(operation, *choose(args, kwargs), has_aux, warned)
+        value = asarray(run.value) if is_numeric(run.value) else run.value
         if not isinstance(value, Tensor) or value.ndim or not is_float(value.dtype):
             kind = value._value.spec if isinstance(value, Tensor) else type(value).__name__
             raise TypeError(f"{operation}: the function must return one real float, not {kind}; see vjp and has_aux")
@@ -180,7 +215,11 @@ def _differentiated(
 def value_and_grad(
     function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
-    """As `grad`, but the new function returns `(value, gradient)`, or with `has_aux`, `((value, aux), gradient)`."""
+    """As `grad`, but the new function returns `(value, gradient)`, or with `has_aux`, `((value, aux), gradient)`.
+
+    >>> [x.tolist() for x in sg.value_and_grad(lambda x: x**2)(3.0)]
+    [9.0, 6.0]
+    """
     return functools.wraps(function, updated=())(_differentiated("value_and_grad", function, argnums, has_aux))
 
 
@@ -189,6 +228,9 @@ def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux
 
     An argument may be a nested container or a layer, and its gradient has the same form. With `has_aux`,
     `function` returns `(value, aux)` and the new function `(gradient, aux)`.
+
+    >>> sg.grad(lambda x: (x * x).sum())(sg.asarray([1.0, 2.0])).tolist()
+    [2.0, 4.0]
     """
     both = _differentiated("grad", function, argnums, has_aux)
 
@@ -201,5 +243,9 @@ def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux
 
 
 def stop_gradient(x: Any, /) -> Any:
-    """The same tensor, or container of tensors, as a constant to every gradient."""
-    return trees.tree_map(lambda leaf: alias(leaf, ()) if isinstance(leaf, Tensor) else leaf, x)
+    """The same tensor, or container of tensors, as a constant to every gradient.
+
+    >>> sg.grad(lambda x: x * sg.stop_gradient(x))(3.0).item()
+    3.0
+    """
+    return trees.tree_map(lambda leaf: detached(leaf) if isinstance(leaf, Tensor) else leaf, x)

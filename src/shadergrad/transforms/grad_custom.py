@@ -10,7 +10,8 @@ from shadergrad.core.spec import as_ints
 from shadergrad.ops.creation import zeros_like
 from shadergrad.transforms import trees
 from shadergrad.transforms.grad import gradients_like
-from shadergrad.transforms.grad_tape import Gradients, Pullback, is_watched, with_pullback
+from shadergrad.transforms.grad_tape import Gradients, Pullback, is_watched
+from shadergrad.transforms.pullbacks import with_pullback
 
 
 class CustomVjp:
@@ -78,7 +79,13 @@ def _with_tensors(leaves: Sequence[Any], tensors: Sequence[Tensor]) -> list[Any]
 
 
 def custom_vjp(function: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> CustomVjp:
-    """`function` with a gradient of your own, as in JAX: give it with `.defvjp(forward, backward)`."""
+    """`function` with a gradient of your own, as in JAX: give it with `.defvjp(forward, backward)`.
+
+    >>> rounded = sg.custom_vjp(sg.round)
+    >>> rounded.defvjp(lambda x: (sg.round(x), None), lambda _, g: (g,))
+    >>> sg.grad(rounded)(2.3).item()
+    1.0
+    """
     if not callable(function):
         raise TypeError(f"custom_vjp: expected a function, got {type(function).__name__}")
     return CustomVjp(function, as_ints("custom_vjp", nondiff_argnums))

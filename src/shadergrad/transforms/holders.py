@@ -1,5 +1,6 @@
-"""Lists, dicts and modules: the containers that a function can change, and what it changed in them."""
+"""Lists, dicts, modules and dataclasses: the containers that a function can change, and what it changed in them."""
 
+import dataclasses
 from collections.abc import Iterable
 from operator import delitem, is_, setitem
 from typing import Any, NamedTuple
@@ -10,9 +11,18 @@ ABSENT: Any = type("Absent", (), {})()  # the value of an entry that isn't there
 
 
 def table_of(holder: Any) -> Any:
-    """The list or dict that has the holder's entries."""
+    """The list or dict that has the holder's entries. For a dataclass with slots, it is a copy."""
     # `isinstance` would ask a module for `__class__`, which a trace notes.
-    return holder if issubclass(type(holder), (list, dict)) else object.__getattribute__(holder, "__dict__")
+    if issubclass(type(holder), (list, dict)):
+        return holder
+    if not _has_slots(holder):
+        return object.__getattribute__(holder, "__dict__")
+    names = (field.name for field in dataclasses.fields(holder))
+    return {name: getattr(holder, name) for name in names if hasattr(holder, name)} | getattr(holder, "__dict__", {})
+
+
+def _has_slots(holder: Any) -> bool:
+    return hasattr(type(holder), "__dataclass_fields__") and bool(getattr(type(holder), "__slots__", ()))
 
 
 class Edit(NamedTuple):
@@ -27,7 +37,11 @@ def writes_for(edits: Iterable[Edit]) -> list[Write]:
     writes: list[Write] = []
     for holder, key, value in edits:
         table = table_of(holder)
-        if value is not ABSENT:
+        if table is not holder and _has_slots(holder):
+            writes.append(
+                (object.__delattr__, holder, key) if value is ABSENT else (object.__setattr__, holder, key, value)
+            )
+        elif value is not ABSENT:
             writes.append((setitem, table, key, value))
         else:
             writes.append((delitem, table, key) if isinstance(table, list) else (table.pop, key, None))

@@ -191,6 +191,10 @@ def jit(function: Callable[..., _Result], *, dynamic: bool = False) -> Jitted[_R
     Arguments and results may be nested lists, tuples and dicts. Python floats are run-time values; ints,
     bools, strings and `None` select a trace. With `dynamic`, one trace serves every size of the tensor arguments, as
     long as Python code takes the same way for it.
+
+    >>> length = sg.jit(lambda x: sg.sqrt((x * x).sum()))
+    >>> length(sg.asarray([3.0, 4.0])).item()
+    5.0
     """
     if not callable(function):
         raise TypeError(f"jit: expected a function, got {type(function).__name__}")

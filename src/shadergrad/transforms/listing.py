@@ -8,12 +8,16 @@ from shadergrad.core.graph.primitive import Fused, Output
 from shadergrad.core.planning.plan import Plan
 from shadergrad.core.planning.ranges import SizedPlan
 from shadergrad.primitives.elementwise import Formula
+from shadergrad.primitives.projections import Projections
 
 
 def _operation(primitive: object, attrs: Any, operands: list[str]) -> str:
     if isinstance(attrs, Fused):
         head = _operation(attrs.primitive, attrs.attrs, operands[: attrs.arity])
-        return f"{head} -> {_operation(primitive, attrs.formula, ['_', *operands[attrs.arity :]])}"
+        others = operands[attrs.arity :]
+        if isinstance(attrs.attrs, Projections) and attrs.attrs.partner is not None:
+            others.insert(attrs.attrs.partner, "_partner")
+        return f"{head} -> {_operation(primitive, attrs.formula, ['_', *others])}"
     if isinstance(attrs, Output):
         return f"{operands[0]}[{attrs.place}]"
     if isinstance(attrs, Formula):

@@ -23,7 +23,9 @@ class Before(NamedTuple):
 
 def mark_notes(tree: Any, before: Before, prefix: str = "") -> None:
     cls = type(tree)
-    if (container := trees.container_of(cls)) is None or (issubclass(cls, Followed) and id(tree) not in before.holders):
+    if (container := trees.container_of(tree)) is None or (
+        issubclass(cls, Followed) and id(tree) not in before.holders
+    ):
         return
     extra, children = container.split(tree)
     children = list(children)

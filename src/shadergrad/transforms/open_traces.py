@@ -3,8 +3,9 @@
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from shadergrad.core.spec import Spec
 from shadergrad.transforms.calls import NO_AMENDMENT, Amendment, Call
-from shadergrad.transforms.dynamic import FreeAxes, OpenCall
+from shadergrad.transforms.dynamic import FreeAxes, OpenCall, axes_of_leaves
 from shadergrad.transforms.replay import Replay
 
 
@@ -23,12 +24,18 @@ class OpenTraces:
     def __init__(self, free_axes: FreeAxes, most: int) -> None:
         self._free_axes, self._most = free_axes, most
         self._traces: list[_OpenTrace] = []  # the latest used first
+        self._latest_axes: tuple[Any, Any] = (None, None)  # a call's structure and ranks, and its leaves' free axes
 
     def __len__(self) -> int:
         return len(self._traces)
 
     def opened(self, call: Call) -> OpenCall:
-        return OpenCall(call, self._free_axes)
+        form = call.structure, [len(item.shape) if isinstance(item, Spec) else None for item in call.signature]
+        known, axes = self._latest_axes
+        if known != form:
+            axes = axes_of_leaves(call, self._free_axes)
+            self._latest_axes = form, axes
+        return OpenCall(call, axes)
 
     def add(self, plain: Call, call: Call, replay: Replay) -> None:
         """`call` is `plain` with the amendment that the trace needed."""

@@ -110,7 +110,7 @@ class OutcomeWriter:
             outcome.numbers.append(_Source(place, item.place))
         elif isinstance(item, Tensor):
             self._add_output(place, item)
-        elif container := trees.container_of(type(item)):
+        elif container := trees.container_of(item):
             extra, children = container.split(item)
             places = [self._place(child) for child in children]
             outcome.containers.append(_Built(place, container.join, type(item), extra, places))

@@ -62,7 +62,7 @@ class Substitution:
     def _restored(self, item: Any) -> Any:
         if id(item) in self._originals:
             return self._originals[id(item)]
-        if container := trees.container_of(type(item)):
+        if container := trees.container_of(item):
             extra, children = container.split(item)
             restored = [self._restored(child) for child in children]
             if any(new is not old for new, old in zip(restored, children, strict=True)):

@@ -265,7 +265,7 @@ class Tracer:
                 return isinstance(first, StoredValue) and first not in self._trace.made
             if issubclass(type(item), Followed):
                 return id(item) not in self._watch.made
-            return id(item) in holders or id(item) in self._reach.holders
+            return id(item) in holders or id(item) in self._reach.holders or self._reach.has_dataclass(item)
 
         return is_captured
 

@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.spec import Spec
+from shadergrad.transforms import records
+from shadergrad.transforms.attributes import Followed
 from shadergrad.transforms.keys import ExactKeys
 
 # `None` for a leaf, else the container's type, what it needs besides its children, and their structures.
@@ -28,6 +30,7 @@ class Container(NamedTuple):
 _SEQUENCE = Container(lambda items: (None, items), lambda cls, _, children: cls(children))
 _NAMED_TUPLE = Container(_SEQUENCE.split, lambda cls, _, children: cls(*children), lambda cls, _: cls._fields)
 _STRINGS = frozenset({str})
+_NEVER_CONTAINERS = frozenset({int, float, bool, str, type(None), Tensor})
 _MAPPING = Container(
     lambda items: (tuple(items) if _STRINGS.issuperset(map(type, items)) else ExactKeys(items), items.values()),
     lambda cls, keys, children: cls(zip(keys, children, strict=True)),
@@ -36,16 +39,28 @@ _MAPPING = Container(
 CONTAINERS: dict[type, Container] = {list: _SEQUENCE, tuple: _SEQUENCE, dict: _MAPPING, OrderedDict: _MAPPING}
 
 
-def container_of(cls: type) -> Container | None:
+_DATACLASS = Container(records.split_dataclass, records.join_dataclass, lambda _, extra: extra[0])
+
+
+def container_of(item: Any, for_jit: bool = False) -> Container | None:
+    cls = type(item)
     if container := CONTAINERS.get(cls):
         return container
-    return _NAMED_TUPLE if issubclass(cls, tuple) and hasattr(cls, "_fields") and cls is not Spec else None
+    if issubclass(cls, tuple):
+        return _NAMED_TUPLE if hasattr(cls, "_fields") and cls is not Spec else None
+    if cls in _NEVER_CONTAINERS or not records.is_dataclass(cls) or (for_jit and records.selects_trace(item)):
+        return None
+    return _DATACLASS if records.holds_tensor(item) else None
 
 
-def walk(tree: Any, leaves: list[Any], holders: list[Any]) -> Structure:
+def _container_in_structure(cls: type) -> Container:
+    return CONTAINERS.get(cls) or (_NAMED_TUPLE if issubclass(cls, tuple) else _DATACLASS)
+
+
+def walk(tree: Any, leaves: list[Any], holders: list[Any], for_jit: bool = False) -> Structure:
     """The structure. It adds to the two lists what `Parts` has in them."""
     cls = type(tree)
-    container = CONTAINERS.get(cls) or container_of(cls)
+    container = CONTAINERS.get(cls) or container_of(tree, for_jit)
     if container is None:
         leaves.append(tree)
         return None
@@ -56,7 +71,7 @@ def walk(tree: Any, leaves: list[Any], holders: list[Any]) -> Structure:
             leaves.append(child)
             structures.append(None)
         else:
-            structures.append(walk(child, leaves, holders))
+            structures.append(walk(child, leaves, holders, for_jit))
     if cls is not tuple and container is not _NAMED_TUPLE:
         holders.append(tree)
     return cls, extra, tuple(structures)
@@ -83,7 +98,7 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return next(leaves)
     cls, extra, children = structure
-    return CONTAINERS.get(cls, _NAMED_TUPLE).join(cls, extra, [_build(child, leaves) for child in children])
+    return _container_in_structure(cls).join(cls, extra, [_build(child, leaves) for child in children])
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
@@ -105,7 +120,7 @@ def _rebuild(
         return next(leaves)
     cls, extra, structures = structure
     children = [_rebuild(child, leaves, holders, choose, chosen) for child in structures]
-    copy = CONTAINERS.get(cls, _NAMED_TUPLE).join(cls, extra, children)
+    copy = _container_in_structure(cls).join(cls, extra, children)
     if issubclass(cls, tuple):
         return copy
     chosen.append(choose(next(holders), copy, children))
@@ -128,17 +143,35 @@ def _are_same(these: Iterable[Any], those: Iterable[Any]) -> bool:
     return all(a is b or (isinstance(a, tuple) and isinstance(b, tuple) and _are_same(a, b)) for a, b in pairs)
 
 
-def describe(structure: Structure, prefix: str = "", role: Role = "plain") -> Iterator[tuple[str, Role]]:
+def describe(
+    structure: Structure, prefix: str = "", role: Role = "plain", in_layer: bool = False
+) -> Iterator[tuple[str, Role]]:
     """Each leaf's path, joined by dots, and its role."""
     if structure is None:
         yield prefix[:-1], role
         return
     cls, extra, children = structure
-    container = CONTAINERS.get(cls, _NAMED_TUPLE)
+    container = _container_in_structure(cls)
     names = container.names(cls, extra) if container.names else range(len(children))
     roles = container.roles(cls, extra) if container.roles and role not in _STATE_ROLES else [role] * len(children)
+    if container is _DATACLASS and role not in _STATE_ROLES:
+        # What a layer keeps in a dataclass is no parameter, and stored checkpoints of such layers lack it.
+        roles = ["note" if in_layer else "attribute"] * len(children)
     for child, name, child_role in zip(children, names, roles, strict=True):
-        yield from describe(child, f"{prefix}{name}.", child_role)
+        yield from describe(child, f"{prefix}{name}.", child_role, in_layer or container.roles is not None)
+
+
+def settings_in(structure: Structure, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The numbers and strings of layers and dataclasses, by path."""
+    if structure is not None:
+        cls, extra, children = structure
+        container = _container_in_structure(cls)
+        if container is _DATACLASS or issubclass(cls, Followed):
+            settings = records.joined_attributes((), extra[1], [])  # type: ignore[index]
+            yield from ((prefix + name, value) for name, value in settings.items())
+        names = container.names(cls, extra) if container.names else range(len(children))
+        for child, name in zip(children, names, strict=True):
+            yield from settings_in(child, f"{prefix}{name}.")
 
 
 def named_leaves(operation: str, tree: Any) -> dict[str, Any]:
@@ -163,7 +196,11 @@ def _holds_data(leaf: Any, role: Role) -> bool:
 
 
 def tree_leaves(tree: Any, /) -> list[Any]:
-    """The leaves of nested lists, tuples and dicts that aren't `None`, and the tensors of layers."""
+    """The leaves of nested lists, tuples and dicts that aren't `None`, and the tensors of layers and dataclasses.
+
+    >>> sg.tree_leaves({"a": [1, None], "b": (2, 3)})
+    [1, 2, 3]
+    """
     leaves, structure = flatten(tree)
     return [leaf for leaf, (_, role) in zip(leaves, describe(structure), strict=True) if _holds_data(leaf, role)]
 
@@ -173,6 +210,9 @@ def tree_map(function: Callable[..., Any], tree: Any, /, *others: Any) -> Any:
 
     A leaf stays as it is where another tree has `None`, which is the gradient of what isn't a parameter.
     A tensor at several paths gives one result, where the other trees' leaves at those paths are one object too.
+
+    >>> sg.tree_map(lambda x, y: x + y, {"a": [1, 2]}, {"a": [10, 20]})
+    {'a': [11, 22]}
     """
     parts = take_apart(tree)
     described = list(describe(parts.structure))

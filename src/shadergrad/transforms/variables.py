@@ -23,6 +23,7 @@ from shadergrad.core.graph.tensor import Tensor
 from shadergrad.transforms.attributes import Followed, within
 from shadergrad.transforms.holders import ABSENT, Snapshot, table_of
 from shadergrad.transforms.keys import exact, is_plain_data
+from shadergrad.transforms.records import is_dataclass
 
 MAX_OBJECTS = 20_000  # that one search looks into
 MAX_ENTRIES = 4096  # of a list or dict that is looked into
@@ -217,6 +218,9 @@ class Reach:
                     read = functools.partial(table.get, name, ABSENT)
                     if name in self._values or not is_plain_data(read()):  # `x.mean()` doesn't read a number `mean`
                         self._add(owner, place, Variable(form.replace("{}", name, 1), name, read))
+
+    def has_dataclass(self, item: Any) -> bool:
+        return id(item) in self._objects and is_dataclass(type(item))
 
     def may_use(self, key: Any, value: Any, used: set[int]) -> bool:
         """Whether an entry of a dict may be more than a record, such as the epoch or the last loss."""

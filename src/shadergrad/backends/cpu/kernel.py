@@ -31,6 +31,12 @@ def numpy_kernel(
 
     It runs once for each call signature, so it can do all that depends on shapes alone. Among kernels of equal
     priority the latest wins. Only with `bfloat16` is the function given that type.
+
+    >>> @sg.extend.numpy_kernel("matmul", priority=1)
+    ... def matmul(call):
+    ...     return lambda a, b: (a[..., None] * b[:, None]).sum(2, dtype=call.output.dtype)
+    >>> (sg.ones((1, 3)) @ sg.ones((3, 2))).tolist()
+    [[3.0, 3.0]]
     """
 
     def register(build: Builder) -> Builder:

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from shadergrad.backends.advice import moderngl_advice
+from shadergrad.backends.trial import tried_adapter
 from shadergrad.core.errors import BackendError
 from shadergrad.core.runtime import process
 from shadergrad.core.runtime.backend import Adapter
@@ -13,6 +15,6 @@ def discover() -> list[Adapter]:
         from shadergrad.backends.opengl.backend import OpenGLBackend
         from shadergrad.backends.opengl.context import open_contexts
     except ImportError as error:
-        raise BackendError(f"opengl: moderngl doesn't load ({error}). Run `pip install moderngl`.") from error
+        raise BackendError(f"opengl: moderngl doesn't load ({error}). {moderngl_advice()}") from error
     contexts = sorted(open_contexts(), key=lambda context: context.is_software)
-    return [Adapter(context.renderer, context.is_software, partial(OpenGLBackend, context)) for context in contexts]
+    return [tried_adapter(each.renderer, each.is_software, partial(OpenGLBackend, each)) for each in contexts]

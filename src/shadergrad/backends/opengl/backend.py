@@ -1,8 +1,8 @@
 """An OpenGL device. A launch is a dispatch in the compute stage, and one triangle in the fragment stage."""
 
+import copy
 import ctypes
 import time
-from collections import deque
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -12,6 +12,7 @@ from shadergrad.backends.opengl import native
 from shadergrad.backends.opengl.compiler import Compiler, Program
 from shadergrad.backends.opengl.context import Context
 from shadergrad.backends.opengl.memory import Buffers, Staging, Texture, texture_format
+from shadergrad.backends.pacing import Pace
 from shadergrad.core.dtypes import DType, HostArray
 from shadergrad.core.errors import BackendError
 from shadergrad.core.options import Options, current_options
@@ -21,6 +22,8 @@ from shadergrad.shaders.family import GLSL, PACKED_BACKPROP, shader_limits
 from shadergrad.shaders.glsl import glsl_source
 from shadergrad.shaders.overwriting import over_operand
 from shadergrad.shaders.paging import MAX_PAGES, page_sizes, power_of_two_below
+from shadergrad.shaders.program import Arguments
+from shadergrad.shaders.tuning import Identity
 
 _MAX_PLANES = 8  # every OpenGL 3.3 driver has this many colour attachments
 _ATTACHMENTS = (ctypes.c_uint * _MAX_PLANES)(*range(native.COLOR_ATTACHMENT0, native.COLOR_ATTACHMENT0 + _MAX_PLANES))
@@ -30,19 +33,26 @@ _LONG_REPLAY = 8  # is worth a binding of its own, and then runs while the host 
 
 
 class _Step:
-    __slots__ = ("count", "grid", "inputs", "is_draw", "outputs", "pages", "program", "uniforms", "vectors")
+    __slots__ = ("arguments", "grid", "inputs", "is_draw", "outputs", "pages", "program", "uniforms", "vectors")
 
     def __init__(self, launch: Launch, program: Program, slots: Sequence[int]) -> None:
         shader: Any = launch.program
-        arguments: Any = launch.arguments
         self.program = program
         self.is_draw = shader.stage == "fragment"
-        self.vectors = len(arguments.uniforms) // 16
-        self.uniforms = (ctypes.c_int * (4 * self.vectors)).from_buffer_copy(arguments.uniforms)
-        self.count, self.grid = arguments.count, (*arguments.grid, 1)
+        self._take(launch.arguments)
         self.inputs, self.outputs = slots[: len(shader.inputs)], slots[len(shader.inputs) :]
         bindings = zip(slots, (*shader.inputs, shader.output), strict=False)
         self.pages = list(enumerate((slot, page) for slot, binding in bindings for page in range(binding.pages)))
+
+    def _take(self, arguments: Arguments) -> None:
+        self.arguments, self.grid = arguments, (*arguments.grid, 1)
+        self.vectors = len(arguments.uniforms) // 16
+        self.uniforms = (ctypes.c_int * (4 * self.vectors)).from_buffer_copy(arguments.uniforms)
+
+    def with_arguments(self, arguments: Arguments) -> "_Step":
+        part = copy.copy(self)
+        part._take(arguments)
+        return part
 
 
 class OpenGLBackend(Backend):
@@ -52,9 +62,10 @@ class OpenGLBackend(Backend):
         self.context = context
         if is_shared:
             self.active = context
-        self._batch: deque[tuple[_Step, Sequence[Memory]]] = deque()
+        self._batch: list[tuple[_Step, Sequence[Memory]]] = []
         self._gl = gl = context.gl
         with context:
+            self.identity = Identity("opengl", context.renderer, context.moderngl.info["GL_VERSION"])
             self._texture_size = self._largest_texture(current_options())
             self._stages = {"fragment": self._fragment_limits()}
             if context.moderngl.version_code >= 430:
@@ -65,6 +76,8 @@ class OpenGLBackend(Backend):
             gl.glBindVertexArray(gl.generate(gl.glGenVertexArrays))
             self._timer = gl.generate(gl.glGenQueries)
         self._attached = 0
+        self.pace = Pace(context.is_software)
+        self._unflushed = 0  # the work that the driver may still put into one submit
 
     def recover(self) -> None:
         self.context.release()
@@ -91,7 +104,7 @@ class OpenGLBackend(Backend):
             threads = self._gl.integer(native.MAX_COMPUTE_INVOCATIONS)
             shared_bytes = self._gl.integer(native.MAX_COMPUTE_SHARED_SIZE)
         return shader_limits(
-            features={IN_PLACE, *_FEATURES}, page_bytes=page_bytes, max_bytes=MAX_PAGES * page_bytes,
+            self.identity, features={IN_PLACE, *_FEATURES}, page_bytes=page_bytes, max_bytes=MAX_PAGES * page_bytes,
             bindings=bindings, threads=threads, shared_bytes=shared_bytes,
         )  # fmt: skip
 
@@ -148,6 +161,7 @@ class OpenGLBackend(Backend):
         result = np.empty(*spec)
         with self.context:
             self._send()
+            self._wait()
             self._order_transfer(memory)
             memory.handle.read_into(result)
             self._check_errors()
@@ -167,8 +181,11 @@ class OpenGLBackend(Backend):
     def _check_errors(self) -> None:
         """An error here comes from some earlier launch, so any tensor may hold garbage."""
         if error := self.context.take_error():
-            self.retire(f"opengl: the device is lost, and its tensors with it; restart the process. Cause: {error}")
+            raise self._lose(error)
         self.check_usable()
+
+    def _lose(self, cause: str) -> BackendError:
+        return self.retire(f"opengl: the device is lost, and its tensors with it; restart the process. Cause: {cause}")
 
     def compile(self, programs: Sequence[Any], parallel: bool) -> list[Any]:
         return self._compiler.compile(programs, parallel)
@@ -195,6 +212,13 @@ class OpenGLBackend(Backend):
         batch, gl = self._batch, self._gl
         while batch:
             step, memories = batch[0]
+            if self._unflushed + step.arguments.work > self.pace.budget:
+                self._flush()
+                if step.arguments.work > self.pace.budget:
+                    parts = [(step.with_arguments(part), memories) for part in step.arguments.split(self.pace.budget)]
+                    batch[:1], step = parts, parts[0][0]
+            self._unflushed += step.arguments.work
+            self.pace.sending(step.arguments.work)
             gl.glUseProgram(step.program.name)
             if step.is_draw:
                 self._draw(step, memories)
@@ -204,6 +228,30 @@ class OpenGLBackend(Backend):
                 dispatch = gl.glDispatchCompute
                 del batch[0]
                 dispatch(*step.grid)
+
+    def _flush(self) -> None:
+        self._gl.glFlush()
+        self._unflushed = 0
+        if self.pace.is_wait_due:
+            self._wait()
+
+    def _wait(self) -> None:
+        """Unlike `glFinish` and a read, a wait for a fence can have a limit."""
+        gl = self._gl
+
+        def is_done(seconds: float) -> bool:
+            status = gl.glClientWaitSync(fence, native.FLUSH_COMMANDS, int(seconds * 1e9))
+            return bool(status != native.TIMEOUT_EXPIRED) or self.context.was_reset()
+
+        fence = gl.glFenceSync(native.COMMANDS_COMPLETE, 0)
+        try:
+            if not self.pace.wait_until_idle(is_done):
+                raise self._lose(self.pace.complaint)
+        finally:
+            gl.glDeleteSync(fence)
+        self._unflushed = 0
+        if self.context.was_reset():
+            raise self._lose("the GPU was reset")
 
     def _bind(self, step: _Step, memories: Sequence[Memory]) -> None:
         gl = self._gl
@@ -225,7 +273,12 @@ class OpenGLBackend(Backend):
         gl.glDrawBuffers(len(step.outputs), _ATTACHMENTS)
         width = step.uniforms[0] = memories[step.outputs[0]].handle.width
         gl.glUniform4iv(step.program.uniforms, step.vectors, step.uniforms)
-        gl.glViewport(0, 0, min(width, step.count), ceil_div(step.count, width))
+        start, stop = step.arguments.first, step.arguments.first + step.arguments.count
+        first_row, rows = start // width, ceil_div(stop, width) - start // width
+        if rows == 1:
+            gl.glViewport(start % width, first_row, stop - start, 1)
+        else:  # a part of a launch may share its first and last row with other parts
+            gl.glViewport(0, first_row, width, rows)
         gl.glDrawArrays(native.TRIANGLES, 0, 3)
 
     def _attach(self, textures: list[int]) -> None:
@@ -238,8 +291,8 @@ class OpenGLBackend(Backend):
 
     def measure(self, step: Any, memories: Sequence[Memory]) -> float:
         self.synchronize()
+        start = time.perf_counter()
         if self.context.is_software:  # llvmpipe's queries miss dispatches, and time the first draw from boot
-            start = time.perf_counter()
             self.run([step], memories)
             self.synchronize()
             return (time.perf_counter() - start) * 1e3
@@ -251,10 +304,11 @@ class OpenGLBackend(Backend):
                 self._send()
             finally:
                 end(native.TIME_ELAPSED)
-            return self._gl.query_result(self._timer) / 1e6
+            self._wait()
+            return self._gl.query_result(self._timer) / 1e6 or (time.perf_counter() - start) * 1e3
 
     def synchronize(self) -> None:
         with self.context:
             self._send()
-            self._gl.glFinish()
+            self._wait()
             self._check_errors()

@@ -16,6 +16,9 @@ State: TypeAlias = tuple[Any, ...]
 _EGL_DRAW, _EGL_READ = 0x3059, 0x305A
 _EGL_CONFIG_ID, _EGL_NONE = 0x3028, 0x3038
 _EGL_MAJOR, _EGL_MINOR, _EGL_PROFILE, _EGL_CORE = 0x3098, 0x30FB, 0x30FD, 1
+_EGL_ON_RESET, _EGL_LOSE_CONTEXT = 0x31BD, 0x31BF
+_WGL_MAJOR, _WGL_MINOR, _WGL_PROFILE, _WGL_CORE = 0x2091, 0x2092, 0x9126, 1
+_WGL_ON_RESET, _WGL_LOSE_CONTEXT = 0x8256, 0x8252
 
 
 class WindowSystem(ABC):
@@ -37,6 +40,10 @@ class WindowSystem(ABC):
     def unbind(self, state: State) -> None:
         self._make_current(state[0], None, None, None)
 
+    def bind_new_notified(self, version: int) -> bool:
+        """Replace the current context with one that is told of the GPU's resets, which glcontext can't ask for."""
+        return False
+
 
 class EGL(WindowSystem):
     def __init__(self) -> None:
@@ -53,15 +60,22 @@ class EGL(WindowSystem):
 
     def bind_new_sharing(self, version: int) -> bool:
         """Replace the current context with a new one that shares its objects. glcontext can't, without a window."""
+        return self._bind_new(version, c_void_p(self.current_context()))
+
+    def bind_new_notified(self, version: int) -> bool:
+        return self._bind_new(version, None, _EGL_ON_RESET, _EGL_LOSE_CONTEXT)
+
+    def _bind_new(self, version: int, partner: c_void_p | None, *more: int) -> bool:
         library, (display, _, _, other) = self._library, map(c_void_p, self.state())
         identifier, config = c_int(), c_void_p()
         library.eglQueryContext(display, other, _EGL_CONFIG_ID, ctypes.byref(identifier))
         if identifier.value > 0:
             wanted = (c_int * 3)(_EGL_CONFIG_ID, identifier.value, _EGL_NONE)
             library.eglChooseConfig(display, wanted, ctypes.byref(config), 1, ctypes.byref(c_int()))
-        settings = (_EGL_MAJOR, version // 100, _EGL_MINOR, version // 10 % 10, _EGL_PROFILE, _EGL_CORE, _EGL_NONE)
+        settings = [_EGL_MAJOR, version // 100, _EGL_MINOR, version // 10 % 10, _EGL_PROFILE, _EGL_CORE]
+        settings += [*more, _EGL_NONE]
         library.eglCreateContext.restype = c_void_p
-        created = library.eglCreateContext(display, config, other, (c_int * len(settings))(*settings))
+        created = library.eglCreateContext(display, config, partner, (c_int * len(settings))(*settings))
         return bool(created) and self.bind((display.value, None, None, created))
 
 
@@ -85,6 +99,17 @@ class WGL(WindowSystem):
 
     def unbind(self, state: State) -> None:
         self._make_current(None, None)
+
+    def bind_new_notified(self, version: int) -> bool:
+        self._library.wglGetProcAddress.restype = c_void_p
+        if not (address := self._library.wglGetProcAddress(b"wglCreateContextAttribsARB")):
+            return False
+        create = getattr(ctypes, "WINFUNCTYPE")(c_void_p, c_void_p, c_void_p, c_void_p)(address)  # noqa: B009
+        settings = [_WGL_MAJOR, version // 100, _WGL_MINOR, version // 10 % 10, _WGL_PROFILE, _WGL_CORE]
+        settings += [_WGL_ON_RESET, _WGL_LOSE_CONTEXT, 0]
+        surface = self._library.wglGetCurrentDC()
+        created = create(surface, None, (c_int * len(settings))(*settings))
+        return bool(created) and self.bind((surface, created))
 
 
 class CGL(WindowSystem):

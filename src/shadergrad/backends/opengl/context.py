@@ -8,15 +8,22 @@ from typing import Any
 
 import moderngl
 
+from shadergrad.backends.advice import driver_advice
 from shadergrad.backends.opengl import native
 from shadergrad.backends.opengl.binding import EGL, State, WindowSystem, current_bindings, window_systems
 from shadergrad.core.errors import BackendError
 from shadergrad.core.runtime import process
 
 _SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render")
-_ADVICE = "Install your GPU's OpenGL driver (Debian and Ubuntu: `apt install libegl1 libgl1 libgl1-mesa-dri`)."
 _MAX_EGL_DEVICES = 16
 _ERROR_KINDS = 8
+
+
+def _newest_context(settings: dict[str, Any]) -> Any:
+    if sys.platform != "darwin":  # macOS stops at 4.1
+        with contextlib.suppress(Exception):  # some drivers give just the version that is asked for
+            return moderngl.create_context(require=430, standalone=True, **settings)
+    return moderngl.create_context(require=330, standalone=True, **settings)
 
 
 class Context:
@@ -49,10 +56,14 @@ class Context:
 
     def _create(self, settings: dict[str, Any]) -> Any:
         with native.keeping_default_context():
-            if sys.platform != "darwin":  # macOS stops at 4.1
-                with contextlib.suppress(Exception):  # some drivers give just the version that is asked for
-                    return moderngl.create_context(require=430, standalone=True, **settings)
-            return moderngl.create_context(require=330, standalone=True, **settings)
+            plain = _newest_context(settings)
+            if "GL_ARB_robustness" not in plain.extensions or not self._system.bind_new_notified(plain.version_code):
+                return plain
+            process.keep_forever(plain)  # it owns the display or the window
+            return moderngl.create_context(plain.version_code, standalone=True, context=native.loader_of(plain))
+
+    def was_reset(self) -> bool:
+        return "GL_ARB_robustness" in self.extensions and bool(self.gl.glGetGraphicsResetStatusARB())
 
     def take_error(self) -> str | None:
         """The first error since the last call. A driver may hold one of each kind."""
@@ -138,5 +149,5 @@ def open_contexts() -> list[Context]:
                 failures.append(error)
     if not contexts:
         cause = failures[0] if failures else "no OpenGL library was found"
-        raise BackendError(f"opengl: no OpenGL 3.3 context could be made ({cause}). {_ADVICE}")
+        raise BackendError(f"opengl: no OpenGL 3.3 context could be made ({cause}). {driver_advice('opengl')}")
     return contexts

@@ -25,6 +25,7 @@ SHADER_STORAGE_BARRIER, BUFFER_UPDATE_BARRIER = 0x2000, 0x0200
 MAX_COMPUTE_STORAGE_BLOCKS, MAX_STORAGE_BLOCK_SIZE = 0x90DB, 0x90DE
 MAX_COMPUTE_INVOCATIONS, MAX_COMPUTE_SHARED_SIZE = 0x90EB, 0x8262
 ALL_BARRIERS, COMMANDS_COMPLETE, TIMEOUT_IGNORED = 0xFFFFFFFF, 0x9117, 2**64 - 1
+FLUSH_COMMANDS, TIMEOUT_EXPIRED = 1, 0x911B
 TIME_ELAPSED, QUERY_RESULT = 0x88BF, 0x8866
 
 # The result type, then the argument types.
@@ -37,6 +38,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glBindFramebuffer": (None, c_uint, c_uint),
     "glBindTexture": (None, c_uint, c_uint),
     "glBindVertexArray": (None, c_uint),
+    "glClientWaitSync": (c_uint, c_void_p, c_uint, ctypes.c_uint64),
     "glCompileShader": (None, c_uint),
     "glCreateProgram": (c_uint,),
     "glCreateShader": (c_uint, c_uint),
@@ -49,12 +51,12 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "glDrawBuffers": (None, c_int, c_void_p),
     "glEndQuery": (None, c_uint),
     "glFenceSync": (c_void_p, c_uint, c_uint),
-    "glFinish": (None,),
     "glFlush": (None,),
     "glFramebufferTexture2D": (None, c_uint, c_uint, c_uint, c_uint, c_int),
     "glGenFramebuffers": (None, c_int, c_void_p),
     "glGenQueries": (None, c_int, c_void_p),
     "glGenVertexArrays": (None, c_int, c_void_p),
+    "glGetGraphicsResetStatusARB": (c_uint,),
     "glGetInteger64v": (None, c_uint, c_void_p),
     "glGetProgramInfoLog": (None, c_uint, c_int, c_void_p, c_void_p),
     "glGetProgramiv": (None, c_uint, c_uint, c_void_p),
@@ -128,6 +130,10 @@ class Loader:
 
     def __init__(self, load: Callable[[str], int]) -> None:
         self.load = self.load_opengl_function = load
+
+
+def loader_of(context: Any) -> Loader:
+    return Loader(context.mglo._context.load)
 
 
 def is_released(moderngl_object: Any) -> bool:

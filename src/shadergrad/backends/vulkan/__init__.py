@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from shadergrad.backends.trial import tried_adapter
 from shadergrad.backends.vulkan.instance import PhysicalDevice, find_devices
 from shadergrad.backends.vulkan.threads import meanwhile
 from shadergrad.backends.vulkan_loader import runtime_directory
@@ -21,4 +22,4 @@ def discover() -> list[Adapter]:
     process.starting_driver("vulkan")
     with runtime_directory():
         found, start = meanwhile(partial(find_devices, current_options().portable_limits), _import_backend)
-    return [Adapter(device.name, device.is_software, partial(start, device)) for device in found]
+    return [tried_adapter(device.name, device.is_software, partial(start, device)) for device in found]

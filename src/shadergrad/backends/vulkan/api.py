@@ -1,7 +1,7 @@
 """The part of Vulkan that the backend uses, under Khronos's names without their prefix.
 
-tests/vulkan/test_declarations.py checks all of it against the official header. Handles are taken to be pointers,
-which holds on 64-bit systems.
+tests/backends/vulkan/test_declarations.py checks all of it against the official header. Handles are taken to be
+pointers, which holds on 64-bit systems.
 """
 
 from ctypes import c_char, c_char_p, c_float, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
@@ -88,7 +88,8 @@ PhysicalDeviceLimits = excerpt(
     minUniformBufferOffsetAlignment=(320, u64), timestampPeriod=(424, c_float),
 )
 PhysicalDeviceProperties = excerpt(
-    824, apiVersion=(0, u32), deviceType=(16, u32), deviceName=(20, c_char * 256), limits=(296, PhysicalDeviceLimits),
+    824, apiVersion=(0, u32), driverVersion=(4, u32), deviceType=(16, u32), deviceName=(20, c_char * 256),
+    limits=(296, PhysicalDeviceLimits),
 )
 PhysicalDeviceProperties2 = structure(1000059001, properties=PhysicalDeviceProperties)
 PhysicalDeviceSubgroupProperties = structure(

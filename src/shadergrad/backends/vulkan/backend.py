@@ -27,6 +27,7 @@ from shadergrad.core.spec import Spec
 from shadergrad.shaders.family import shader_limits
 from shadergrad.shaders.overwriting import over_operand
 from shadergrad.shaders.paging import MAX_PAGES, page_sizes, power_of_two_below
+from shadergrad.shaders.tuning import Identity
 from shadergrad.shaders.wgsl import wgsl_source
 
 _TIMESTAMPS = "timestamp-query"
@@ -50,7 +51,9 @@ class VulkanBackend(Backend):
         device, _ = meanwhile(partial(Device, physical, features, self.retire), shader_limits)  # imports the kernels
         sizes = _LEAST if options.portable_limits else _sizes(device.limits)
         has_timestamps = device.timestamp_bits and not options.portable_limits
+        self.identity = Identity("vulkan", physical.name, hex(physical.properties.driverVersion))
         self._limits = shader_limits(
+            self.identity,
             features={IN_PLACE, *features.names, *([_TIMESTAMPS] if has_timestamps else [])},
             max_bytes=MAX_PAGES * sizes["page_bytes"],
             subgroup_size=features.subgroup_size,
@@ -62,6 +65,7 @@ class VulkanBackend(Backend):
         self._compiler = Compiler(device, self._limits)
         self._heap = Heap(device, TENSORS, smallest_slab=16 << 20)
         self._queue = Queue(device)
+        self.pace = self._queue.pace
         self._transfers = Transfers(device, self._queue, self._limits.page_bytes)
         self._recordings = Recordings(device, self._queue)
         self._timer: Handle | None = None
@@ -105,9 +109,7 @@ class VulkanBackend(Backend):
         return wgsl_source(program)
 
     def prepare(self, launch: Launch, compiled: Any, slots: Sequence[int]) -> Step:
-        arguments = launch.arguments
-        padding = bytes(-len(arguments.uniforms) % self._uniform_alignment)
-        return Step(compiled, arguments.uniforms + padding, arguments.grid, slots)
+        return Step(compiled, launch.arguments, self._uniform_alignment, slots)
 
     def _queue_launches(self, steps: Sequence[Step], memories: Sequence[Memory]) -> None:
         """All at once, so that an interrupted run is whole or not begun."""
@@ -126,7 +128,8 @@ class VulkanBackend(Backend):
                 self.steps_queued += count
 
     def run(self, steps: Sequence[Any], memories: Sequence[Memory]) -> None:
-        if len(steps) >= SHORTEST and (recording := self._recordings.find(steps, memories)):
+        recording = self._recordings.find(steps, memories) if len(steps) >= SHORTEST else None
+        if recording and recording.work <= self.pace.budget:
             self._replay(recording)
         else:
             self._queue_launches(steps, memories)
@@ -138,18 +141,17 @@ class VulkanBackend(Backend):
             info = api.QueryPoolCreateInfo(queryType=api.QUERY_TYPE_TIMESTAMP, queryCount=2)
             self._timer = device.create(device.vk.CreateQueryPool, info)
         queue.wait()
-        start = time.perf_counter()
+        timer, start = self._timer if step.work <= self.pace.budget else None, time.perf_counter()
         self._queue_launches([step], memories)
-        queue.send(timer=self._timer)
+        queue.send(timer=timer)
         queue.wait()
-        if self._timer is None:
-            return (time.perf_counter() - start) * 1e3
+        on_the_host = (time.perf_counter() - start) * 1e3
+        if timer is None:
+            return on_the_host
         stamps = (ctypes.c_uint64 * 2)()
-        device.check(
-            device.vk.GetQueryPoolResults(device.handle, self._timer, 0, 2, 16, stamps, 8, api.QUERY_RESULT_64_BIT)
-        )
+        device.check(device.vk.GetQueryPoolResults(device.handle, timer, 0, 2, 16, stamps, 8, api.QUERY_RESULT_64_BIT))
         ticks = (stamps[1] - stamps[0]) % (1 << device.timestamp_bits)
-        return float(ticks * device.limits.timestampPeriod / 1e6)
+        return float(ticks * device.limits.timestampPeriod / 1e6) or on_the_host
 
     def synchronize(self) -> None:
         self._queue.wait()

@@ -10,6 +10,7 @@ from shadergrad.backends.vulkan.compiler import Pipeline
 from shadergrad.backends.vulkan.declaring import Handle, array
 from shadergrad.backends.vulkan.device import Device
 from shadergrad.backends.vulkan.memory import Heap, Range, describe
+from shadergrad.shaders.program import Arguments
 
 _COMPUTE = api.PIPELINE_STAGE_COMPUTE_SHADER_BIT
 _TRANSFER = api.PIPELINE_STAGE_TRANSFER_BIT
@@ -22,13 +23,15 @@ _FEWEST_SETS, _FEWEST_UNIFORM_BYTES = 16, 4096
 class Step:
     """A launch. It owns nothing of the driver's, so it costs little to make and nothing to drop."""
 
-    __slots__ = ("grid", "pipeline", "slots", "uniforms")
+    __slots__ = ("arguments", "grid", "pipeline", "slots", "uniforms", "work")
 
-    def __init__(self, pipeline: Pipeline, uniforms: bytes, grid: tuple[int, int], slots: Sequence[int]) -> None:
-        self.pipeline = pipeline
-        self.uniforms = uniforms  # padded to the device's alignment
-        self.grid = grid
-        self.slots = slots
+    def __init__(self, pipeline: Pipeline, arguments: Arguments, alignment: int, slots: Sequence[int]) -> None:
+        self.pipeline, self.arguments, self.slots = pipeline, arguments, slots
+        self.uniforms = arguments.uniforms + bytes(-len(arguments.uniforms) % alignment)
+        self.grid, self.work = arguments.grid, arguments.work
+
+    def split(self, budget: float) -> "list[Step]":
+        return [Step(self.pipeline, part, len(self.uniforms), self.slots) for part in self.arguments.split(budget)]
 
 
 class Copy(NamedTuple):
@@ -36,11 +39,16 @@ class Copy(NamedTuple):
     target: Range
     regions: list[bytes]  # each a BufferCopy, with offsets in the slabs
     is_for_host: bool = False
+    work: int = 0
 
 
 Pages: TypeAlias = tuple[Range, ...]
 # A step with the blocks that its slots index, or a copy with none.
 Command: TypeAlias = tuple[Any, Sequence[Pages] | None]
+
+
+def work_of(commands: Sequence[Command]) -> int:
+    return sum([action.work for action, _ in commands])
 
 
 def _power_of_two_above(least: int) -> int:
@@ -60,6 +68,7 @@ class CommandBuffer:
         info = api.CommandBufferAllocateInfo(commandPool=self._pool, commandBufferCount=1)
         device.check(device.vk.AllocateCommandBuffers(device.handle, byref(info), byref(self.handle)))
         self.commands: Sequence[Command] = ()  # they keep their pipelines alive
+        self.work = 0
         self._uniforms: Range | None = None
         self._set_request = api.DescriptorSetAllocateInfo()
         self._set_pool = Handle()
@@ -119,7 +128,7 @@ class CommandBuffer:
         """Replace what it holds. `timer` is a query pool that gets the times before and after the commands."""
         device, vk, handle = self._device, self._device.vk, self.handle
         device.check(vk.ResetCommandPool(device.handle, self._pool, 0))
-        self.commands = commands
+        self.commands, self.work = commands, work_of(commands)
         uniforms = None
         if steps := [step for step, blocks in commands if blocks is not None]:
             self._allocate_sets([step.pipeline for step in steps])

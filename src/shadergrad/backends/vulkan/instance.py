@@ -7,9 +7,9 @@ from ctypes import byref
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from shadergrad.backends.advice import driver_advice
 from shadergrad.backends.vulkan import api
 from shadergrad.backends.vulkan.declaring import Function, Handle, array
-from shadergrad.backends.vulkan_loader import DRIVER_ADVICE
 from shadergrad.core.errors import BackendError
 
 _LOADER = {"win32": "vulkan-1.dll", "darwin": "libvulkan.1.dylib"}.get(sys.platform, "libvulkan.so.1")
@@ -26,6 +26,10 @@ def result_name(result: int) -> str:
     return _ERROR_NAMES.get(result, f"VkResult {result}")
 
 
+def _missing(cause: str) -> BackendError:
+    return BackendError(f"vulkan: {cause}. {driver_advice('vulkan')}")
+
+
 def _functions(look_up: Any, owner: Handle | None, declared: Mapping[str, Function]) -> Any:
     """Those of an extension that no driver has are left out."""
     addresses = {name: look_up(owner, f"vk{name}".encode()) for name in declared}
@@ -40,7 +44,7 @@ def listed(query: Callable[..., int | None], kind: Any, *arguments: Any) -> list
     if result >= 0 and count.value:
         result = query(*arguments, byref(count), items) or 0
     if result < 0:
-        raise BackendError(f"vulkan: the search for devices failed ({result_name(result)}). {DRIVER_ADVICE}")
+        raise _missing(f"the search for devices failed ({result_name(result)})")
     return list(items[: count.value])
 
 
@@ -51,7 +55,7 @@ class Instance:
         try:
             self._look_up = _LookUp(("vkGetInstanceProcAddr", ctypes.CDLL(_LOADER)))
         except OSError as error:
-            raise BackendError(f"vulkan: {_LOADER} doesn't load. {DRIVER_ADVICE}") from error
+            raise _missing(f"{_LOADER} doesn't load") from error
         is_layered = sys.platform == "darwin"  # the loader hides MoltenVK unless it is asked for
         extensions = [b"VK_KHR_portability_enumeration"] if is_layered else []
         info = api.InstanceCreateInfo(
@@ -63,7 +67,7 @@ class Instance:
         self.handle = Handle()
         create = _functions(self._look_up, None, api.GLOBAL_FUNCTIONS).CreateInstance
         if result := create(byref(info), None, byref(self.handle)):
-            raise BackendError(f"vulkan: no driver starts ({result_name(result)}). {DRIVER_ADVICE}")
+            raise _missing(f"no driver starts ({result_name(result)})")
         self.vk = _functions(self._look_up, self.handle, api.INSTANCE_FUNCTIONS)
 
     def functions_of(self, device: Handle) -> Any:
@@ -94,5 +98,5 @@ def find_devices(portable: bool) -> list[PhysicalDevice]:
         if properties.apiVersion >= api.API_VERSION_1_1:
             found.append(PhysicalDevice(instance, handle, properties))
     if not found:
-        raise BackendError(f"vulkan: no device with Vulkan 1.1 was found. {DRIVER_ADVICE}")
+        raise _missing("no device with Vulkan 1.1 was found")
     return sorted(found, key=lambda device: _TYPE_ORDER.get(device.properties.deviceType, 2))

@@ -4,13 +4,14 @@ A position counts commands from the device's start. Commands are written only as
 writing is interrupted is simply written again.
 """
 
-import time
 from collections import deque
 from collections.abc import Callable
 from ctypes import byref
+from functools import partial
 
+from shadergrad.backends.pacing import Pace
 from shadergrad.backends.vulkan import api
-from shadergrad.backends.vulkan.commands import Command, CommandBuffer
+from shadergrad.backends.vulkan.commands import Command, CommandBuffer, work_of
 from shadergrad.backends.vulkan.declaring import Handle
 from shadergrad.backends.vulkan.device import Device
 from shadergrad.backends.vulkan.instance import result_name
@@ -20,11 +21,6 @@ from shadergrad.core.errors import BackendError
 # After a wait the GPU is idle, so the first batch is short. Each next one is longer, to spend less on submits.
 FIRST_BATCH, LONGEST_BATCH = 8, 128
 MOST_UNDER_WAY = 64
-# A core that slept wakes late and slow, which a short run would notice. A software device needs the core itself.
-_SPIN_SECONDS = 0.005
-_NAP_NANOSECONDS = 50_000_000  # Ctrl-C is noticed between two naps
-# A device that spends longer on one batch is taken to be lost.
-_HARDWARE_PATIENCE_SECONDS, _SOFTWARE_PATIENCE_SECONDS = 300, 3600
 
 
 class _Batch:
@@ -44,8 +40,7 @@ class Queue:
     def __init__(self, device: Device) -> None:
         self._device = device
         self.uniform_heap = Heap(device, UNIFORMS, smallest_slab=1 << 20)
-        self.spin_seconds = 0 if device.is_software else _SPIN_SECONDS
-        self.patience_seconds: float = _SOFTWARE_PATIENCE_SECONDS if device.is_software else _HARDWARE_PATIENCE_SECONDS
+        self.pace = Pace(device.is_software)
         self.pending: list[Command] = []
         self.sent = self.finished = 0
         self._batch_length = FIRST_BATCH
@@ -73,28 +68,54 @@ class Queue:
 
     def send(self, count: int | None = None, *, then: CommandBuffer | None = None, timer: Handle | None = None) -> None:
         """Submit the first `count` pending commands, or all, and `then` a recording."""
-        commands = self.pending[:count]
-        if not commands and then is None:
-            return
+        commands, pace = self.pending[:count], self.pace
+        end = self.sent + len(commands)
+        while work_of(commands) > pace.budget:
+            self._send_first_of(commands)
+            commands = self.pending[: end - self.sent]
+        if commands or then is not None:
+            self._submit(commands, [], then, timer)
+
+    def _send_first_of(self, commands: list[Command]) -> None:
+        """As much as one submit may hold."""
+        if count := self.pace.fitting(action.work for action, _ in commands):
+            self._submit(commands[:count], [])
+        else:
+            step, blocks = commands[0]
+            first, *rest = ((part, blocks) for part in step.split(self.pace.budget))
+            self._submit([first], rest)
+
+    def _submit(
+        self,
+        commands: list[Command],
+        rest: list[Command],
+        then: CommandBuffer | None = None,
+        timer: Handle | None = None,
+    ) -> None:
+        """The `rest` of a launch that was split takes its place, and its position."""
         device, batch = self._device, self._idle_batch()
         buffers = [batch.own] if commands else []
         if commands:
             batch.own.write(commands, timer)
         taken = len(commands)
-        batch.end, batch.recording = self.sent + taken, then
+        batch.end, batch.recording = self.sent + taken - len(rest), then
         if then is not None:
             buffers.append(then)
             batch.end += 1
         batch.submission.commandBufferCount = len(buffers)
         batch.buffers[: len(buffers)] = [buffer.handle for buffer in buffers]
         device.check(device.vk.ResetFences(device.handle, 1, batch.fence_address))
+        self.pace.sending(sum([buffer.work for buffer in buffers]))
         submission = byref(batch.submission)
         # Ctrl-C can strike after any call, and the commands must be sent exactly once: so no call from here to there.
-        del self._idle[-1], self.pending[:taken]
+        del self._idle[-1]
+        self.pending[:taken] = rest
         self._under_way += (batch,)
         self.sent = batch.end
         if result := device.vk.QueueSubmit(device.queue, 1, submission, batch.fence):
             raise device.lose(f"a batch was refused with {result_name(result)}")
+        if self.pace.is_wait_due:
+            self.wait_for(self.sent)
 
     def _idle_batch(self) -> _Batch:
         """The last of the idle ones."""
@@ -127,22 +148,22 @@ class Queue:
     def wait_for(self, position: int) -> None:
         if position > self.sent:
             self.send()
-        device, wait, now = self._device, self._device.vk.WaitForFences, time.perf_counter
-        if device.loss:
-            raise BackendError(device.loss)
-        spin_until, naps = now() + self.spin_seconds, 0
-        while self.finished < position:
-            nap = _NAP_NANOSECONDS if now() >= spin_until else 0
-            result = wait(device.handle, 1, self._under_way[0].fence_address, True, nap)
-            if result != api.TIMEOUT:
-                self._finish_oldest(result)
-                naps = 0
-            elif nap:
-                naps += 1  # counted, because the clock also runs while the process is stopped
-                if naps * nap > self.patience_seconds * 1e9:
-                    raise device.lose(f"a batch didn't finish within {self.patience_seconds:g} seconds")
+        if self._device.loss:
+            raise BackendError(self._device.loss)
+        wait = self.pace.wait_until_idle if position >= self.sent else self.pace.wait
+        if not wait(partial(self._has_reached, position)):
+            raise self._device.lose(self.pace.complaint)
         if not self._under_way:
             self._batch_length = FIRST_BATCH
+
+    def _has_reached(self, position: int, seconds: float) -> bool:
+        device, under_way = self._device, self._under_way
+        while under_way and (self.finished < position or under_way[0].end <= position):
+            result = device.vk.WaitForFences(device.handle, 1, under_way[0].fence_address, True, int(seconds * 1e9))
+            if result == api.TIMEOUT:
+                return False
+            self._finish_oldest(result)
+        return True
 
     def wait(self) -> None:
         self.wait_for(self.end)

@@ -33,7 +33,7 @@ class Recordings:
             self._kept.move_to_end(key)
             return recording
         # With uniforms and serials, because a new step or block may lie at the address of a dead one.
-        trace = hash((steps[0], steps[0].uniforms, steps[-1].uniforms, *[memory.serial for memory in memories]))
+        trace = hash((steps[0], *[step.uniforms for step in steps], *[memory.serial for memory in memories]))
         if trace not in self._seen_once:
             if len(self._seen_once) >= _MOST_REMEMBERED:
                 self._seen_once.clear()

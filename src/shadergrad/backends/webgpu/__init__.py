@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from shadergrad.backends.vulkan_loader import DRIVER_ADVICE
+from shadergrad.backends.advice import driver_advice
+from shadergrad.backends.trial import tried_adapter
 from shadergrad.core.errors import BackendError
 from shadergrad.core.runtime import process
 from shadergrad.core.runtime.backend import Adapter
@@ -28,10 +29,10 @@ def discover() -> list[Adapter]:
     try:
         found = sorted(native.find_adapters(), key=lambda adapter: _TYPE_ORDER.get(adapter.info["adapter_type"], 2))
     except RuntimeError as error:
-        raise BackendError(f"webgpu: the search for adapters failed ({error}). {DRIVER_ADVICE}") from error
+        raise BackendError(f"webgpu: the search for adapters failed ({error}). {driver_advice('webgpu')}") from error
     if not found:
-        raise BackendError(f"webgpu: no adapter was found. {DRIVER_ADVICE}")
+        raise BackendError(f"webgpu: no adapter was found. {driver_advice('webgpu')}")
     return [
-        Adapter(adapter.info["device"], adapter.info["adapter_type"] == "CPU", partial(WebGPUBackend, adapter))
+        tried_adapter(adapter.info["device"], adapter.info["adapter_type"] == "CPU", partial(WebGPUBackend, adapter))
         for adapter in found
     ]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import wgpu
 
+from shadergrad.backends.pacing import Pace
 from shadergrad.backends.webgpu import native
 from shadergrad.backends.webgpu.compiler import Compiler, Pipeline
 from shadergrad.core.dtypes import HostArray
@@ -20,6 +21,8 @@ from shadergrad.core.spec import Spec, round_up
 from shadergrad.shaders.family import shader_limits
 from shadergrad.shaders.overwriting import over_operand
 from shadergrad.shaders.paging import MAX_PAGES, page_sizes, page_slices, power_of_two_below
+from shadergrad.shaders.program import Arguments
+from shadergrad.shaders.tuning import Identity
 from shadergrad.shaders.wgsl import wgsl_source
 
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
@@ -31,8 +34,8 @@ _SMALLEST_STAGING = 1 << 16
 _FIRST_BATCH, _LONGEST_BATCH = 8, 128
 _MAX_BIND_GROUPS = 2048
 _MAX_QUEUED_LAUNCHES = 8192  # the driver keeps their resources until someone waits
-# A core that slept wakes late and slow, which a short run would notice. A software device needs the core itself.
-_SPIN_SECONDS = 0.005
+
+_work_of = itemgetter(5)  # a dispatch
 
 _FEATURES = frozenset({"timestamp-query"})
 _PORTABLE_LIMITS = {
@@ -65,6 +68,13 @@ class _Step:
         self.dispatch: Any = None
 
 
+def _dispatch(
+    compiled: Pipeline, arguments: Arguments, uniforms: native.UniformRange, bind_group: Any, ranges: list[Any]
+) -> native.Dispatch:
+    source = compiled, arguments, ranges
+    return native.handle(compiled.pipeline), bind_group, uniforms.offset, *arguments.grid, arguments.work, source
+
+
 def _request_device(adapter: Any) -> Any:
     portable = current_options().portable_limits
     features = [] if portable else list(_FEATURES.intersection(adapter.features))
@@ -85,7 +95,9 @@ class WebGPUBackend(Backend):
         page_bytes = power_of_two_below(
             min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 1 << 30)
         )
+        self.identity = Identity("webgpu", adapter.info["device"], adapter.info["description"])
         self._limits = shader_limits(
+            self.identity,
             features={IN_PLACE, *_FEATURES.intersection(self.device.features)},
             page_bytes=page_bytes,
             max_bytes=MAX_PAGES * page_bytes,
@@ -94,7 +106,8 @@ class WebGPUBackend(Backend):
             shared_bytes=limits["max-compute-workgroup-storage-size"],
         )
         self._compiler = Compiler(self.device)
-        self._queue = native.Queue(self.device, 0 if adapter.info["adapter_type"] == "CPU" else _SPIN_SECONDS)
+        self.pace = Pace(adapter.info["adapter_type"] == "CPU")
+        self._queue = native.Queue(self.device, self.pace)
         self._uniforms = native.Uniforms(self._queue)
         self._bind_groups: dict[Hashable, Any] = {}
         self._makers: dict[Any, native.BindGroupMaker] = {}  # by layout
@@ -154,18 +167,45 @@ class WebGPUBackend(Backend):
         self._reads_shared = False
         self._submit()
 
+    def _is_held_up(self, memory: Memory) -> bool:
+        return bool(memory.handle.last_batch == self._batch)
+
     def _send_uses_of(self, pages: Pages) -> None:
         if pages.last_batch == self._batch:
             self._submit()
 
     def _submit(self, **extras: Any) -> None:
-        self._queued += len(self._queue.batch)
-        try:
-            self._queue.submit(**extras)
-        except wgpu.GPUError as error:
-            raise self._lose(error) from error
+        batch, pace = self._queue.batch, self.pace
+        self._queued += len(batch)
+        while (work := sum(map(_work_of, batch))) > pace.budget:
+            if not (count := pace.fitting(map(_work_of, batch))):
+                batch[:1], count = self._split(*batch[0][-1]), 1
+            self._send(count, sum(map(_work_of, batch[:count])))
+        self._send(len(batch), work, **extras)
         self._batch += 1
         self._staged_bytes = 0
+
+    def _split(self, compiled: Pipeline, arguments: Arguments, ranges: list[Any]) -> list[native.Dispatch]:
+        parts = []
+        for part in arguments.split(self.pace.budget):
+            uniforms = self._place(part.uniforms)
+            parts.append(_dispatch(compiled, part, uniforms, self._bind(compiled, uniforms, ranges), ranges))
+        self._send_uniforms()
+        return parts
+
+    def _send(self, count: int, work: int, **extras: Any) -> None:
+        try:
+            self._queue.submit(count, work, **extras)
+        except wgpu.GPUError as error:
+            raise self._lose(error) from error
+        if self.pace.is_wait_due:
+            self._wait()
+
+    def _wait(self) -> None:
+        try:
+            self._queue.wait()
+        except (wgpu.GPUError, TimeoutError) as error:
+            raise self._lose(error) from error
 
     def write(self, memory: Memory, array: HostArray) -> None:
         pages: Pages = memory.handle
@@ -200,7 +240,7 @@ class WebGPUBackend(Backend):
         try:
             if not self._queue.read_mapped(native.handle(staging), size, target):
                 raise self._lose("a result could not be read back")
-        except wgpu.GPUError as error:
+        except (wgpu.GPUError, TimeoutError) as error:
             raise self._lose(error) from error
         self._staging, self._queued, self._batch_length = staging, 0, _FIRST_BATCH
 
@@ -219,9 +259,11 @@ class WebGPUBackend(Backend):
         return wgsl_source(program)
 
     def prepare(self, launch: Launch, compiled: Any, slots: Sequence[int]) -> _Step:
-        uniforms: bytes = launch.arguments.uniforms
+        return _Step(launch, compiled, slots, self._place(launch.arguments.uniforms))
+
+    def _place(self, uniforms: bytes) -> native.UniformRange:
         try:
-            return _Step(launch, compiled, slots, self._uniforms.place(uniforms))
+            return self._uniforms.place(uniforms)
         except wgpu.GPUError as error:
             raise self._allocation_error(error, len(uniforms)) from error
 
@@ -231,21 +273,23 @@ class WebGPUBackend(Backend):
         except wgpu.GPUError as error:
             raise self._allocation_error(error, len(self._uniforms.unsent)) from error
 
+    def _bind(self, compiled: Pipeline, uniforms: native.UniformRange, ranges: list[Any]) -> Any:
+        if compiled.layout not in self._makers:
+            self._makers[compiled.layout] = native.BindGroupMaker(self._queue, compiled.layout, len(ranges))
+        return self._makers[compiled.layout].make(uniforms, ranges)
+
     def _dispatch(self, step: _Step, serials: Hashable, memories: Sequence[Memory]) -> native.Dispatch:
         """Another size of a network, and a loop that takes turns among some blocks, find their bind groups made."""
         compiled, uniforms = step.compiled, step.uniforms
         key, known = (compiled.pipeline, uniforms.buffer, serials), self._bind_groups
-        if (bind_group := known.get(key)) is None:
+        if (bound := known.get(key)) is None:
             if len(known) >= _MAX_BIND_GROUPS:
                 known.clear()
             shader = step.launch.program
             bindings = zip(step.slots, (*shader.inputs, shader.output), strict=True)
             ranges = [memories[slot].handle.ranges[page] for slot, binding in bindings for page in range(binding.pages)]
-            if compiled.layout not in self._makers:
-                self._makers[compiled.layout] = native.BindGroupMaker(self._queue, compiled.layout, len(ranges))
-            bind_group = known[key] = self._makers[compiled.layout].make(uniforms, ranges)
-        columns, rows = step.launch.arguments.grid
-        return native.handle(compiled.pipeline), bind_group, uniforms.offset, columns, rows, compiled
+            bound = known[key] = self._bind(compiled, uniforms, ranges), ranges
+        return _dispatch(compiled, step.launch.arguments, uniforms, *bound)
 
     def run(self, steps: Sequence[Any], memories: Sequence[Memory]) -> None:
         if self._uniforms.unsent:
@@ -273,8 +317,8 @@ class WebGPUBackend(Backend):
 
     def measure(self, step: Any, memories: Sequence[Memory]) -> float:
         self.synchronize()
-        if "timestamp-query" not in self._limits.features:
-            start = time.perf_counter()
+        start = time.perf_counter()
+        if "timestamp-query" not in self._limits.features or step.launch.arguments.work > self.pace.budget:
             self.run([step], memories)
             self.synchronize()
             return (time.perf_counter() - start) * 1e3
@@ -286,9 +330,11 @@ class WebGPUBackend(Backend):
         self._submit(timer=self._timer)
         stamps = np.empty(2, np.int64)
         self._read_bytes(native.handle(self._timer[1]), 0, stamps.view(np.uint8))
-        return max(0, int(stamps[1] - stamps[0])) * self._queue.nanoseconds_per_tick() / 1e6
+        if not 0 < stamps[0] < stamps[1]:  # Metal may leave either at 0
+            return (time.perf_counter() - start) * 1e3
+        return int(stamps[1] - stamps[0]) * self._queue.nanoseconds_per_tick() / 1e6
 
     def synchronize(self) -> None:
         self._submit()
-        self._queue.wait()
+        self._wait()
         self._queued, self._batch_length = 0, _FIRST_BATCH

@@ -9,22 +9,27 @@ import os
 import sys
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import wgpu
+from wgpu._coreutils import get_library_filename
 from wgpu.backends.wgpu_native import _api
 from wgpu.backends.wgpu_native._ffi import ffi, lib
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 from shadergrad.backends.copying import in_pieces
+from shadergrad.backends.pacing import Pace
 from shadergrad.backends.vulkan_loader import runtime_directory
 from shadergrad.core.dtypes import HostArray
 
 libf = _api.libf
 NULL = ffi.NULL
 _NO_CHECKS = 0
+_SHORTEST_SLEEP = 5e-5
+_IDENTITIES = (("vendor_id", "device_id"), ("device",))
 
 
 def _disarm_finalisers() -> None:
@@ -36,14 +41,40 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_disarm_finalisers)
 
 
+def _apis() -> list[str]:
+    """Best first. On Windows, Direct3D 12 compiles several times slower than Vulkan, and keeps nothing on disk."""
+    own = {"darwin": ["Metal"], "win32": ["Vulkan", "D3D12"]}.get(sys.platform, ["Vulkan"])
+    chosen = os.environ.get("WGPU_BACKEND_TYPE", "").strip()
+    return [chosen] if chosen in own else own
+
+
+def _direct3d_compiler() -> str:
+    """Only a DXC that was put where wgpu looks: one that another program left on the PATH may be too old to work."""
+    try:
+        get_library_filename("dxcompiler.dll")
+    except RuntimeError:
+        return "fxc"
+    return "dxc"
+
+
+def _is_same_gpu(first: Any, second: Any) -> bool:
+    """Qualcomm has another vendor number in each API, and a driver may word the name differently in each."""
+    return any(all(first.info[key] == second.info[key] for key in keys) for keys in _IDENTITIES)
+
+
 def find_adapters() -> list[Any]:
-    """Each GPU once: only the platform's own API is probed, which also starts faster and spares OpenGL contexts."""
-    api = {"darwin": "Metal", "win32": "DX12"}.get(sys.platform, "Vulkan")
+    """Each GPU once, through the best API that offers it. Probing no others starts faster, and spares GL contexts."""
+    apis = _apis()
+    compiler = _direct3d_compiler() if "D3D12" in apis else "fxc"
     with runtime_directory():
         with contextlib.suppress(RuntimeError):  # the program has already started wgpu in its own way
-            set_instance_extras(backends=[api])
+            set_instance_extras(backends=[api.replace("D3D", "DX") for api in apis], dx12_compiler=compiler)
         adapters = wgpu.gpu.enumerate_adapters_sync()
-    return [adapter for adapter in adapters if adapter.info["backend_type"] == api.replace("DX", "D3D")]
+    found: list[Any] = []
+    for api in apis:
+        offered = [adapter for adapter in adapters if adapter.info["backend_type"] == api]
+        found += [adapter for adapter in offered if not any(_is_same_gpu(adapter, other) for other in found)]
+    return found
 
 
 def handle(wgpu_object: Any) -> Any:
@@ -74,8 +105,13 @@ def shader_module(device: Any, source: str, trusted: bool) -> Any:
     return module
 
 
-# A pipeline's handle, a bind group, its uniforms' offset, the grid's columns and rows, and the pipeline's owner.
-Dispatch: TypeAlias = tuple[Any, Any, Any, int, int, Any]
+# A pipeline's handle, a bind group, its uniforms' offset, the grid's columns and rows, its work, and its source.
+Dispatch: TypeAlias = tuple[Any, Any, Any, int, int, int, Any]
+
+
+def _callback_info(kind: str, callback: Any) -> Any:
+    fields = {"mode": lib.WGPUCallbackMode_AllowProcessEvents, "callback": ffi.cast(f"WGPU{kind}Callback", callback)}
+    return ffi.new(f"WGPU{kind}CallbackInfo *", fields)
 
 
 class Queue:
@@ -84,22 +120,25 @@ class Queue:
     A batch is encoded only as it is sent, so one whose sending is interrupted is simply encoded again.
     """
 
-    def __init__(self, device: Any, spin_seconds: float) -> None:
-        """A read polls for `spin_seconds` before it sleeps."""
+    def __init__(self, device: Any, pace: Pace) -> None:
         self.device = device._internal
-        self._spin_seconds = spin_seconds
+        self.pace = pace
         self._queue = device.queue._internal
         self.batch: list[Dispatch] = []
         # Handles die on any thread and in forked children, so they wait here for the next submit.
         self.dead_bind_groups: deque[Any] = deque()
         self.dead_buffers: deque[Any] = deque()
-        self._map_status: list[int] = []
-        self._is_mapping = False
+        self._is_asking = False
+        self._callbacks: list[Any] = []
+        self._listen()
+
+    def _listen(self) -> None:
+        """For the answer to a request to map a buffer, or to tell when all work is done."""
+        statuses: list[int] = []
         # A callback written in Python would swallow a Ctrl-C that came during the wait. This takes the first argument.
-        self._on_mapped = ffi.callback("void(int)", self._map_status.append)
-        callback = ffi.cast("WGPUBufferMapCallback", self._on_mapped)
-        fields = {"mode": lib.WGPUCallbackMode_AllowProcessEvents, "callback": callback}
-        self._map_callback = ffi.new("WGPUBufferMapCallbackInfo *", fields)
+        self._callbacks.append(callback := ffi.callback("void(int)", statuses.append))
+        when = {kind: _callback_info(kind, callback) for kind in ("BufferMap", "QueueWorkDone")}
+        self._when, self._statuses = when, statuses
 
     def nanoseconds_per_tick(self) -> float:
         return float(lib.wgpuQueueGetTimestampPeriod(self._queue))
@@ -111,7 +150,7 @@ class Queue:
             len(data), lambda start, stop: write(self._queue, buffer, offset + start, source + start, stop - start)
         )
 
-    def _encode_batch(self, encoder: Any, query_set: Any) -> None:
+    def _encode(self, encoder: Any, dispatches: list[Dispatch], query_set: Any) -> None:
         descriptor = NULL
         if query_set is not None:
             stamps = {"querySet": query_set._internal, "beginningOfPassWriteIndex": 0, "endOfPassWriteIndex": 1}
@@ -121,7 +160,7 @@ class Queue:
         dispatch, current = lib.wgpuComputePassEncoderDispatchWorkgroups, None
         compute_pass = lib.wgpuCommandEncoderBeginComputePass(encoder, descriptor)
         try:
-            for pipeline, bind_group, offset, columns, rows, _ in self.batch:
+            for pipeline, bind_group, offset, columns, rows, _, _ in dispatches:
                 if pipeline is not current:
                     set_pipeline(compute_pass, current := pipeline)
                 set_bind_group(compute_pass, 0, bind_group, 1, offset)
@@ -130,15 +169,21 @@ class Queue:
         finally:
             lib.wgpuComputePassEncoderRelease(compute_pass)
 
-    def submit(self, copy: tuple[Any, int, Any, int, int] | None = None, timer: tuple[Any, Any] | None = None) -> None:
-        """Send the batch. `copy` follows it: a source, its offset, a target, its offset, and a size.
+    def submit(
+        self,
+        count: int,
+        work: int,
+        copy: tuple[Any, int, Any, int, int] | None = None,
+        timer: tuple[Any, Any] | None = None,
+    ) -> None:
+        """Send the batch's first dispatches. `copy` follows: a source, its offset, a target, its offset, and a size.
 
-        `timer` is a query set, and the buffer that gets the batch's two timestamps.
+        `timer` is a query set, and the buffer that gets their two timestamps.
         """
         encoder = lib.wgpuDeviceCreateCommandEncoder(self.device, NULL)
         try:
-            if self.batch:
-                self._encode_batch(encoder, timer[0] if timer else None)
+            if count:
+                self._encode(encoder, self.batch[:count], timer[0] if timer else None)
             if timer:
                 lib.wgpuCommandEncoderResolveQuerySet(encoder, timer[0]._internal, 0, 2, timer[1]._internal, 0)
             if copy:
@@ -146,7 +191,8 @@ class Queue:
             commands = libf.wgpuCommandEncoderFinish(encoder, NULL)
         finally:
             lib.wgpuCommandEncoderRelease(encoder)
-        del self.batch[:]  # not `clear()`: Ctrl-C can strike after any call, and the batch must be sent exactly once
+        self.pace.sending(work)
+        del self.batch[:count]  # Ctrl-C can strike after any call, and they must be sent exactly once
         lib.wgpuQueueSubmit(self._queue, 1, [commands])
         lib.wgpuCommandBufferRelease(commands)
         while self.dead_bind_groups:
@@ -154,21 +200,34 @@ class Queue:
         while self.dead_buffers:
             lib.wgpuBufferRelease(self.dead_buffers.popleft())
 
+    def _has_answer(self, start: float, seconds: float) -> bool:
+        """A poll that waits has no limit, and the result of one that doesn't says "done" even while work is queued."""
+        end = time.perf_counter() + seconds
+        while True:
+            libf.wgpuDevicePoll(self.device, False, NULL)
+            if self._statuses or (now := time.perf_counter()) >= end:
+                return bool(self._statuses)
+            time.sleep(min(_SHORTEST_SLEEP + (now - start) / 100, seconds))
+
+    def _ask(self, kind: str, request: Callable[..., Any], *arguments: Any) -> int:
+        """The status that comes once all work is done. Raises `TimeoutError` if none does."""
+        if self._is_asking:  # the answer to an interrupted request mustn't be taken for this one's
+            self._listen()
+        self._is_asking = True
+        self._statuses.clear()
+        request(*arguments, self._when[kind][0])
+        if not self.pace.wait_until_idle(partial(self._has_answer, time.perf_counter())):
+            raise TimeoutError(self.pace.complaint)
+        self._is_asking = False
+        return self._statuses[0]
+
     def wait(self) -> None:
-        libf.wgpuDevicePoll(self.device, True, NULL)
+        self._ask("QueueWorkDone", lib.wgpuQueueOnSubmittedWorkDone, self._queue)
 
     def read_mapped(self, buffer: Any, size: int, target: HostArray) -> bool:
         """Wait for a staging buffer, and copy its first bytes to `target`. False if the driver couldn't map it."""
-        if self._is_mapping:  # the answer to an interrupted read mustn't be taken for this one's
-            self.wait()
-        self._is_mapping = True
-        self._map_status.clear()
-        libf.wgpuBufferMapAsync(buffer, lib.WGPUMapMode_Read, 0, size, self._map_callback[0])
-        deadline = time.perf_counter() + self._spin_seconds
-        while not self._map_status:  # a poll's own result says "done" even while work is queued
-            libf.wgpuDevicePoll(self.device, time.perf_counter() >= deadline, NULL)
-        self._is_mapping = False
-        if self._map_status[0] != lib.WGPUMapAsyncStatus_Success:
+        status = self._ask("BufferMap", libf.wgpuBufferMapAsync, buffer, lib.WGPUMapMode_Read, 0, size)
+        if status != lib.WGPUMapAsyncStatus_Success:
             return False
         mapped = ffi.buffer(lib.wgpuBufferGetConstMappedRange(buffer, 0, size), target.nbytes)
         source = np.frombuffer(mapped, np.uint8)

@@ -130,12 +130,13 @@ class LateFloat:
         return (kind or LateFloat)((function, self.place, *(other.place for other in others)), self.trace)
 
     def tensor(self, dtype: DType) -> Tensor:
-        if current_trace() is not self.trace:
+        current = current_trace()
+        if current is None or (current.root or current) is not self.trace:
             raise TracingError(_ESCAPED)
         key = (self.place, dtype)
         if key not in self.trace.host_inputs:
             self.trace.host_inputs[key] = self.trace.new_input(spec_of((), dtype))
-        return Tensor(self.trace.host_inputs[key])
+        return Tensor(current.node_of(Tensor(self.trace.host_inputs[key])))
 
     def _unknown(self, *args: Any, **kwargs: Any) -> NoReturn:
         if self.trace.may_fix_floats:

@@ -10,7 +10,7 @@ from shadergrad.core.errors import TracingError
 from shadergrad.core.graph.primitive import OUTPUT, RESHAPE, Output, Primitive
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.storage import StoredValue
-from shadergrad.core.spec import Spec
+from shadergrad.core.spec import Shape, Spec, spec_of
 
 
 class Node:
@@ -68,6 +68,10 @@ def output_nodes(node: Node, specs: Sequence[Spec]) -> list[Node]:
     return [
         Node(spec, node.device, OUTPUT, Output(at, spec), (node,), owner=node.owner) for at, spec in enumerate(specs)
     ]
+
+
+def reshaped(node: Node, shape: Shape) -> Node:
+    return Node(spec_of(shape, node.spec.dtype), node.device, RESHAPE, shape, (node,))
 
 
 def unreshaped(node: Node) -> Node:

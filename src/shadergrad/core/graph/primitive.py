@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from shadergrad.core.namespace import xp
 from shadergrad.core.runtime.backend import Launch
 from shadergrad.core.spec import Shape, Spec, spec_of
 
@@ -27,6 +28,43 @@ class Application(NamedTuple):
         return self.outputs[0]
 
 
+class Perturbed(NamedTuple):
+    """One use of a primitive, as its tangent rule sees it. At least one tangent isn't `None`, which is zero."""
+
+    apply: Callable[..., Any]  # the primitive, on other attributes and tensors
+    attrs: Any
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+    tangents: Sequence[Tensor | None]
+
+    @property
+    def output(self) -> Tensor:
+        return self.outputs[0]
+
+
+class Batched(NamedTuple):
+    """One use of a primitive under `vmap`. At least one input is mapped: it has an extra first axis of `size`."""
+
+    apply: Callable[..., Any]
+    attrs: Any
+    inputs: Sequence[Tensor]
+    is_mapped: Sequence[bool]
+    size: int
+    outputs: Sequence[Spec]  # for one example
+
+    def shape(self, place: int) -> Shape:
+        """An input's, for one example."""
+        return self.inputs[place].shape[1:] if self.is_mapped[place] else self.inputs[place].shape
+
+    def mapped(self, place: int) -> Tensor:
+        """An input with that axis, repeated along it if need be."""
+        x = self.inputs[place]
+        return x if self.is_mapped[place] else xp.broadcast_to(x, (self.size, *x.shape))
+
+    def all_mapped(self) -> list[Tensor]:
+        return [self.mapped(place) for place in range(len(self.inputs))]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Primitive:
     """An operation with hashable attributes.
@@ -35,7 +73,12 @@ class Primitive:
     `gradient(g, application, index)` gives the gradient of input `index` from the output's gradient `g`,
     or `None` for zero.
     `decompose(attrs, *tensors)` computes the same from other primitives. It serves where a backend has
-    no kernel, and as the gradient if there is none.
+    no kernel, and as the gradient and the tangent if there is no gradient.
+    `tangent(perturbed)` gives the output's tangent, or `None` for zero. Without one, or if it gives
+    `NotImplemented`, the gradient is transposed.
+    `batch(batched)` gives the outputs of all examples, one after another, in any shape. Without one, or if it gives
+    `NotImplemented`, the decomposition is mapped, and without that the examples are taken in a loop.
+    `gradients(g, application, wanted)` stands in for `gradient` where one computation gives those of all inputs.
 
     With `several_outputs`, the rule, the decomposition and the kernels each give a sequence, and `g` is one too,
     with `None` for zero.
@@ -46,6 +89,9 @@ class Primitive:
     gradient: Callable[[Any, Application, int], Tensor | None] | None = None
     decompose: Callable[..., Tensor | Any] | None = None
     several_outputs: bool = False
+    tangent: Callable[[Perturbed], Any] | None = None
+    batch: Callable[[Batched], Any] | None = None
+    gradients: Callable[[Any, Application, Sequence[bool]], Sequence[Tensor | None]] | None = None
 
     def __post_init__(self) -> None:
         if self.name in PRIMITIVES:  # kernels are registered by name, so this one would get the other's
@@ -85,7 +131,13 @@ def _launch_rule(launch: Launch, *inputs: Spec) -> Spec:
 
 
 # The engine runs these itself. A reshape moves no data, and kernels lower everything else to launches.
-RESHAPE = Primitive("reshape", _reshape_rule, lambda g, use, _: g.reshape(use.inputs[0].shape))
+RESHAPE = Primitive(
+    "reshape",
+    _reshape_rule,
+    lambda g, use, _: g.reshape(use.inputs[0].shape),
+    tangent=lambda use: use.apply(use.attrs, *use.tangents),
+    batch=lambda use: use.inputs[0],
+)
 LAUNCH = Primitive("launch", _launch_rule)
 HOST_LAUNCH = Primitive("host_launch", lambda attrs, *inputs: attrs.launch.output)
 

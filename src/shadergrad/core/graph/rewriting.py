@@ -1,6 +1,6 @@
 """Rebuilding a graph node by node, and the list of passes that `jit` runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from shadergrad.core.graph.nodes import Graph, Node
@@ -45,6 +45,20 @@ def rewrite(graph: Graph, rule: Callable[[Node, Node], Tensor | Node | Sequence[
             rewritten[original] = node
     trace.close()
     return Graph(graph.inputs, [rewritten[output] for output in graph.outputs])
+
+
+def substituted(graph: Graph, replacements: Mapping[Node, Node]) -> Graph:
+    """With some nodes replaced. A replacement may read any of its nodes that doesn't depend on what it replaces."""
+    new: dict[Node, Node] = {}
+    waiting = list(graph.outputs)
+    while waiting:
+        node = waiting[-1]
+        source = replacements.get(node, node)
+        if missing := [child for child in source.inputs if child not in new]:
+            waiting += missing
+        elif waiting.pop() not in new:
+            new[node] = source.with_inputs(new[child] for child in source.inputs) if source.primitive else source
+    return Graph(graph.inputs, [new[output] for output in graph.outputs])
 
 
 def with_sizes(graph: Graph, replacement: Callable[[Symbolic], Any]) -> Graph:

@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 class Trace:
     """What one run of a function under `jit` touched."""
 
+    # For a `Subtrace`: the trace of the `jit` around it, and how often its graph may yet be differentiated.
+    root: Trace | None = None
+    derivatives = 0
+    may_not_run = False  # a branch may guard against the very indices that a check would refuse
+
     def __init__(self, device: Device, is_rewrite: bool = False) -> None:
         self.device = device
         self.is_rewrite = is_rewrite  # the engine's own traces build on nodes of earlier ones
@@ -65,7 +70,8 @@ class Trace:
 class Tape:
     """The uses of primitives that depend on watched values, in order."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_forward: bool = False) -> None:
+        self.is_forward = is_forward  # it will be walked for tangents
         self.watched: set[StoredValue | Node] = set()
         self.entries: list[tuple[Primitive, Application]] = []
         # Each path of an argument has a stand-in. By its id: the objects that get whatever is assigned to it.

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 from shadergrad.core.graph.nodes import Node, in_order
 from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH
@@ -20,6 +20,26 @@ class Recipe:
 
 # Keys name ingredients by id. If they held them, each recipe of a chain would die inside the next one's callback.
 _known_recipes: WeakValueDictionary[Hashable, Recipe] = WeakValueDictionary()
+
+
+# Quantised weights. A wider form of one is computed in each run, so that the device keeps only the narrow one.
+never_widened: WeakSet[Storage] = WeakSet()
+
+
+def leave_widening_to_runs(nodes: Sequence[Node]) -> None:
+    """Among lowered nodes, what widens a `never_widened` value stops being a constant, and so do its readers."""
+    narrow: set[Node] = set()
+    for node in nodes:
+        if node.stored is not None:
+            if node.stored.storage in never_widened:
+                narrow.add(node)
+        elif narrow and node.is_constant and node.inputs:
+            node.is_constant = all(child.is_constant for child in node.inputs)
+            if sizes := [child.spec.nbytes for child in node.inputs if child in narrow]:
+                node.is_constant = (
+                    node.is_constant and node.spec.dtype.itemsize == 1 and node.spec.nbytes < 2 * sum(sizes)
+                )
+                narrow.add(node)
 
 
 def recipes_of(nodes: Sequence[Node]) -> dict[Origin, Any]:

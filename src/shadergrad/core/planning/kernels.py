@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from shadergrad.core.dtypes import is_float
+from shadergrad.core.dtypes import is_complex, is_float
 from shadergrad.core.graph.primitive import PRIMITIVES, Fused, Primitive
-from shadergrad.core.runtime.backend import Target
+from shadergrad.core.runtime.backend import Limits, Target
 from shadergrad.core.sizes import derived
 from shadergrad.core.spec import Spec
 
@@ -42,6 +42,7 @@ class Kernel(NamedTuple):
     takes_sizes: bool = False  # symbolic ones; any other kernel gets plain ints, and so a plan for each size
     bfloat16: bool = False  # whether it takes that type
     converts: bool = False  # whether its epilogue may give floats of another width than its own
+    complex64: bool = False  # whether it takes that type, on a device that has it as a feature
 
     def suits(self, call: Call) -> bool:
         if self.condition is None or self.takes_sizes:
@@ -83,6 +84,12 @@ def register_kernel(
 
     The highest priority whose `condition(call)` holds wins; the built-in kernels stay below the default.
     `fast_kernels=False` passes over `tuned` kernels. Only with `bfloat16` is the kernel given that type.
+
+    >>> @sg.register_kernel("matmul", "cpu", condition=lambda call: call.inputs[0].shape[-1] == 1)
+    ... def outer_product(call, a, b):
+    ...     return a * b
+    >>> (sg.ones((2, 1)) @ sg.full((1, 2), 3.0)).tolist()
+    [[3.0, 3.0], [3.0, 3.0]]
     """
     name = known_name(primitive)
 
@@ -123,7 +130,14 @@ def _candidates(name: str, target: Target) -> Sequence[Kernel]:
 
 def _knows_types(kernel: Kernel, target: Target, specs: Sequence[Spec], attrs: Any) -> bool:
     """A formula's terms count too: it may pass through a type that none of its tensors has."""
-    return kernel.bfloat16 or all(x.dtype in target.limits.dtypes for x in (*specs, *getattr(attrs, "terms", ())))
+    limits = target.limits
+    optional = {x.dtype for x in (*specs, *getattr(attrs, "terms", ()))} - limits.dtypes
+    return all(kernel.complex64 and _fit(specs, limits) if is_complex(x) else kernel.bfloat16 for x in optional)
+
+
+def _fit(specs: Sequence[Spec], limits: Limits) -> bool:
+    """Complex tensors that are too large for a device fall back, as all of them do on one without the type."""
+    return all(map(limits.holds, specs)) and sum(map(limits.pages, specs)) <= max(limits.bindings, len(specs))
 
 
 def count_named_kernels(primitive: Primitive, target: Target) -> int:

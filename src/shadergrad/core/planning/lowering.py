@@ -1,19 +1,21 @@
 """Turning primitives into launches: by a kernel, else by a decomposition, else on the CPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.errors import BackendError
-from shadergrad.core.graph.nodes import Graph, Node, constant_node, in_order, unreshaped
+from shadergrad.core.graph.bodies import BRANCH, REPEAT, Body, inner_specs
+from shadergrad.core.graph.nodes import Graph, Node, constant_node, in_order, output_nodes, unreshaped
 from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH, OUTPUT, RESHAPE, TABLE, Table
-from shadergrad.core.graph.rewriting import operands
+from shadergrad.core.graph.rewriting import PASSES, operands
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import Trace, recording
 from shadergrad.core.options import Options
 from shadergrad.core.planning.kernels import Call, Kernel, find_kernel
+from shadergrad.core.planning.nesting import BranchStage, LoopStage, Lowered
 from shadergrad.core.runtime.backend import Launch, Target
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.discovery import HOST_BACKEND, as_device
@@ -21,7 +23,7 @@ from shadergrad.core.runtime.storage import Storage, StoredValue
 from shadergrad.core.sizes import example, fixed, greatest
 from shadergrad.core.spec import Spec
 
-Reason = Literal["launches", "forwarded", "fallbacks", "tables"]
+Reason = Literal["launches", "forwarded", "fallbacks", "tables", "nested", "checks"]
 
 
 class HostLaunch(NamedTuple):
@@ -62,7 +64,7 @@ def _stays_on_host(node: Node) -> bool:
         (node,) = node.inputs
     if node.stored is not None:
         return node.stored.storage.host is not None and not node.stored.storage.pinned
-    return node.primitive is HOST_LAUNCH
+    return node.primitive is HOST_LAUNCH and node.attrs.reason not in ("nested", "checks")
 
 
 def _with_plain_shape(node: Node) -> Tensor:
@@ -99,7 +101,7 @@ class _Lowering:
         if primitive is OUTPUT and node.inputs[0] in self.parts:
             place: int = node.attrs.place
             return self.parts[node.inputs[0]][place]
-        if primitive is RESHAPE or (primitive is OUTPUT and node.spec.size != 0):
+        if primitive is RESHAPE or primitive is HOST_LAUNCH or (primitive is OUTPUT and node.spec.size != 0):
             return node
         outputs = node.output_specs
         if all(spec.size == 0 for spec in outputs) and not (primitive is LAUNCH and node.attrs.planes > 1):
@@ -117,6 +119,8 @@ class _Lowering:
             reason = "forwarded"
         if reason == "forwarded" and primitive.decompose is None and not kernel_for(node, self.host_target):
             reason = None  # a user's operation may have only a shader
+        if primitive is REPEAT or primitive is BRANCH:
+            return self._lower_nested(node, reason)
         target = self.target if reason in (None, "launches") else self.host_target
         if found := kernel_for(node, target):
             for spec in (*outputs, *(child.spec for child in node.inputs)):
@@ -145,10 +149,53 @@ class _Lowering:
         self.parts[node] = parts
         return node
 
+    def _lower_body(
+        self, body: Body, operands: Sequence[Node], varying: Sequence[Node], reason: Reason | None
+    ) -> Lowered:
+        """The passes see a leaf in the place of each operand, since those are launches by now."""
+        leaves = [x if x.primitive is None else Node(x.spec, self.device) for x in operands]
+        graph = Graph(leaves, body.on(leaves, self.device))
+        for run_pass in PASSES:
+            graph = run_pass(graph, self.target if reason in (None, "launches") else self.host_target)
+        self.lowered.update(zip(leaves, operands, strict=True))
+        return Lowered(
+            varying, [self.lower(output, reason) for output in graph.outputs], [x for x in operands if x not in varying]
+        )
+
+    def _lower_nested(self, node: Node, reason: Reason | None) -> Node:
+        outputs, limits = node.output_specs, self.target.limits
+        stage: type
+        if node.primitive is REPEAT:
+            count = len(outputs) - node.attrs.blanks
+            for spec in outputs[count:] if reason is None else ():
+                check_fits("scan", spec, self.target)
+            carried = [Node(spec, self.device) for spec in outputs]
+            body = self._lower_body(node.attrs.body, [*carried, *node.inputs[count:]], carried, reason)
+            stage, arguments = LoopStage, LoopStage.arguments(node.attrs, body, limits)
+            inputs = [*node.inputs[:count], *body.fixed]
+        else:
+            index = node.inputs[: len(node.attrs.bodies) > 1]
+            given = node.inputs[len(index) :]
+            varying = {x: Node(x.spec, self.device) for x in given if not x.is_constant}
+            stand_ins = [varying.get(x, x) for x in given]
+            bodies = [self._lower_body(body, stand_ins, list(varying.values()), reason) for body in node.attrs.bodies]
+            stage, arguments = (
+                BranchStage,
+                BranchStage.arguments(index[0].spec if index else None, bodies, len(varying), limits),
+            )
+            inputs = [*index, *varying, *(x for body in bodies for x in body.fixed)]
+        launch = Launch(str(node.primitive), stage, arguments, node.spec, len(outputs))
+        nested = Node(node.spec, self.device, HOST_LAUNCH, HostLaunch(launch, "nested"), tuple(inputs))
+        nested.is_constant = False  # folding knows only plain launches
+        self.parts[node] = output_nodes(nested, outputs)
+        self.lowered.update((part, part) for part in (nested, *self.parts[node]))
+        return node
+
     def _is_small_constant(self, node: Node) -> bool:
         return (
             node.is_constant
-            and largest_size(*node.output_specs, *(child.spec for child in node.inputs)) < self.options.forward_below
+            and largest_size(*node.output_specs, *(child.spec for child in node.inputs), *inner_specs(node.attrs))
+            < self.options.forward_below
             and all(map(_stays_on_host, node.inputs))
         )
 

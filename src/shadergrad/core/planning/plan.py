@@ -11,7 +11,15 @@ from shadergrad.core.graph.nodes import Graph, Node, constant_node, in_order
 from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH
 from shadergrad.core.graph.rewriting import PASSES
 from shadergrad.core.options import Options, current_options
-from shadergrad.core.planning.folding import Recipe, borrowed, missing, recipes_of, steps_for
+from shadergrad.core.planning.folding import (
+    Recipe,
+    borrowed,
+    leave_widening_to_runs,
+    missing,
+    never_widened,
+    recipes_of,
+    steps_for,
+)
 from shadergrad.core.planning.lowering import lower
 from shadergrad.core.planning.schedule import Schedule
 from shadergrad.core.planning.stages import DeviceStage, HostStage, Origin, origin_of
@@ -60,7 +68,10 @@ class Plan:
         self._lock = threading.RLock()
 
     def _lower(self, options: Options, forwarded: bool) -> Graph:
-        return lower(self.graph, self.device, options, forwarded)
+        lowered = lower(self.graph, self.device, options, forwarded)
+        if never_widened:
+            leave_widening_to_runs(lowered.nodes())
+        return lowered
 
     def _arrange(self, constants: list[Origin], outputs: list[Origin]) -> Schedule:
         sources = [(node, 0) for node in self.graph.inputs] + constants

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -33,7 +34,7 @@ class _RangePlan(Plan):
         options: Options,
         assigned: Sequence[int],
     ) -> None:
-        self.scope = Scope(numbers)
+        self.scope, self.numbers = Scope(numbers), numbers  # those that it served last
         try:
             # Axes of 0 or 1 elements vanish from kernels, so each gets a plan of its own.
             symbols = [x if type(x.value) is float or x > 1 else fixed(x) for x in self.scope.symbols]
@@ -126,11 +127,13 @@ class Ranges:
 
     def plan_for(self, numbers: Sequence[Any]) -> SizedPlan:
         """`numbers` are values for the traced scope's symbols that pass its guards."""
-        for plan in self._plans:
+        # Neighbouring sizes mostly share a range.
+        for plan in sorted(self._plans, key=lambda plan: math.dist(plan.numbers, numbers)):
             if (values := plan.scope.evaluate(numbers)) is not None:
                 break
         else:
             plan = _RangePlan(self._graph, self._traced, numbers, self._device, self._options, self._assigned)
             values = plan.scope.values
+        plan.numbers = numbers
         self._plans = [plan, *(other for other in self._plans if other is not plan)][:MAX_RANGES]
         return plan.resized(values)

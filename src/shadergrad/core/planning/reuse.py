@@ -204,5 +204,5 @@ class _Analysis:
 
 
 def _saving(writer: Node) -> Node:
-    save, (target, _, *where) = writer.attrs.partial.save, writer.inputs
-    return Node(save.output, writer.device, LAUNCH, save, (target, *where))
+    parts, (target, *others) = writer.attrs.partial, writer.inputs
+    return Node(parts.save.output, writer.device, LAUNCH, parts.save, (target, *others[len(others) - parts.places :]))

@@ -7,24 +7,52 @@ from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from shadergrad.core.graph.nodes import in_order
+from shadergrad.core.graph.nodes import Node, in_order
 from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH
+from shadergrad.core.planning.checking import CheckStage
 from shadergrad.core.planning.overwriting import HostUpdateStage, OverwritingStage
 from shadergrad.core.planning.reuse import Group, arrange
 from shadergrad.core.planning.stages import DeviceStage, HostStage, Origin, origin_of
 from shadergrad.core.runtime.backend import Launch, Limits
 from shadergrad.core.runtime.storage import Storage
 
+_MANY_OUTPUTS = 8
 
-def _stage(group: Group, slots: Mapping[Origin, int], limits: Limits) -> DeviceStage | HostStage:
+
+class NestedStage:
+    """A loop or a branch. Its node is a host launch whose program is the stage's class."""
+
+    schedules: Sequence[Schedule]
+
+
+def _stage(group: Group, slots: Mapping[Origin, int], limits: Limits) -> Any:
     first = group.nodes[0]
+    if first.primitive is HOST_LAUNCH and first.attrs.reason == "checks":
+        return CheckStage(first, slots)
     if first.primitive is HOST_LAUNCH:
+        if first.attrs.reason == "nested":
+            return first.attrs.launch.program(first, slots)
         return HostUpdateStage(first, slots) if first.attrs.launch.partial else HostStage(first, slots)
     return (
         OverwritingStage(group, slots, limits)
         if group.loans or group.gifts
         else DeviceStage(group.nodes, slots, limits)
     )
+
+
+def _in_frugal_order(outputs: Sequence[Node], sources: set[Node]) -> list[Node]:
+    """Of many outputs, those with the shortest chains come first, unless that could split a stage.
+
+    So a layer's gradient is finished, and its activations are freed, before the backward pass goes on.
+    """
+    nodes = in_order(outputs, sources)
+    if len(outputs) < _MANY_OUTPUTS or any(node.primitive is HOST_LAUNCH for node in nodes):
+        return nodes
+    depths: dict[Node, int] = {}
+    for node in nodes:
+        depths[node] = max((depths.get(child, 0) for child in node.inputs), default=0) + int(node.primitive is LAUNCH)
+    ranks = {node: (depths[node], place) for place, node in enumerate(nodes)}  # those that share work stay together
+    return in_order(sorted(outputs, key=lambda node: ranks.get(node, (0, 0))), sources)
 
 
 class Schedule:
@@ -43,7 +71,7 @@ class Schedule:
         borrows: bool = False,
     ) -> None:
         slots = {origin: index for index, origin in enumerate(sources)}
-        nodes = in_order([node for node, _ in outputs], {node for node, _ in sources})
+        nodes = _in_frugal_order([node for node, _ in outputs], {node for node, _ in sources})
         launches = [node for node in nodes if node.primitive in (LAUNCH, HOST_LAUNCH)]
         groups = arrange(launches, outputs, [sources[place] for place in assigned], limits, borrows)
         stage_of = {node: index for index, group in enumerate(groups) for node in group.nodes}
@@ -79,15 +107,24 @@ class Schedule:
         result.device_stages = [stage for stage in result.stages if isinstance(stage, DeviceStage)]
         return result
 
+    def _all_device_stages(self) -> list[DeviceStage]:
+        inner = (schedule for stage in self.stages if isinstance(stage, NestedStage) for schedule in stage.schedules)
+        return self.device_stages + [stage for schedule in inner for stage in schedule._all_device_stages()]
+
     def launches(self) -> list[Launch]:
-        return [launch for stage in self.device_stages for launch in stage.launches]
+        return [launch for stage in self._all_device_stages() for launch in stage.launches]
 
     def restores(self) -> list[Launch]:
         """The launches that run only if someone reads a value whose memory was taken."""
-        return [launch for stage in self.stages if isinstance(stage, OverwritingStage) for launch in stage.restores()]
+        return [
+            launch
+            for stage in self._all_device_stages()
+            if isinstance(stage, OverwritingStage)
+            for launch in stage.restores()
+        ]
 
     def prepare(self, compiled: Mapping[Hashable, Future[Any]]) -> None:
-        for stage in self.device_stages:
+        for stage in self._all_device_stages():
             stage.prepare(compiled)
 
     def run(self, sources: list[Storage]) -> list[Storage]:

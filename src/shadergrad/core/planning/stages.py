@@ -96,7 +96,9 @@ class DeviceStage:
         self.runtime = self.device._runtime
         self.launches: Sequence[Launch] = tuple(node.attrs for node in nodes)
         self.steps: list[Any] = []
-        self._programs: list[Any] = []  # shared with its resized copies
+        # Shared with its resized copies: the programs, and the launches that one last prepared, with their steps.
+        self._programs: list[Any] = []
+        self._prepared: list[tuple[Sequence[Launch], list[Any]]] = []
 
         def kind(spec: Spec) -> Hashable:
             return self.runtime.backend.memory_kind(limits, spec.dtype)
@@ -144,7 +146,18 @@ class DeviceStage:
         programs = self._programs
         if not programs:
             programs[:] = [compiled[launch.program].result() for launch in self.launches]
-        self.steps = self.runtime.call(list, map(self.runtime.backend.prepare, self.launches, programs, self.bindings))
+        self.steps = self.runtime.call(self._steps)
+        self._prepared[:] = [(self.launches, self.steps)]
+
+    def _steps(self) -> list[Any]:
+        """A launch that depends on no size is the same object in each copy, and keeps its step."""
+        prepare, each = self.runtime.backend.prepare, (self.launches, self._programs, self.bindings)
+        for launches, steps in self._prepared:
+            return [
+                step if launch is earlier else prepare(launch, program, slots)
+                for launch, program, slots, earlier, step in zip(*each, launches, steps, strict=True)
+            ]
+        return list(map(prepare, *each))
 
     def run(self, values: list[Any]) -> None:
         device, backend, take = self.device, self.runtime.backend, self.runtime.pool.take

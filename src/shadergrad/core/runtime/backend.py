@@ -8,13 +8,14 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, cast
 
-from shadergrad.core.dtypes import GPU_DTYPES, DType, HostArray, is_bfloat16
+from shadergrad.core.dtypes import GPU_DTYPES, DType, HostArray, complex64, is_bfloat16
 from shadergrad.core.errors import BackendError
 from shadergrad.core.options import Options
 from shadergrad.core.spec import Spec
 
 INTERFACE_VERSION = 1
 BFLOAT16 = "bfloat16"  # the feature of a device that stores this type
+COMPLEX64 = "complex64"  # likewise
 
 # The feature of a device whose launches may write into an input. Its backend has `overwriting`, `copy` and
 # `steps_queued`, and never runs a step twice.
@@ -46,9 +47,12 @@ class Limits:
     family: str | None = None  # the kernels registered for it run here too
     subgroup_size: int = 0  # with the feature "subgroups": a kernel that uses them gets full ones of this size
     matrix_shapes: tuple[MatrixShape, ...] = ()  # with the feature "cooperative-matrix"
+    tuning: tuple[tuple[str, str], ...] = ()  # what `shadergrad tune` chose in place of the built-in kernels' defaults
 
     def stores(self, dtype: DType) -> bool:
-        return dtype in self.dtypes or (BFLOAT16 in self.features and is_bfloat16(dtype))
+        if dtype in self.dtypes:
+            return True
+        return COMPLEX64 in self.features if dtype == complex64 else BFLOAT16 in self.features and is_bfloat16(dtype)
 
     def holds(self, spec: Spec) -> bool:
         return spec.size <= self.max_elements and spec.nbytes <= self.max_bytes
@@ -89,12 +93,13 @@ class Launch(NamedTuple):
 class Partial(NamedTuple):
     """What the planner needs for a launch that writes only a part of its first input, and keeps the rest.
 
-    The launch's second input has the new values, and the others say where they go. On the host none of these is needed.
+    The launch's last inputs say where the new values go, and those before give them. The host needs none of these.
     """
 
     copy: Launch | None = None  # of the first input, for when that must stay as it is
-    save: Launch | None = None  # from all inputs but the new values, a *patch*: what is about to be overwritten
+    save: Launch | None = None  # from the first input and those last, a *patch*: what is about to be overwritten
     restore: Launch | None = None  # overwrites its first input with the patch, its second
+    places: int = 0  # how many inputs say where
 
 
 class _InPlaceLaunch(NamedTuple):
@@ -110,7 +115,12 @@ class _InPlaceLaunch(NamedTuple):
 
 
 def in_place(launch: Launch, overwrites: int, partial: Partial | None = None) -> Launch:
-    """The launch, with its output in the memory of the input at the place `overwrites`. For `Backend.overwriting`."""
+    """The launch, with its output in the memory of the input at the place `overwrites`. For `Backend.overwriting`.
+
+    >>> doubling = sg.extend.Launch("double", program="double", arguments=(), output=sg.Spec((4,)))
+    >>> sg.extend.in_place(doubling, 0).overwrites
+    0
+    """
     return cast(Launch, _InPlaceLaunch(*launch, overwrites, partial))
 
 
@@ -208,6 +218,10 @@ class Backend(ABC):
     @abstractmethod
     def synchronize(self) -> None:
         """Wait for everything queued."""
+
+    def _is_held_up(self, memory: Memory) -> bool:
+        """Whether a `write` to this block would first have to send the launches that wait in a batch."""
+        return False
 
     def overwriting(self, launch: Launch, place: int) -> Launch | None:
         """For `IN_PLACE`: the same launch, writing its result over the input at `place`, if it can."""

@@ -1,7 +1,7 @@
 """A device as the engine sees it: a started backend with its pool, programs and counters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from shadergrad.core.dtypes import ALL_DTYPES
@@ -55,6 +55,7 @@ class Device:
         self.name = adapter.name
         self.is_software = adapter.is_software
         self._counters = Counters()
+        self._tuning: tuple[tuple[str, str], ...] | None = None  # in place of its own, while a candidate is tried
         self._runtime = None
         if adapter.start:
             process.starting_driver(backend)
@@ -62,6 +63,8 @@ class Device:
 
     def _target(self, options: Options) -> Target:
         limits = self._runtime.backend.limits(options) if self._runtime else HOST_LIMITS
+        if self._tuning is not None:
+            limits = replace(limits, tuning=self._tuning)
         return Target(self.backend, limits, options.fast_kernels, options.shape_uniforms)
 
     def __str__(self) -> str:

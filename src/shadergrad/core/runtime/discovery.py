@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from shadergrad.core.errors import BackendError
+from shadergrad.core.errors import BackendError, FaultyDriverError, warn
 from shadergrad.core.options import current_options
 from shadergrad.core.pickling import restores
 from shadergrad.core.runtime.backend import INTERFACE_VERSION, Adapter
@@ -26,6 +26,7 @@ class _Entry:
     priority: int
     adapters: Sequence[Adapter] | None = None
     started: dict[int, Device] = field(default_factory=dict)
+    faults: dict[int, str] = field(default_factory=dict)  # of the devices that failed their trial
 
     @contextmanager
     def _as_backend_error(self) -> Iterator[None]:
@@ -48,8 +49,14 @@ class _Entry:
             adapters = self.find_adapters()
             if index >= len(adapters):
                 raise BackendError(f"there is no device {self.name}:{index}; that backend found {len(adapters)}")
-            with self._as_backend_error():
-                self.started[index] = Device(self.name, index, adapters[index])
+            if index not in self.faults:
+                try:
+                    with self._as_backend_error():
+                        self.started[index] = Device(self.name, index, adapters[index])
+                except FaultyDriverError as error:
+                    self.faults[index] = f"{self.name}: {error}"
+            if index in self.faults:
+                raise FaultyDriverError(self.faults[index])
         return self.started[index]
 
     def working(self, software: bool, failures: list[str]) -> Iterator[Device]:
@@ -89,7 +96,12 @@ if hasattr(os, "register_at_fork"):  # a thread that the child doesn't have may 
 def register_backend(
     name: str, discover: Callable[[], Sequence[Adapter]], *, interface_version: int, priority: int = 0
 ) -> None:
-    """Add a backend. `discover` lists its adapters, best first, or raises `BackendError` to say what is missing."""
+    """Add a backend. `discover` lists its adapters, best first, or raises `BackendError` to say what is missing.
+
+    >>> def discover():
+    ...     raise sg.BackendError("no abacus is attached")
+    >>> sg.register_backend("abacus", discover, interface_version=1)
+    """
     if interface_version != INTERFACE_VERSION:
         raise BackendError(
             f"backend {name!r} was written for interface version {interface_version}; "
@@ -150,21 +162,32 @@ def unlisted_device(backend: str, matches: Callable[[Device], bool], adapter: Ca
 
 
 def devices() -> list[Device]:
-    """Every device that starts here, best first: hardware GPUs, the CPU, then software rasterisers."""
+    """Every device that starts here, best first: hardware GPUs, the CPU, then software rasterisers.
+
+    >>> "cpu" in [device.backend for device in sg.devices()]
+    True
+    """
     return survey()[0]
+
+
+def _with_warning_of_faults(device: Device) -> Device:
+    """A user whose GPU is passed over for its wrong numbers is told so."""
+    if faults := [fault for entry in _entries.values() for fault in entry.faults.values()]:
+        warn("\n  ".join([f"shadergrad runs on {device.name}, through {device.backend}, because:", *faults]))
+    return device
 
 
 def _resolve(name: str | None) -> Device:
     if name == "fastest" and name not in _entries:
         if fastest := next(_entries[FASTEST_BACKEND].working(False, []), None):
-            return fastest
+            return _with_warning_of_faults(fastest)
         name = None
     if name is None:
         failures: list[str] = []
         if best := next(_working(False, failures, left_out=FASTEST_BACKEND), None):
-            return best
-        failures += [note for entry in _entries.values() for note in entry.passed_over()]
-        message = "\n  ".join([_NO_GPU, *failures])
+            return _with_warning_of_faults(best)
+        failures += [note for entry in _entries.values() for note in (*entry.faults.values(), *entry.passed_over())]
+        message = "\n  ".join([_NO_GPU, *dict.fromkeys(failures)])
         warnings.warn(message, RuntimeWarning, stacklevel=5)
         return as_device(HOST_BACKEND)
     backend, colon, index = name.partition(":")

@@ -13,6 +13,7 @@ from shadergrad.core.runtime.backend import Backend, Memory
 
 _SMALLEST_BLOCK = 256
 _LARGEST_COARSE_BLOCK = 8 << 20  # past it, a run takes far longer than an allocation
+_LARGEST_SPARE_BLOCK, _MOST_SPARE_BLOCKS = 32 << 10, 64
 _ALWAYS_ALLOWED = 16 << 20
 _SERIAL = attrgetter("serial")
 
@@ -74,18 +75,29 @@ class Pool:
         self.bytes_pooled = 0
         self.peak_bytes = 0
 
-    def take(self, key: tuple[Hashable, int]) -> Lease:
+    def take(self, key: tuple[Hashable, int], is_for_upload: bool = False) -> Lease:
         """A block for `key`, which is its kind and a size from `bucket`."""
         if self._returns:
             self.collect()
-        idle = self._idle.get(key) or self._allocate(*key)
+        idle, place = self._idle.get(key) or self._allocate(*key), 0
+        if is_for_upload and key[1] <= _LARGEST_SPARE_BLOCK:
+            place = self._place_of_unused(idle, key)
         lease = Lease()
-        memory = lease.memory = idle[0]
-        del idle[0]
+        memory = lease.memory = idle[place]
+        del idle[place]
         lease.__del__ = memory.give_back
         self.bytes_pooled -= memory.capacity
         self.bytes_in_use += memory.capacity
         return lease
+
+    def _place_of_unused(self, idle: list[Memory], key: tuple[Hashable, int]) -> int:
+        """Of a block that no unsent launch uses, so that a small upload can join the batch instead of ending it."""
+        for place, memory in enumerate(idle):
+            if not self._backend._is_held_up(memory):
+                return place
+        if len(idle) >= _MOST_SPARE_BLOCKS or current_options().memory_limit:
+            return 0
+        return len(self._allocate(*key)) - 1
 
     def collect(self) -> None:
         """Take back the blocks whose leases have ended."""

@@ -80,6 +80,12 @@ def profile(*, show: bool = False, trace: str | os.PathLike[str] | None = None) 
     """Record the block's traces, compiles, transfers and kernels. Launches run one at a time, so the block is slower.
 
     At its end, `show` prints the table, and `trace` names a file to write for Perfetto.
+
+    >>> x = sg.arange(3.0)
+    >>> with sg.profile() as profile:
+    ...     y = sg.exp(x)
+    >>> [kernel.name for kernel in profile.kernels]
+    ['map:exp']
     """
     result = Profile()
     token = listeners.set((*listeners.get(), result.events))

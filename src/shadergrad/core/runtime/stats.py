@@ -22,7 +22,13 @@ class Stats:
 
 
 def stats() -> Stats:
-    """A snapshot of the current device's counters."""
+    """A snapshot of the current device's counters.
+
+    >>> before = sg.stats()
+    >>> total = sg.ones(3).sum()
+    >>> sg.stats().fallbacks - before.fallbacks
+    0
+    """
     device = as_device()
     counters = asdict(device._counters)
     if (runtime := device._runtime) is None:
@@ -38,13 +44,22 @@ def stats() -> Stats:
 
 
 def synchronize() -> None:
-    """Wait until the current device has finished everything it was given."""
+    """Wait until the current device has finished everything it was given.
+
+    >>> product = sg.ones((64, 64)) @ sg.ones((64, 64))
+    >>> sg.synchronize()  # before a clock is read
+    """
     if runtime := as_device()._runtime:
         runtime.call(runtime.backend.synchronize)
 
 
 def empty_cache() -> None:
-    """Free the current device's pooled memory."""
+    """Free the current device's pooled memory.
+
+    >>> sg.empty_cache()
+    >>> sg.stats().bytes_pooled
+    0
+    """
     if runtime := as_device()._runtime:
         runtime.call(runtime.pool.empty)
         runtime.pool.peak_bytes = runtime.pool.bytes_in_use

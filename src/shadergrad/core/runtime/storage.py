@@ -65,11 +65,12 @@ class Storage:
     After an update has taken its memory it has an `undo`, and is rebuilt when someone reads it.
     """
 
-    __slots__ = ("__weakref__", "host", "lease", "older", "pinned", "undo", "was_rebuilt")
+    __slots__ = ("__weakref__", "extremes", "host", "lease", "older", "pinned", "undo", "was_rebuilt")
     # These three stay unset until an update needs them, which keeps every other operation quick.
     undo: Undo | None
     older: weakref.ref[Storage]  # whose memory this has
     was_rebuilt: bool
+    extremes: tuple[int, int]  # unset until the values are checked as indices
 
     def __init__(self, host: HostArray | None, lease: Lease | None = None, pinned: bool = False) -> None:
         self.host = host
@@ -126,7 +127,7 @@ class Storage:
             return self.on_device(spec, device, kind)
         assert device._runtime is not None
         host = self.on_host(spec, device)
-        lease = device._runtime.pool.take((kind, bucket(host.nbytes)))
+        lease = device._runtime.pool.take((kind, bucket(host.nbytes)), is_for_upload=True)
         if host.size:
             start = time.perf_counter()
             device._runtime.backend.write(lease.memory, np.ascontiguousarray(host))
@@ -232,6 +233,8 @@ def check_indices(operation: str, indices: Storage, length: int) -> None:
     if host is None and (undo := getattr(indices, "undo", None)) and undo.kind is _HOST:
         host = indices.rebuilt_on_host()
     if host is not None and host.size:
-        for index in (int(host.min()), int(host.max())):
+        if not hasattr(indices, "extremes"):
+            indices.extremes = int(host.min()), int(host.max())
+        for index in indices.extremes:
             if not -length <= index < length:
                 raise IndexError(f"{operation}: index {index} is out of range for an axis of length {length}")

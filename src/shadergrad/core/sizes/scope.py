@@ -43,13 +43,8 @@ class _Step(NamedTuple):
     operands: tuple[int, ...]
 
 
-class _Outcome(Exception):
-    """A guard doesn't hold."""
-
-
 def _require(value: Any, expected: Any) -> None:
-    if value != expected:
-        raise _Outcome
+    """Marks a step as a guard, which `evaluate` checks itself."""
 
 
 def _tuple_of(cls: type[tuple[Any, ...]], *items: Any) -> tuple[Any, ...]:
@@ -61,12 +56,26 @@ def _tuple_maker(cls: type[tuple[Any, ...]]) -> Callable[..., Any]:
     return partial(_tuple_of, cls)
 
 
+def _prepared(step: _Step) -> tuple[int, Callable[..., Any], Any, Any]:
+    """Its place and function, with two operands' places, or else with what fetches the function's one argument."""
+    place, function, operands = step
+    fetch = operator.itemgetter(*operands)
+    if len(operands) == 1:
+        return place, function, fetch, None
+    if isinstance(function, partial) and function.func is _tuple_of:
+        return place, partial(tuple.__new__, *function.args), fetch, None
+    if len(operands) == 2:
+        return place, function, operands[0], operands[1]
+    return place, lambda arguments: function(*arguments), fetch, None
+
+
 class Scope:
     """Every value has a *place*: the given numbers come first, then constants and results as they were needed."""
 
     def __init__(self, numbers: Sequence[int | float]) -> None:
         self.values: list[Any] = []  # by place, for the given numbers
         self._steps: list[_Step] = []
+        self._prepared: list[tuple[int, Callable[..., Any], Any, Any]] = []  # the same, quicker to run
         self._constants: dict[Hashable, int] = {}
         self._constant_places: set[int] = set()
         self._tuples: dict[Hashable, int] = {}
@@ -81,14 +90,18 @@ class Scope:
             if type(symbol.value) is int and self.compute(operator.ge, symbol, 0):
                 self._never_negative.add(symbol.place)
 
-    def keep_only(self, wanted: int) -> None:
-        """Drop the steps that neither this place nor a guard needs."""
-        needed, kept = {wanted}, []
+    def _needed_by(self, *wanted: int) -> list[_Step]:
+        """The steps that these places or a guard need."""
+        needed, kept = set(wanted), []
         for step in reversed(self._steps):
             if step.function is _require or step.place in needed:
                 needed.update(step.operands)
                 kept.append(step)
-        self._steps = kept[::-1]
+        return kept[::-1]
+
+    def keep_only(self, wanted: int) -> None:
+        """Drop the steps that neither this place nor a guard needs. Guards come first, so that a miss costs little."""
+        self._steps = list(dict.fromkeys(self._needed_by() + self._needed_by(wanted)))
 
     def close(self) -> None:
         """From now on, its sizes that someone kept are the numbers that they were."""
@@ -99,13 +112,18 @@ class Scope:
     def evaluate(self, numbers: Sequence[int | float]) -> list[Any] | None:
         """The value at each place for other numbers, or `None` if the code would have gone another way."""
         values = [*numbers, *self.values[len(numbers) :]]
+        if len(self._prepared) != len(self._steps):
+            self._prepared = list(map(_prepared, self._steps))
         try:
-            for place, function, operands in self._steps:
-                if len(operands) == 2:
-                    values[place] = function(values[operands[0]], values[operands[1]])
+            for place, function, first, second in self._prepared:
+                if function is _require:
+                    if values[first] != values[second]:
+                        return None
+                elif second is None:
+                    values[place] = function(first(values))
                 else:
-                    values[place] = function(*[values[operand] for operand in operands])
-        except (_Outcome, ArithmeticError, ValueError, IndexError, MemoryError):  # running the code raises it again
+                    values[place] = function(values[first], values[second])
+        except (ArithmeticError, ValueError, IndexError, MemoryError):  # running the code raises it again
             return None
         return values
 

@@ -69,7 +69,7 @@ def _compute_frame(shader: Shader, assembled: Assembled, program: Program) -> tu
         element = type_name(types.PREDECLARED[buffer.element.removeprefix("atomic<").removesuffix(">")])
         block = f"Block{binding} {{ {element} {name_of(f'{buffer.name}_page{page}')}[]; }};"
         lines.append(f"layout(std430, binding = {binding}) {access} buffer {block}")
-    main = [f"int n = int(gl_WorkGroupID.y) * {GRID_WIDTH} + int(gl_WorkGroupID.x);"]
+    main = [f"int n = u.first_group + int(gl_WorkGroupID.y) * {GRID_WIDTH} + int(gl_WorkGroupID.x);"]
     if shader.unit == "group":
         main.append("if (n < u.count) { work(n, int(gl_LocalInvocationIndex)); }")
     else:

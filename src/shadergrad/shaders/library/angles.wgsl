@@ -82,3 +82,11 @@ fn atan2_f(y: f32, x: f32) -> f32 {
 fn other_side(x: f32) -> f32 { return sqrt_f(as_rounded(1.0 - x) * as_rounded(1.0 + x)); }
 fn asin_f(x: f32) -> f32 { return atan2_f(x, other_side(x)); }
 fn acos_f(x: f32) -> f32 { return atan2_f(other_side(x), x); }
+
+// exp(-2 pi i steps / count) for 0 <= steps < count, where `angle` is pi / (2 count). Whole quarter turns are taken off
+// in integers, so they are exact, and the error elsewhere doesn't grow with the count.
+fn root_of_unity(steps: i32, count: i32, angle: f32) -> vec2f {
+    let quarters = i32(f32(steps) * angle * 2.54647909 + 0.5);
+    let rest: f32 = f32(i32(4u * u32(steps) - u32(quarters) * u32(count))) * angle;
+    return vec2f(sine_of_parts(rest, quarters + 1), sine_of_parts(rest, quarters + 2));
+}

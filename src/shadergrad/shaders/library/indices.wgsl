@@ -19,3 +19,7 @@ fn position_l(index: vec2u, size: i32) -> i32 {
 fn is_inside_i(index: i32, size: i32) -> bool { return index >= -size && index < size; }
 fn is_inside_u(index: u32, size: i32) -> bool { return index < u32(size); }
 fn is_inside_l(index: vec2u, size: i32) -> bool { return index.y == l_from_i(i32(index.x)).y && is_inside_i(i32(index.x), size); }
+
+// For four indices at once.
+fn quotients(a: vec4i, b: i32) -> vec4i { return vec4i(quotient(a.x, b), quotient(a.y, b), quotient(a.z, b), quotient(a.w, b)); }
+fn is_quad(at: vec4i) -> bool { return ((at.x & 3) | (at.y - at.x - 1) | (at.z - at.x - 2) | (at.w - at.x - 3)) == 0; }

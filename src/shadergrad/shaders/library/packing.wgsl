@@ -4,6 +4,14 @@ fn unpack_int8(word: u32) -> vec4i { return (vec4i(i32(word)) << vec4u(24u, 16u,
 fn unpack_bool(word: u32) -> vec4b { return vec4b(unpack_uint8(word)); }
 fn unpack_float16(words: vec2u) -> vec4f { return vec4f(unpack2x16float(words.x), unpack2x16float(words.y)); }
 
+// The float16 in a word's low bits, by arithmetic that the fragment stage has too.
+fn low_half(word: u32) -> f32 {
+    let size: u32 = word & 0x7fffu;
+    var bits: u32 = (size << 13u) + select(0x38000000u, 0x70000000u, size >= 0x7c00u);
+    if (size < 0x400u) { bits = bitcast<u32>(f32(size) * 5.9604644775390625e-8); }
+    return bitcast<f32>(bits | ((word & 0x8000u) << 16u));
+}
+
 fn pack_uint8(lanes: vec4u) -> u32 {
     let bytes: vec4u = lanes & vec4u(255u);
     return bytes.x | (bytes.y << 8u) | (bytes.z << 16u) | (bytes.w << 24u);
@@ -11,7 +19,24 @@ fn pack_uint8(lanes: vec4u) -> u32 {
 fn pack_int8(lanes: vec4i) -> u32 { return pack_uint8(vec4u(lanes)); }
 fn pack_bool(lanes: vec4b) -> u32 { return pack_uint8(vec4u(lanes)); }
 fn pack_float16(lanes: vec4f) -> vec2u { return vec2u(pack_halves(lanes.xy), pack_halves(lanes.zw)); }
-fn pack_halves(x: vec2f) -> u32 { return pack2x16float(vec2f(round_to_half(x.x), round_to_half(x.y))); }
+fn pack_halves(x: vec2f) -> u32 { return pack_exact_halves(vec2f(round_to_half(x.x), round_to_half(x.y))); }
+
+// The built-in may do anything with an infinity or a NaN, and SwiftShader's spoils both halves.
+fn pack_exact_halves(x: vec2f) -> u32 {
+    let low: u32 = half_if_not_finite(x.x);
+    let high: u32 = half_if_not_finite(x.y);
+    return pack2x16float(vec2f(select(0.0, x.x, low == 0u), select(0.0, x.y, high == 0u))) | low | (high << 16u);
+}
+fn half_if_not_finite(x: f32) -> u32 {
+    let size: u32 = bitcast<u32>(x) & 0x7fffffffu;
+    return select(0u, ((bitcast<u32>(x) >> 16u) & 0x8000u) | select(0x7c00u, 0x7e00u, size > 0x7f800000u), size >= 0x7f800000u);
+}
+
+// FXC makes a dot product of `v[i]`, through which a NaN or an infinity in any lane spoils the others.
+fn lane_f(v: vec4f, i: i32) -> f32 {
+    let pair: vec2f = select(v.xy, v.zw, (i & 2) != 0);
+    return select(pair.x, pair.y, (i & 1) != 0);
+}
 
 // To the nearest float16, ties to even. Drivers round their own conversions as they like.
 fn round_to_half(x: f32) -> f32 {

@@ -54,6 +54,8 @@ fn log10_f(x: f32) -> f32 {
     return log_or_special(x, both.x * 0.301025390625 + tail);
 }
 
+// Some drivers clamp the argument, which makes infinity of a NaN.
+fn exp_f(x: f32) -> f32 { return select(exp(x), x, is_nan(x)); }
 // exp(x) - 1 for |x| < 0.5.
 fn expm1_small(x: f32) -> f32 {
     return x + x * x * (0.5 + x * (0.166666667 + x * (0.0416666667 + x * (0.00833333333
@@ -165,4 +167,33 @@ fn erf_f(x: f32) -> f32 {
     let t: f32 = 1.0 / (1.0 + 0.3275911 * abs(x));
     let tail: f32 = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
     return select(copysign_f(select(1.0 - tail * exp(-z), near, abs(x) < 1.0), x), x, is_nan(x));
+}
+
+// lgamma(2 + t) for |t| <= 0.5, by Taylor series.
+fn lgamma_near_two(t: f32) -> f32 {
+    return t * (0.422784335 + t * (0.322467033 + t * (-0.0673523011 + t * (0.0205808084 + t * (-0.00738555103
+        + t * (0.00289051033 + t * (-0.00119275391 + t * (0.000509669525 + t * (-0.000223154758 + t * 0.0000994575128)))))))));
+}
+// For finite x > 0: Stirling's series from 8 on, and below that whole steps to the series near 2.
+fn lgamma_positive(x: f32) -> f32 {
+    if (x >= 8.0) {
+        let r: f32 = 1.0 / x;
+        let tail: f32 = 0.418938533 + r * (0.0833333333 + r * r * (-0.00277777778 + r * r * 0.000793650794));
+        return as_rounded(x - 0.5) * as_rounded(log_f(x) - 1.0) + tail;
+    }
+    let whole: f32 = round(x);
+    let t: f32 = as_rounded(x - whole);
+    var product: f32 = select(1.0, x, whole < 1.5) * select(1.0, 1.0 + x, whole < 0.5);
+    for (var factor: f32 = 2.0; factor < whole; factor += 1.0) { product *= factor + t; }
+    return lgamma_near_two(t) + negated_if(log_f(product), whole < 1.5);
+}
+fn lgamma_f(x: f32) -> f32 {
+    if (!is_finite(x)) { return abs_f(x); }
+    let size: f32 = abs_f(x);
+    let fraction: f32 = as_rounded(size - round(size));
+    if (is_zero_f(x) || (has_sign_bit(x) && is_zero_f(fraction))) { return infinity(); }
+    if (size_bits(x) < 0x30000000u) { return negative_f(log_f(size)); }
+    let mirrored: f32 = lgamma_positive(size);
+    if (!has_sign_bit(x)) { return mirrored; }
+    return negative_f(log_f(size * abs_f(sin_f(3.14159265 * fraction)) * 0.318309886) + mirrored);
 }

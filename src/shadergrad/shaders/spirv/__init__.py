@@ -22,6 +22,7 @@ _COLLECTIVE = {needs.BARRIERS, needs.STORAGE_BARRIERS, needs.SUBGROUPS, needs.MA
 # One instruction each, where the device can be told how to round. The library's own take about ten for a number.
 _NATIVE_HALVES = {
     "pack_halves": "return bitcast<u32>(vec2h(x));",
+    "pack_exact_halves": "return pack2x16float(x);",
     # A driver may drop a conversion that is undone at once. An integer step with a uniform 0 hides the link.
     "round_to_half": "return unpack2x16float(bitcast<u32>(vec2h(vec2f(x, 0.0))) ^ u32(u.scalar_zero)).x;",
 }
@@ -57,6 +58,8 @@ def spirv_module(shader: Shader, limits: Limits, *, always_checks: bool = False)
     try:
         program = check(source, ["main"], _offered(shader, limits), _NATIVE_HALVES if rounds else None)
         module = Module(program.needs, checks_bounds=always_checks or not shader.trusted, rounds_halves=rounds)
+        streamed = (each for each in shader.inputs if each.name in shader.streamed)
+        module.streamed = {f"{each.name}_page{page}" for each in streamed for page in range(each.pages)}
         entry = write_program(module, program)
         _check_fits(program, module, limits)
     except ShaderError as error:

@@ -143,6 +143,7 @@ OpCooperativeMatrixLengthKHR = 4460
 MemorySemanticsAcquireRelease = 8
 MemorySemanticsUniformMemory = 64
 MemorySemanticsWorkgroupMemory = 256
+MemoryAccessNontemporal = 4
 MemoryAccessMakePointerAvailable = 8
 MemoryAccessMakePointerVisible = 16
 MemoryAccessNonPrivatePointer = 32

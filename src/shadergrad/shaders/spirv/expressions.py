@@ -59,6 +59,10 @@ def _is_harmless(root: Node) -> bool:
     return not any(node.op in ("call", "address") or (node.op == "index" and node.space) for node in walk(root))
 
 
+def _variable_of(place: Node) -> Node:
+    return place if place.op == "variable" else _variable_of(place.args[0])
+
+
 class Expressions(Blocks):
     def __init__(self, module: Module) -> None:
         super().__init__(module)
@@ -139,6 +143,8 @@ class Expressions(Blocks):
     def _load(self, node: Node) -> int:
         place = node.args[0]
         pointer = self.ids.get(place) or self.pointer(place)
+        if self.module.streamed and _variable_of(place).detail in self.module.streamed:
+            return self.result(codes.OpLoad, node.type, pointer, codes.MemoryAccessNontemporal)
         if not self.module.has_memory_model:
             return self.result(codes.OpLoad, node.type, pointer)
         access = self.access(place.space, codes.MemoryAccessMakePointerVisible)

@@ -51,6 +51,7 @@ class _TypeIds(dict[Type, int]):
 class Module:
     def __init__(self, needed: Collection[str], *, checks_bounds: bool, rounds_halves: bool) -> None:
         self.checks_bounds = checks_bounds
+        self.streamed: Collection[str] = ()  # the names of buffers that are read once
         self.last_id = STANDARD_FUNCTIONS
         self.code: list[int] = []
         self.types = _TypeIds(self)

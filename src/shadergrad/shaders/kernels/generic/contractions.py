@@ -14,7 +14,7 @@ from shadergrad.primitives.pooling import POOL
 from shadergrad.primitives.reductions import REDUCE, Reduce
 from shadergrad.primitives.resampling import RESAMPLE
 from shadergrad.primitives.windows import Window, as_nchw
-from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, finish_with, gpu_kernel
+from shadergrad.shaders.dispatch import LOOP_LIMIT, TERM_WORK, dispatch, finish_with, gpu_kernel
 from shadergrad.shaders.types import constant_uniforms, in_registers
 
 _HERE = Path(__file__).parent
@@ -27,6 +27,7 @@ def contract(
     parts = ceil_div(terms, LOOP_LIMIT)
     output = None if parts == 1 else spec_of((parts, call.output.size), in_registers(call.output.dtype))
     sizes = {**sizes, "terms": terms, "part_terms": ceil_div(terms, parts), "outputs": call.output.size}
+    parameters["multiply_adds"] = TERM_WORK * terms * call.output.size
     result = dispatch(call, _HERE / template, inputs, sizes, output=output, SPLIT=parts > 1, **parameters)
     return result if parts == 1 else finish_with(call, REDUCE, Reduce(combine, (0,)), result)
 

@@ -29,12 +29,17 @@ def gather(call: Call, x: Tensor, indices: Tensor) -> Tensor:
     return dispatch(call, _HERE / "gather.wgsl", {"x": x, "indices": indices}, sizes, INDEX=shader_kind(indices.dtype))
 
 
+def is_chained(lists: int, length: int, picks: int) -> bool:
+    """Whether there are so few picks that they aren't sorted."""
+    comparisons = lists * (length + picks) * picks
+    return picks <= _ALWAYS_CHAINED or (picks <= _LONGEST_CHAIN and comparisons <= _CHAIN_COMPARISONS)
+
+
 @gpu_kernel(SCATTER, fuses=False)
 def scatter(call: Call, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     (_, length, inner), (lists, picks, _) = x.shape, indices.shape
     sizes = {"length": length, "inner": inner, "picks": picks, "lists": lists}
-    comparisons = lists * (length + picks) * picks
-    if picks <= _ALWAYS_CHAINED or (picks <= _LONGEST_CHAIN and comparisons <= _CHAIN_COMPARISONS):
+    if is_chained(lists, length, picks):
         return _by_chains(call, x, indices, updates, sizes)
     return _by_segments(call, x, indices, updates, sizes)
 
@@ -47,6 +52,18 @@ def _by_chains(call: Call, x: Tensor, indices: Tensor, updates: Tensor, sizes: d
     return dispatch(call, _HERE / "scatter_chains.wgsl", inputs, sizes, COMBINE=call.attrs.combine)
 
 
+def sorted_segments(call: Call, indices: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Each pick's position, the picks in the order of those, and where each position's begin in that order."""
+    lists, picks, _ = indices.shape
+    sizes = {"length": length, "picks": picks}
+    text = f"fn value(i: i32) -> i32 {{ return position_{shader_kind(indices.dtype)}(indices_at(i), u.length); }}"
+    output = spec_of(indices.shape, int32)
+    positions = dispatch(call, text, {"indices": indices}, sizes, name="scatter_positions", output=output)
+    order = apply(ARGSORT, ArgSort(descending=False, kept=picks), positions)
+    inputs, output = {"positions": positions, "order": order}, spec_of((lists, length + 1), int32)
+    return positions, order, dispatch(call, _HERE / "scatter_bounds.wgsl", inputs, sizes, output=output)
+
+
 def _by_segments(call: Call, x: Tensor, indices: Tensor, updates: Tensor, sizes: dict[str, int]) -> Tensor:
     """Sort the updates by position, so that each output owns a segment of them.
 
@@ -54,12 +71,7 @@ def _by_segments(call: Call, x: Tensor, indices: Tensor, updates: Tensor, sizes:
     blocks of blocks, and so on: one launch for each level.
     """
     combine = call.attrs.combine
-    text = f"fn value(i: i32) -> i32 {{ return position_{shader_kind(indices.dtype)}(indices_at(i), u.length); }}"
-    output = spec_of(indices.shape, int32)
-    positions = dispatch(call, text, {"indices": indices}, sizes, name="scatter_positions", output=output)
-    order = apply(ARGSORT, ArgSort(descending=False, kept=sizes["picks"]), positions)
-    inputs, output = {"positions": positions, "order": order}, spec_of((sizes["lists"], sizes["length"] + 1), int32)
-    bounds = dispatch(call, _HERE / "scatter_bounds.wgsl", inputs, sizes, output=output)
+    _, order, bounds = sorted_segments(call, indices, sizes["length"])
     level, span = apply(GATHER, None, updates, order), 1
     while True:
         is_top = combine == "replace" or level.shape[1] <= 2 * _BLOCK

@@ -3,14 +3,14 @@
 import math
 from pathlib import Path
 
-from shadergrad.core.dtypes import int32
+from shadergrad.core.dtypes import DType, encode, highest, int32, lowest
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.spec import around_axis, ceil_div, spec_of
 from shadergrad.primitives.reductions import ARG_REDUCE, REDUCE, Reduce
 from shadergrad.shaders.dispatch import dispatch, finish_with, gpu_kernel
-from shadergrad.shaders.types import in_registers
+from shadergrad.shaders.types import constant_uniforms, in_registers
 
 _HERE = Path(__file__).parent
 _FAN_IN = 128
@@ -24,6 +24,14 @@ def as_one_axis(call: Call) -> tuple[int, int, int] | None:
     if length * call.output.size != call.inputs[0].size:
         return None
     return math.prod(shape[: axes[0]]), length, math.prod(shape[axes[-1] + 1 :])
+
+
+def neutral_uniforms(combine: str, dtype: DType) -> dict[str, int]:
+    """For `constant_value("neutral", dtype)`: what changes nothing that it is combined with."""
+    # -0.0 rather than 0.0, which would turn a sum of negative zeros positive.
+    extreme = {"maximum": lowest, "minimum": highest}.get(combine)
+    neutral = extreme(dtype) if extreme else -0.0 if combine == "add" else 1
+    return constant_uniforms("neutral", encode(neutral, dtype), dtype)
 
 
 @gpu_kernel(REDUCE)

@@ -12,7 +12,7 @@ from shadergrad.shaders.types import in_registers
 
 _HERE = Path(__file__).parent
 _BLOCK = 16
-_LONGEST_IN_ONE_LAUNCH = 64
+LONGEST_IN_ONE_LAUNCH = 64
 
 
 def block_totals(call: Call, x: Tensor, combine: str, span: int) -> Tensor:
@@ -28,7 +28,7 @@ def scan(call: Call, x: Tensor) -> Tensor:
     combine, axis = call.attrs
     outer, length, inner = around_axis(x.shape, axis)
     inputs, span = {"x": x}, length
-    if length > _LONGEST_IN_ONE_LAUNCH:
+    if length > LONGEST_IN_ONE_LAUNCH:
         span = _BLOCK
         totals = block_totals(call, x.reshape(outer, length, inner), combine, span)
         inputs["carries"] = apply(SCAN, Scan(combine, 1), totals)

@@ -3,6 +3,7 @@
 The sort works on items of two words, held as int64: a key whose unsigned order is the wanted one, and a position.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
 from shadergrad.core.dtypes import int64
@@ -37,16 +38,21 @@ def _merge_rows(call: Call, items: Tensor, kept: int) -> Tensor:
     return items
 
 
-@gpu_kernel(ARGSORT)
-def argsort(call: Call, x: Tensor) -> Tensor:
+def sort_by_words(call: Call, x: Tensor, sort_rows: Callable[[Call, Tensor, int], Tensor]) -> Tensor:
+    """The call's result, from a stable sort of rows of items that gives the first so many of each."""
     (descending, kept), (outer, length, inner) = call.attrs, x.shape
     sizes = {"length": length, "inner": inner, "scalar_inversion": -descending}
     inputs, words = {"x": x}, 2 if x.dtype == int64 else 1
     for word in range(words):  # the low word first: the second sort keeps that order among its ties
         output = spec_of((outer * inner, length), int64)
         items = dispatch(call, _HERE / "sort_items.wgsl", inputs, sizes, output=output, X=x.dtype, WORD=word)
-        inputs = {"x": x, "items": _merge_rows(call, items, kept if word == words - 1 else length)}
+        inputs = {"x": x, "items": sort_rows(call, items, kept if word == words - 1 else length)}
     return dispatch(call, _HERE / "sort_positions.wgsl", {"items": inputs["items"]}, {"kept": kept, "inner": inner})
+
+
+@gpu_kernel(ARGSORT)
+def argsort(call: Call, x: Tensor) -> Tensor:
+    return sort_by_words(call, x, _merge_rows)
 
 
 @gpu_kernel(SEARCH)

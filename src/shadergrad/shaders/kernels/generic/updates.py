@@ -4,13 +4,13 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from shadergrad.core.dtypes import int32, int64, uint32
+from shadergrad.core.dtypes import DType, int32, int64, uint32
 from shadergrad.core.engine import apply, launch
 from shadergrad.core.graph.nodes import Node
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning import reuse
 from shadergrad.core.planning.kernels import Call, count_named_kernels
-from shadergrad.core.runtime.backend import IN_PLACE, Launch, Partial
+from shadergrad.core.runtime.backend import IN_PLACE, Partial
 from shadergrad.core.spec import Spec, ceil_div, spec_of
 from shadergrad.primitives.elementwise import identity
 from shadergrad.primitives.gathering import GATHER, SCATTER, Scatter
@@ -20,7 +20,7 @@ from shadergrad.primitives.sorting import ARGSORT, ArgSort
 from shadergrad.primitives.updates import DYNAMIC_SLICE, PUT, UPDATE_SLICE, Region
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel
 from shadergrad.shaders.kernels.generic.elementwise import evaluate
-from shadergrad.shaders.overwriting import over_input
+from shadergrad.shaders.overwriting import described, over_input
 
 _HERE = Path(__file__).parent
 _ALWAYS_SCANNED = 32
@@ -28,11 +28,18 @@ _MOST_SCANNED = 1024
 _SCAN_COMPARISONS = 1 << 27  # about what the launches of a sort cost
 
 
-def _described(result: Tensor) -> Launch:
-    """The launch that would give `result`."""
-    assert isinstance(result._value, Node)
-    description: Launch = result._value.attrs
-    return description
+def with_shared_bindings(call: Call, x: Spec) -> Call:
+    """For a launch that overwrites `x`, which will share the output's bindings."""
+    limits = call.target.limits
+    return call._replace(
+        target=call.target._replace(limits=replace(limits, bindings=limits.bindings + limits.pages(x)))
+    )
+
+
+def with_copy(call: Call, x: Tensor) -> Partial:
+    """The least that the planner needs of a launch that writes a part of `x`."""
+    spec = x._value.spec
+    return Partial(described(evaluate(Call(identity(x.dtype), (spec,), spec, call.target), x)))
 
 
 def _overwrite(
@@ -45,16 +52,30 @@ def _overwrite(
     **parameters: Hashable,
 ) -> Tensor:
     """`x` after a launch with one invocation for each of `values`. overwrite.wgsl says what the template defines."""
+    write = dispatch(
+        with_shared_bindings(call, x._value.spec), _HERE / f"{name}.wgsl", {"x": x, "values": values, **where}, sizes,
+        unit="block", count=values.size, JOB="write", **parameters,
+    )  # fmt: skip
+    return in_part(call, write, name, values.size, where, sizes, **parameters)
+
+
+def in_part(
+    call: Call,
+    write: Tensor,
+    name: str,
+    count: int,
+    where: Mapping[str, Tensor],
+    sizes: Mapping[str, int],
+    **parameters: Hashable,
+) -> Tensor:
+    """The launch of `write` in its first input's memory. It changes `count` elements, where template `name` says."""
+    assert isinstance(write._value, Node)
+    x, *others = map(Tensor, write._value.inputs)
     template, spec = _HERE / f"{name}.wgsl", x._value.spec
-    inputs = {"x": x, "values": values, **where}
-    limits = call.target.limits  # `x` will share the output's bindings
-    roomy = call._replace(
-        target=call.target._replace(limits=replace(limits, bindings=limits.bindings + limits.pages(spec)))
-    )
-    write = dispatch(roomy, template, inputs, sizes, unit="block", count=values.size, JOB="write", **parameters)
-    parts = Partial(_described(evaluate(Call(identity(x.dtype), (spec,), spec, call.target), x)))
+    roomy = with_shared_bindings(call, spec)
+    parts = with_copy(call, x)._replace(places=len(where))
     words = spec_of((ceil_div(spec.nbytes, 4),), uint32)
-    patch = spec_of((values.size * ceil_div(x.itemsize, 4),), int64)
+    patch = spec_of((count * ceil_div(x.itemsize, 4),), int64)
     if spec.nbytes >= reuse.MIN_PATCHED_BYTES and 2 * patch.nbytes <= spec.nbytes and call.target.limits.holds(words):
         x_as_words = Tensor(Node(words, x.device))
         saved = dispatch(
@@ -65,11 +86,11 @@ def _overwrite(
         restored = dispatch(
             roomy, _HERE / "restore_patch.wgsl", inputs_again, {}, output=words, unit="block", count=patch.size
         )
-        parts = parts._replace(save=_described(saved), restore=over_input(_described(restored), 0))
-    return launch(over_input(_described(write), 0, parts), *inputs.values())
+        parts = parts._replace(save=described(saved), restore=over_input(described(restored), 0))
+    return launch(over_input(described(write), 0, parts), x, *others)
 
 
-def _region_settings(region: Region, x: Spec, starts: Tensor | None) -> tuple[dict[str, int], dict[str, Hashable]]:
+def region_settings(region: Region, x: Spec, index: DType | None) -> tuple[dict[str, int], dict[str, Hashable]]:
     """The uniforms and parameters of region.wgsl. An axis that is covered whole joins the one before it."""
     merged: list[dict[str, int]] = []
     places: list[int | None] = []
@@ -81,31 +102,33 @@ def _region_settings(region: Region, x: Spec, starts: Tensor | None) -> tuple[di
             merged[-1] |= {"length": size, "latest": size - inside} if axis in region.axes else {}
             places.append(region.axes.index(axis) if axis in region.axes else None)
     sizes = {f"{key}{axis}": value for axis, own in enumerate(merged) for key, value in own.items()}
-    return sizes, {"PLACES": tuple(places), "INDEX": starts is not None and shader_kind(starts.dtype)}
+    return sizes, {"PLACES": tuple(places), "INDEX": index is not None and shader_kind(index)}
 
 
 @gpu_kernel(DYNAMIC_SLICE)
 def dynamic_slice(call: Call, x: Tensor, starts: Tensor) -> Tensor:
-    sizes, parameters = _region_settings(call.attrs, call.inputs[0], starts)
+    sizes, parameters = region_settings(call.attrs, call.inputs[0], starts.dtype)
     return dispatch(call, _HERE / "dynamic_slice.wgsl", {"x": x, "starts": starts}, sizes, **parameters)
 
 
-def _may_overwrite(call: Call) -> bool:
+def may_overwrite(call: Call) -> bool:
     return IN_PLACE in call.target.limits.features and call.output.nbytes >= reuse.MIN_BYTES
 
 
-def _is_ours(call: Call) -> bool:
+def is_ours(call: Call) -> bool:
     """A kernel that a user registered for the decomposition's primitive still gets its calls."""
     return not count_named_kernels(SET_SLICE, call.target)
 
 
-@gpu_kernel(UPDATE_SLICE, lambda call: _is_ours(call) and not _may_overwrite(call))
-@gpu_kernel(UPDATE_SLICE, lambda call: _is_ours(call) and _may_overwrite(call), fuses=False)
+@gpu_kernel(UPDATE_SLICE, lambda call: is_ours(call) and not may_overwrite(call))
+@gpu_kernel(UPDATE_SLICE, lambda call: is_ours(call) and may_overwrite(call), fuses=False)
 def update_slice(call: Call, x: Tensor, values: Tensor, starts: Tensor | None = None) -> Tensor:
     values, region = ascending(values, call.attrs.slice)
-    sizes, parameters = _region_settings(call.attrs._replace(slice=region), call.inputs[0], starts)
+    sizes, parameters = region_settings(
+        call.attrs._replace(slice=region), call.inputs[0], None if starts is None else starts.dtype
+    )
     where = {} if starts is None else {"starts": starts}
-    if _may_overwrite(call):
+    if may_overwrite(call):
         return _overwrite(call, "update_slice", x, values, where, sizes, **parameters)
     return dispatch(
         call, _HERE / "update_slice.wgsl", {"x": x, "values": values, **where}, sizes, JOB="copy", **parameters

@@ -1,6 +1,7 @@
 // An invocation computes one texel of channels for PIXELS input pixels that lie a stride apart in a row. Those
 // have the same live taps, and see overlapping runs of dy: each dy texel of the run is fetched once, serves every
 // pixel and tap that needs it, and holds four filters. The filter is (rows, columns, filters, channel texels).
+// Where there are too few invocations to fill a GPU, `parts` of them share out the filters.
 #include live_taps.wgsl
 
 const PIXELS = ${PIXELS};
@@ -9,7 +10,15 @@ const STEP = ${STEP};
 
 fn block(n: i32) {
     let own_quad = modulo(n, u.pixel_quads);
+    #if DEPTHWISE or FRAGMENT
     let run = quotient(n, u.pixel_quads);
+    const part = 0;
+    const parts = 1;
+    #else
+    let parts = u.parts;
+    let run = quotient(n, u.pixel_quads * parts);
+    let part = quotient(n, u.pixel_quads) - run * parts;
+    #end
     let phases = quotient(run, u.runs);
     let row = quotient(phases, u.stride_x);
     let image = quotient(row, u.in_y);
@@ -39,7 +48,7 @@ fn block(n: i32) {
             {
                 let f = own_quad;
             #else
-            for (var f = group * u.filter_quads; f < (group + 1) * u.filter_quads; f++) {
+            for (var f = group * u.filter_quads + part; f < (group + 1) * u.filter_quads; f += parts) {
             #end
                 #for t in range(TAPS)
                 #for offset in sorted(p - t * STEP for p in range(PIXELS) if t == 0 or p < STEP)

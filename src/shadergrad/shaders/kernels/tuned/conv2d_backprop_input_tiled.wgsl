@@ -21,16 +21,19 @@ fn tap_index(origin: vec4i, tap_x: i32, tap_y: i32) -> i32 {
 #include fetched.wgsl
 #include patches.wgsl
 
+// The result bounds a loop with barriers, so it must not come from a private variable, which may differ by thread.
 fn select_batch(batch: i32) -> i32 {
     let phases = quotient(batch, u.stride_x);
     own_group = quotient(phases, u.stride_y);
-    phase = vec2i(modulo(batch, u.stride_x), modulo(phases, u.stride_y));
-    first_tap = vec2i(
-        first_live_tap(phase.x + u.pad_x, u.taps_x, u.stride_x, u.dilation_x, u.period_x),
-        first_live_tap(phase.y + u.pad_y, u.taps_y, u.stride_y, u.dilation_y, u.period_y));
-    let width = quotient(u.taps_x - first_tap.x + u.period_x - 1, u.period_x);
+    let own: vec2i = vec2i(modulo(batch, u.stride_x), modulo(phases, u.stride_y));
+    let tap: vec2i = vec2i(
+        first_live_tap(own.x + u.pad_x, u.taps_x, u.stride_x, u.dilation_x, u.period_x),
+        first_live_tap(own.y + u.pad_y, u.taps_y, u.stride_y, u.dilation_y, u.period_y));
+    let width = quotient(u.taps_x - tap.x + u.period_x - 1, u.period_x);
+    phase = own;
+    first_tap = tap;
     live_width = max(width, 1);
-    return quotient(u.taps_y - first_tap.y + u.period_y - 1, u.period_y) * width * u.group_filters;
+    return quotient(u.taps_y - tap.y + u.period_y - 1, u.period_y) * width * u.group_filters;
 }
 
 // The column, row and image of a phase's nth pixel.

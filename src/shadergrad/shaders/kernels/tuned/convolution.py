@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable
 
+from shadergrad.core.dtypes import is_half
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Primitive
 from shadergrad.core.graph.tensor import Tensor
-from shadergrad.core.planning.kernels import Call
+from shadergrad.core.planning.kernels import Call, count_named_kernels
 from shadergrad.core.spec import ceil_div
 from shadergrad.primitives.convolution import BACKPROP_FILTER, BACKPROP_INPUT, CONV
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.movement import TRANSPOSE
+from shadergrad.primitives.volumes import CONV3D
 from shadergrad.primitives.windows import TO_NCHW, TO_NHWC, Window
 from shadergrad.shaders.dispatch import finish_with, form_in, gpu_kernel
 from shadergrad.shaders.family import PACKED_BACKPROP
@@ -61,6 +63,31 @@ def conv(call: Call, x: Tensor, w: Tensor) -> Tensor:
     inputs = {"image": x, "b": gemm.padded_to_quads(by_term, -1)}
     sizes = filter_sizes(window, w.shape)
     return gemm.multiply(call, "conv2d_tiled.wgsl", conv_product(call), inputs, sizes, WHOLE_QUADS=w.shape[1] % 4 == 0)
+
+
+def _volume_product(call: Call) -> gemm.Product:
+    groups, (filters, *terms) = call.attrs.window.groups, call.inputs[1].shape
+    return gemm.Product(groups, call.output.size // filters, filters // groups, math.prod(terms), True)
+
+
+def _suits_volume(call: Call) -> bool:
+    """The rest does better as images: halves may get matrix hardware, and a depthwise filter has its own kernel."""
+    is_depthwise = call.attrs.window.groups > 1 and call.inputs[1].shape[1] == 1
+    if is_depthwise or is_half(call.output.dtype) or count_named_kernels(CONV, call.target):
+        return False
+    return gemm.suits(call) and gemm.has_room(call, _volume_product(call))
+
+
+@gpu_kernel(CONV3D, _suits_volume, priority=10)
+def conv3d(call: Call, x: Tensor, w: Tensor) -> Tensor:
+    depth, window = call.attrs
+    by_term = w.reshape(window.groups, -1, w.shape[1], depth.taps * window.taps).transpose(0, 3, 2, 1)
+    sizes = filter_sizes(window, w.shape) | {"in_z": depth.input_size, "out_z": depth.output_size}
+    sizes |= {"stride_z": depth.stride, "pad_z": depth.before, "dilation_z": depth.dilation}
+    return gemm.multiply(
+        call, "conv2d_tiled.wgsl", _volume_product(call), {"image": x, "b": gemm.padded_to_quads(by_term, -1)}, sizes,
+        name="conv3d_tiled", WHOLE_QUADS=w.shape[1] % 4 == 0, IS_VOLUME=True,
+    )  # fmt: skip
 
 
 def live_tap_sizes(window: Window) -> dict[str, int]:

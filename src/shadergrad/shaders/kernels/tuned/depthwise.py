@@ -1,5 +1,7 @@
 """Depthwise convolution: through shared memory in NCHW, and four channels at a time in NHWC."""
 
+from typing import Any
+
 from shadergrad.core.dtypes import float32
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
@@ -22,22 +24,35 @@ from shadergrad.shaders.dispatch import (
 )
 from shadergrad.shaders.kernels.generic.contractions import filter_sizes
 from shadergrad.shaders.kernels.tuned import gemm
+from shadergrad.shaders.tuning import Knob, numbers
 
-_THREAD_ROWS = 8
 _MOST_UNROLLED_TAPS = 16
 _MOST_LOADS_TOGETHER = 12
+_PATCHES = Knob("patch of NCHW depthwise", {"32": (32, 16), "16": (16,)}, "32")
+_PIXELS = Knob("pixels of NHWC depthwise", numbers(8, 4, 2), "4")  # of an invocation, at a stride of 1
 
 
-def _halo(window: Window, tile: int) -> tuple[int, int]:
-    under_tile = window._replace(output_size=(tile, tile))
-    return under_tile.reach(0), under_tile.reach(1)
+def _is_in_quads(call: Call) -> bool:
+    window: Window = call.attrs
+    return not (window.input_size[1] % 4 or window.output_size[1] % 4) and window.filter_size[1] <= _MOST_UNROLLED_TAPS
+
+
+def _shift(window: Window) -> int:
+    """The columns between the start of a halo and the start of its first quad."""
+    return -window.padding[1] % 4
+
+
+def _halo(call: Call, tile: int) -> tuple[int, int]:
+    under_tile = call.attrs._replace(output_size=(tile, tile))
+    height, width = under_tile.reach(0), under_tile.reach(1)
+    return height, round_up(_shift(under_tile) + width, 4) if _is_in_quads(call) else width
 
 
 def _shared_tile(call: Call) -> int | None:
     """The largest tile whose input fits in shared memory beside the filter."""
-    for tile in (32, 16):
-        height, width = _halo(call.attrs, tile)
-        if 4 * (height * width + call.attrs.taps) <= call.target.limits.shared_bytes:
+    for tile in _PATCHES.of(call.target.limits.tuning):
+        height, width = _halo(call, tile)
+        if 4 * (height * width + round_up(call.attrs.taps, 4)) <= call.target.limits.shared_bytes:
             return tile
     return None
 
@@ -54,24 +69,33 @@ def _suits_shared(call: Call) -> bool:
 
 @gpu_kernel(CONV, _suits_shared, priority=20)
 def nchw_shared(call: Call, x: Tensor, w: Tensor) -> Tensor:
-    return through_float32(call, lambda call: _by_tiles(call, x, w))
-
-
-def _by_tiles(call: Call, x: Tensor, w: Tensor) -> Tensor:
     window: Window = call.attrs
     tile = _shared_tile(call)
     assert tile is not None
     tiles_y, tiles_x = (ceil_div(size, tile) for size in window.output_size)
-    height, halo, threads = window.filter_size[0], _halo(window, tile), tile * tile // _THREAD_ROWS
-    return dispatch(
-        call, gemm.HERE / "depthwise_nchw_shared.wgsl", {"x": x, "w": w},
-        {**filter_sizes(window, w.shape), "tiles_y": tiles_y, "tiles_x": tiles_x},
-        unit="group", count=x.shape[0] * w.shape[0] * tiles_y * tiles_x, threads=threads,
-        shared_bytes=4 * (halo[0] * halo[1] + window.taps),
-        trusted=True, TILE=tile, THREAD_ROWS=_THREAD_ROWS, TAPS=window.filter_size, HALO=halo,
-        LOADS_TOGETHER=min(ceil_div(halo[0] * halo[1], threads), _MOST_LOADS_TOGETHER),
-        STRIDE=window.stride, DILATION=window.dilation, ROWS_TOGETHER=height if height <= _MOST_UNROLLED_TAPS else 1,
-    )  # fmt: skip
+    (height, width), halo = window.filter_size, _halo(call, tile)
+    outputs = 16 if tile > 16 and _is_in_quads(call) else 8  # of a thread
+    threads = tile * tile // outputs
+
+    def launch(call: Call, template: str, at_once: int, rows_together: int, **parameters: Any) -> Tensor:
+        return dispatch(
+            call, gemm.HERE / template, {"x": x, "w": w},
+            {**filter_sizes(window, w.shape), "tiles_y": tiles_y, "tiles_x": tiles_x}, name="depthwise_nchw_shared",
+            unit="group", count=x.shape[0] * w.shape[0] * tiles_y * tiles_x, threads=threads,
+            shared_bytes=4 * (halo[0] * halo[1] + round_up(window.taps, 4)), trusted=True,
+            multiply_adds=call.output.size * window.taps, TILE=tile, THREAD_ROWS=outputs // at_once,
+            TAPS=window.filter_size, HALO=halo, STRIDE=window.stride, DILATION=window.dilation,
+            LOADS_TOGETHER=min(ceil_div(halo[0] * halo[1], at_once * threads), _MOST_LOADS_TOGETHER),
+            ROWS_TOGETHER=rows_together, **parameters,
+        )  # fmt: skip
+
+    if not _is_in_quads(call):
+        rows = height if height <= _MOST_UNROLLED_TAPS else 1
+        return through_float32(call, lambda call: launch(call, "depthwise_nchw_shared.wgsl", 1, rows))
+    starts = [_shift(window) + tap * window.dilation[1] for tap in range(width)]
+    columns = tuple(tuple(start + lane * window.stride[1] for lane in range(4)) for start in starts)
+    rows = height if window.taps <= 4 * _MOST_UNROLLED_TAPS else 1
+    return launch(call, "depthwise_nchw_quads.wgsl", 4, rows, COLUMNS=columns, HALF=packed_half(call, x))
 
 
 def _suits_nhwc(call: Call) -> bool:
@@ -94,11 +118,11 @@ def nhwc(call: Call, x: Tensor, w: Tensor) -> Tensor:
         x, w = gemm.padded_to_quads(x, -1), gemm.padded_to_quads(w, -4)
         padded = apply(form_in(call, CONV), window._replace(groups=w.shape[0]), x, w)
         return finish_with(call, SLICE, Slice((0,) * 4, (1,) * 4, call.output.shape), padded)
-    pixels = (4 if window.stride[1] == 1 else 2) if is_compute(call) else 1
+    pixels = (_PIXELS.of(call.target.limits.tuning) if window.stride[1] == 1 else 2) if is_compute(call) else 1
     sizes = {**filter_sizes(window, w.shape), "quads": channels // 4, "runs": ceil_div(window.output_size[1], pixels)}
     return dispatch(
         call, gemm.HERE / "depthwise_nhwc.wgsl", {"x": x, "w": w.reshape(channels, -1).mT}, sizes,
         unit="block", count=x.shape[0] * sizes["out_y"] * sizes["runs"] * sizes["quads"], threads=128, trusted=True,
         PIXELS=pixels, TAPS=window.filter_size, STRIDE=window.stride[1], DILATION=window.dilation[1],
-        HALF=packed_half(call, x),
+        HALF=packed_half(call, x), multiply_adds=2 * call.output.size * window.taps,
     )  # fmt: skip

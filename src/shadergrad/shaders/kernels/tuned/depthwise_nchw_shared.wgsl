@@ -18,6 +18,8 @@ fn work(group: i32, thread: i32) {
     let top = modulo(tile_row, u.tiles_y) * TILE;
 
     let source = quotient(plane, u.group_filters) * u.in_y * u.in_x;
+    let first_weight = modulo(plane, u.filters) * TAPS_Y * TAPS_X;
+    let own_weight: ${T} = w_at(first_weight + min(thread, TAPS_Y * TAPS_X - 1));
     // Several loads are issued before the first is stored, so that they wait for memory together.
     for (var first = 0; first < HALO_Y * HALO_X; first += ${LOADS_TOGETHER * THREADS}) {
         #for turn in range(LOADS_TOGETHER)
@@ -33,9 +35,8 @@ fn work(group: i32, thread: i32) {
         if (n${turn} < HALO_Y * HALO_X) { pixels[n${turn}] = loaded${turn}; }
         #end
     }
-    for (var n = thread; n < TAPS_Y * TAPS_X; n += ${THREADS}) {
-        weights[n] = w_at(modulo(plane, u.filters) * TAPS_Y * TAPS_X + n);
-    }
+    if (thread < TAPS_Y * TAPS_X) { weights[thread] = own_weight; }
+    for (var n = thread + ${THREADS}; n < TAPS_Y * TAPS_X; n += ${THREADS}) { weights[n] = w_at(first_weight + n); }
     workgroupBarrier();
 
     let column = modulo(thread, TILE);

@@ -1,13 +1,7 @@
 // An invocation computes four channels of PIXELS neighbouring outputs in a row, and reads each input that they
 // share only once. The filter is (rows, columns, channel quads).
 fn block(n: i32) {
-    let own_quad = modulo(n, u.quads);
-    let run = quotient(n, u.quads);
-    let row = quotient(run, u.runs);
-    let image = quotient(row, u.out_y);
-    let first_x = (run - row * u.runs) * ${PIXELS};
-    let left = first_x * ${STRIDE} - u.pad_x;
-    let top = (row - image * u.out_y) * u.stride_y - u.pad_y;
+    #include pixel_run.wgsl
     let zero: ${T4} = ${T4}(${T}(0));
     #for p in range(PIXELS)
     var sum${p}: ${T4} = zero;
@@ -36,10 +30,5 @@ fn block(n: i32) {
         #end
         #end
     }
-    #for p in range(PIXELS)
-    if (first_x + ${p} < u.out_x) {
-        let at = (row * u.out_x + first_x + ${p}) * u.quads + own_quad;
-        store_quad(at, finish_quad(at, sum${p}));
-    }
-    #end
+    #include pixel_run_store.wgsl
 }

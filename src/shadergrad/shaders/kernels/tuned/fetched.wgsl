@@ -2,7 +2,7 @@
 #if FETCH == "quad_pair"
 // Matrix hardware takes eight, from an even quad on, and never unpacks them.
 fn no_terms() -> vec4u { return vec4u(0u); }
-#for name, _, _ in INPUTS[:2]
+#for name in [name for name, dtype, _ in INPUTS[:2] if dtype.itemsize == 2]
 fn ${name}_quad_pair(q: i32) -> vec4u { return ${name}_octet(q >> 1u); }
 #end
 #elif FETCHED == T4

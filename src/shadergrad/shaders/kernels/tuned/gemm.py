@@ -11,7 +11,8 @@ from shadergrad.core.namespace import xp
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.sizes import decided, greatest, least
 from shadergrad.core.spec import ceil_div, round_up, spec_of
-from shadergrad.shaders.dispatch import dispatch, dispatch_planes, is_compute
+from shadergrad.shaders.dispatch import TERM_WORK, dispatch, dispatch_planes, is_compute
+from shadergrad.shaders.tuning import Knob, Tuning
 from shadergrad.shaders.types import in_registers, quad_type
 
 HERE = Path(__file__).parent
@@ -44,9 +45,15 @@ class Tile(NamedTuple):
     def a_line(self) -> int:
         return self.rows + 128 // self.depth
 
-    @property
-    def shared_bytes(self) -> int:
-        return 4 * self.buffers * self.depth * (self.a_line + self.columns)
+    def b_line(self, by_columns: bool) -> int:
+        return self.columns + (128 // self.depth if by_columns else 0)
+
+    def line_of(self, term: int) -> int:
+        """In an operand that is transposed on its way into shared memory."""
+        return term % 4 * self.depth // 4 + term // 4
+
+    def shared_bytes(self, by_columns: bool) -> int:
+        return 4 * self.buffers * self.depth * (self.a_line + self.b_line(by_columns))
 
     def row_offset(self, row: int) -> int:
         """How far a thread's nth row lies from its first."""
@@ -79,6 +86,10 @@ TILES = _DIRECT, _SMALL, _NARROW, _SQUARE, _WIDE, _HUGE = (
     Tile(32, 128, 16, 8, 4),
     Tile(64, 128, 8, 8, 8, buffers=2),
 )
+_NAMED = dict(zip(("small", "narrow", "square", "wide", "huge"), TILES[1:], strict=True))
+# The products for which a large GPU wants one tile may do better with another elsewhere.
+_IN_PLACE_OF = {tile: Knob(f"{name} products", _NAMED, name) for name, tile in _NAMED.items()}
+_FEWER_PARTS = Knob("parts of deep products", {"all": 1, "half": 2, "quarter": 4, "sixteenth": 16}, "all")
 
 
 class Sides(Protocol):
@@ -131,12 +142,15 @@ def _tile_for(product: Product) -> Tile:
     return _HUGE if product.tiles(_HUGE) >= _GROUPS_FOR_HUGE else _SQUARE
 
 
-def choose(product: Product) -> tuple[Tile, int]:
+def choose(product: Product, tuning: Tuning = ()) -> tuple[Tile, int]:
     """The tile, and the number of parts to split the depth into so that a large GPU has enough to do at once."""
     tile = _tile_for(product)
+    if tile != _DIRECT:
+        tile = _IN_PLACE_OF[tile].of(tuning)
     if product.depth <= 384:  # adding up the parts would take as long
         return tile, 1
     wanted, shortest_part = {_DIRECT: (98304, 64), _SMALL: (512, 64)}.get(tile, (_BUSY_GROUPS, 192))
+    wanted //= _FEWER_PARTS.of(tuning)
     return tile, greatest(1, least(wanted // product.tiles(tile), product.depth // shortest_part))
 
 
@@ -174,13 +188,15 @@ def multiply(
     `WHOLE_ROWS` and `WHOLE_QUADS` say that a dense A, or an image, can be read in quads. They are no uniforms,
     because a branch around a load makes the thread wait for it.
     """
-    tile, parts = choose(product) if is_compute(call) else (_DIRECT, 1)
+    tile, parts = choose(product, call.target.limits.tuning) if is_compute(call) else (_DIRECT, 1)
     if tile.threads > call.target.limits.threads:
         tile = _SMALL
     parts, layout = split(call, product, tile, parts)
     sizes = {**sizes, **layout}
     count = parts * product.tiles(tile)
-    settings |= {"count": count, "TILE": tile, "COOPERATIVE": False, "trusted": True, "shared_bytes": tile.shared_bytes}
+    settings["shared_bytes"] = tile.shared_bytes(settings.setdefault("BY_COLUMNS", False))
+    settings |= {"count": count, "TILE": tile, "COOPERATIVE": False, "trusted": True}
+    settings["multiply_adds"] = call.output.size * product.depth * (TERM_WORK // 2 if tile == _DIRECT else 1)
     in_quads = settings.get("WHOLE_ROWS", True) and settings.get("WHOLE_QUADS", True)
     stored, *others = {x.dtype for x in inputs.values()}
     # In a branch, each single half would be unpacked, and so waited for, before the next one is asked for.
@@ -213,11 +229,12 @@ def named_planes(planes: list[Tensor]) -> dict[str, Tensor]:
     return {f"plane{index}": plane for index, plane in enumerate(planes)}
 
 
-def has_room(call: Call, product: Product) -> bool:
+def has_room(call: Call, product: Product, pads_operand: bool = True) -> bool:
     """Whether the padded and split copies fit the device. Otherwise the generic kernel, which needs none, serves."""
     parts = ceil_div(product.depth, _MAX_PART_DEPTH)
     columns = round_up(product.columns, 4)
     padded_result = parts * call.output.size // product.columns * columns
-    padded_operand = call.inputs[1].size // least(product.columns, 4) * 4 if product.columns % 4 else 0
+    is_padded = pads_operand and product.columns % 4
+    padded_operand = call.inputs[1].size // least(product.columns, 4) * 4 if is_padded else 0
     largest = spec_of((greatest(padded_result, padded_operand),), dtypes.float32)
     return parts <= _MAX_PARTS and call.target.limits.holds(largest)

@@ -3,6 +3,7 @@
 //   a_line(row) -> vec4i         whatever `a_load` needs to know of a row
 //   a_load(line, k, stop)        A[row, k .. k + 3], with zeros from `stop` on
 //   b_seek(column), b_load(k)    B[k, column .. column + 3]; lanes past the last column may hold anything
+//   b_column_load(column, k, stop)   with BY_COLUMNS, in their place: B[k .. k + 3, column], with zeros from `stop` on
 //   result_row(row) -> i32       the row's place among all rows of the result, or -1
 // Both loads give terms as fetched.wgsl describes.
 // The depth may be split into parts, each of which writes its own copy of the result.

@@ -5,14 +5,23 @@ fn block(n: i32) {
     let product = quotient(row_block, u.tiles_y);
     let first = quotient(product, u.batches) * u.part_depth;
     let stop = min(first + u.part_depth, select_batch(modulo(product, u.batches)));
+    #if not BY_COLUMNS
     b_seek(4 * modulo(n, u.row_quads));
+    #end
     #for m in range(4)
     let line${m}: vec4i = a_line(min(4 * modulo(row_block, u.tiles_y) + ${m}, u.rows - 1));
     var sum${m}: ${T4} = ${T4}(${T}(0));
     #end
     for (var k = first; k < stop; k += 4) {
+        #for c in range(4 if BY_COLUMNS else 0)
+        let column${c}: ${T4} = b_column_load(4 * modulo(n, u.row_quads) + ${c}, k, stop);
+        #end
         #for step in range(4)
+        #if BY_COLUMNS
+        let b${step}: ${T4} = ${T4}(${", ".join("column%d[%d]" % (c, step) for c in range(4))});
+        #else
         let b${step}: ${T4} = select(${T4}(${T}(0)), b_load(min(k + ${step}, stop - 1)), k + ${step} < stop);
+        #end
         #end
         #for m in range(4)
         let a${m}: ${T4} = a_load(line${m}, k, stop);

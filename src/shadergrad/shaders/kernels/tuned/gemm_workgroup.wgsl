@@ -10,10 +10,12 @@ const THREADS_X = ${TILE.threads_x};
 // fetched quad, and padded, so that neighbouring threads store to different banks.
 const A_LINE = ${TILE.a_line};
 const A_SIZE = DEPTH * A_LINE;
-const B_SIZE = DEPTH * COLUMN_QUADS;
+// So is B, if it is read by columns. Otherwise it is kept in quads.
+const B_LINE = ${TILE.b_line(True) if BY_COLUMNS else TILE.columns // 4};
+const B_SIZE = DEPTH * B_LINE;
 
 var<workgroup> a_tile: array<${T}, ${TILE.buffers} * A_SIZE>;
-var<workgroup> b_tile: array<${T4}, ${TILE.buffers} * B_SIZE>;
+var<workgroup> b_tile: array<${T if BY_COLUMNS else T4}, ${TILE.buffers} * B_SIZE>;
 
 fn work(group: i32, thread: i32) {
     let tile_row = quotient(group, u.tiles_x);
@@ -27,8 +29,10 @@ fn work(group: i32, thread: i32) {
     // What this thread fetches. Past the edge it repeats the last row or column, whose results are dropped.
     let a_row = quotient(thread, DEPTH_QUADS);
     let a_step = modulo(thread, DEPTH_QUADS);
+    #if not BY_COLUMNS
     let b_step = quotient(thread, COLUMN_QUADS);
     b_seek(4 * min(first_quad + modulo(thread, COLUMN_QUADS), u.row_quads - 1));
+    #end
     #for n in range(TILE.a_loads)
     let line${n}: vec4i = a_line(min(first_row + a_row + ${n * THREADS * 4 // TILE.depth}, u.rows - 1));
     var next_a${n}: ${FETCHED} = no_terms();
@@ -60,7 +64,14 @@ fn work(group: i32, thread: i32) {
         #end
         #end
         #for n in range(TILE.b_loads)
-        #if TILE.all_fetch_b
+        #if BY_COLUMNS
+        if (${"true" if TILE.all_fetch_b else "a_row < %d" % TILE.columns}) {
+            let lanes: ${T4} = unpacked(next_b${n});
+            #for step, lane in enumerate("xyzw")
+            b_tile[b_side + (${step} * DEPTH_QUADS + a_step) * B_LINE + a_row + ${n * THREADS * 4 // TILE.depth}] = lanes.${lane};
+            #end
+        }
+        #elif TILE.all_fetch_b
         b_tile[b_side + thread + ${n * THREADS}] = unpacked(next_b${n});
         #else
         if (thread + ${n * THREADS} < B_SIZE) { b_tile[b_side + thread + ${n * THREADS}] = unpacked(next_b${n}); }
@@ -71,10 +82,14 @@ fn work(group: i32, thread: i32) {
         #for term in range(TILE.depth)
         {
             #for m in range(TILE.thread_rows)
-            let a${m}: ${T} = a_tile[a_side + 4 * y + ${(term % 4 * TILE.depth // 4 + term // 4) * TILE.a_line + TILE.row_offset(m)}];
+            let a${m}: ${T} = a_tile[a_side + 4 * y + ${TILE.line_of(term) * TILE.a_line + TILE.row_offset(m)}];
             #end
             #for q in range(TILE.thread_columns // 4)
+            #if BY_COLUMNS
+            let b${q}: ${T4} = ${T4}(${", ".join("b_tile[b_side + 4 * x + %d]" % (TILE.line_of(term) * TILE.b_line(True) + 4 * q * TILE.threads_x + lane) for lane in range(4))});
+            #else
             let b${q}: ${T4} = b_tile[b_side + x + ${term * TILE.columns // 4 + q * TILE.threads_x}];
+            #end
             #end
             #for m, q in TILE.outputs
             sum${m}_${q} += a${m} * b${q};

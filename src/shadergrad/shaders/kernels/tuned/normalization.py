@@ -16,6 +16,7 @@ from shadergrad.shaders.kernels.tuned.reductions import power_of_two_above
 
 _KEPT = 16
 _LONGEST_ROW = 1 << 16  # a longer one deserves more than one workgroup
+_LONGEST_OF_FEW_ROWS, _FEW_ROWS = 1 << 14, 128  # these leave most of a GPU idle, so split reductions are faster
 
 
 def _by_teams(call: Call, name: str, template: str, x: Tensor, sizes: dict[str, int], **parameters: Any) -> Tensor:
@@ -38,7 +39,12 @@ def _suits(call: Call, axis: int) -> bool:
     return writes_numbers(call) and math.prod(shape[axis:]) == shape[axis] <= _LONGEST_ROW
 
 
-@gpu_kernel(SOFTMAX, lambda call: _suits(call, call.attrs), priority=10)
+def _suits_softmax(call: Call) -> bool:
+    length = call.output.shape[call.attrs]
+    return _suits(call, call.attrs) and (length <= _LONGEST_OF_FEW_ROWS or call.output.size > _FEW_ROWS * length)
+
+
+@gpu_kernel(SOFTMAX, _suits_softmax, priority=10)
 def softmax(call: Call, x: Tensor) -> Tensor:
     return _by_teams(call, "softmax", "softmax_rows.wgsl", x, {"length": x.shape[call.attrs]})
 

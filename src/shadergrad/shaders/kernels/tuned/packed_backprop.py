@@ -5,7 +5,7 @@ from typing import Any
 from shadergrad.core.dtypes import float32
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
-from shadergrad.core.sizes import greatest
+from shadergrad.core.sizes import greatest, least
 from shadergrad.core.spec import ceil_div, spec_of
 from shadergrad.primitives.convolution import BACKPROP_INPUT
 from shadergrad.primitives.movement import TRANSPOSE
@@ -19,6 +19,7 @@ from shadergrad.shaders.types import in_registers
 
 _PIXELS = {"fragment": 4, "compute": 8}
 _MOST_TAPS_TOGETHER = 7  # unrolled
+_BUSY_INVOCATIONS, _MOST_PARTS = 1 << 16, 32
 
 
 def _is_depthwise(call: Call) -> bool:
@@ -33,6 +34,10 @@ def _sizes(call: Call) -> dict[str, int]:
     groups = 1 if _is_depthwise(call) else window.groups
     channel_quads, filter_quads = (ceil_div(sizes[name] // groups, 4) for name in ("channels", "filters"))
     runs = ceil_div(sizes["phase_x"], _PIXELS[call.target.limits.stage])
+    blocks = call.output.shape[0] * sizes["in_y"] * sizes["stride_x"] * runs * groups * channel_quads
+    parts = 1
+    if is_compute(call) and not _is_depthwise(call):
+        parts = greatest(1, least(least(_BUSY_INVOCATIONS // blocks, filter_quads), _MOST_PARTS))
     return sizes | {
         "groups": groups,
         "columns": sizes["channels"] // groups,
@@ -41,7 +46,8 @@ def _sizes(call: Call) -> dict[str, int]:
         "pixel_quads": groups * channel_quads,
         "dy_quads": groups * filter_quads,
         "runs": runs,
-        "blocks": call.output.shape[0] * sizes["in_y"] * sizes["stride_x"] * runs * groups * channel_quads,
+        "parts": parts,
+        "blocks": parts * blocks,
     }
 
 
@@ -76,7 +82,7 @@ def backprop_input(call: Call, dy: Tensor, w: Tensor) -> Tensor:
         output=spec_of((4 * sizes["blocks"] * pixels // plane_count,), in_registers(dy.dtype)),
         unit="block", count=sizes["blocks"], threads=128, planes=plane_count, trusted=True,
         PIXELS=pixels, ALL_LIVE=sizes["taps_x"] % (taps * sizes["period_x"]) == 0,
-        TAPS=taps, STEP=sizes["step_x"], DEPTHWISE=depthwise,
+        TAPS=taps, STEP=sizes["step_x"], DEPTHWISE=depthwise, multiply_adds=2 * dy.size * (w.size // w.shape[0]),
     )  # fmt: skip
     unpack: Any = (gemm.HERE / "unpack_phases.wgsl", gemm.named_planes(planes), sizes)
     if window.layout == "NHWC":

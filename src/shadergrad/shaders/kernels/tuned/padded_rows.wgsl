@@ -5,7 +5,7 @@ fn quad(q: i32) -> ${T4} {
     for (var lane = 0; lane < 4; lane++) {
         let i = min(4 * q + lane, u.elements - 1);
         let column = modulo(i, u.columns);
-        lanes[lane] = padded_quad(quotient(i, u.columns), column >> 2u)[column & 3];
+        lanes[lane] = ${lane_of(RESULT, "padded_quad(quotient(i, u.columns), column >> 2u)", "column & 3")};
     }
     return lanes;
 }

@@ -23,7 +23,7 @@ fn ${function}(own: f32, thread: i32) -> f32 {
 }
 #end
 
-// A NaN that `max` drops comes back through the sum of exponentials.
+// A NaN that `max` drops comes back through the sum of exponentials, on some drivers as infinity.
 fn work(group: i32, thread: i32) {
     let row = group * quotient(${THREADS}, u.team) + quotient(thread, u.team);
     let first = row * u.length + (thread & (u.team - 1));
@@ -50,7 +50,8 @@ fn work(group: i32, thread: i32) {
     if (${"is_kept%d" % (k // 4) if IN_QUADS else "first + %d * u.team < stop" % k}) { total += kept${k}; }
     #end
     for (var i = rest; i < stop; i += u.team) { total += exp(x_at(i) - peak); }
-    let scale: f32 = 1.0 / team_sum(total, thread);
+    total = team_sum(total, thread);
+    let scale: f32 = select(not_a_number(), 1.0 / total, is_finite(total));
 
     #if IN_QUADS
     #for n in range(KEPT // 4)

@@ -3,22 +3,22 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from shadergrad.core.dtypes import is_float
 from shadergrad.core.engine import apply
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.runtime.backend import Limits, MatrixShape
 from shadergrad.core.sizes import per_size
 from shadergrad.core.spec import ceil_div, round_up, spec_of
-from shadergrad.primitives.attention import ATTENTION, STRIDED_ATTENTION
+from shadergrad.primitives.attention import ATTENTION
 from shadergrad.primitives.movement import SLICE, Slice
-from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, finish_with, form_in, gpu_kernel, has_bindings
+from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, finish_with, form_in, gpu_kernel
 from shadergrad.shaders.family import COOPERATIVE_MATRIX
-from shadergrad.shaders.kernels.tuned.attention import has_whole_rows, strided, view_sizes
+from shadergrad.shaders.kernels.tuned.attention.problem import Problem, attention_kernel, is_readable
 from shadergrad.shaders.kernels.tuned.cooperative.hardware import (
     MOST_SUMS,
     OCTET_BYTES,
     PRIORITY,
+    SPEED_UP,
     matrix_shape,
     padded,
 )
@@ -61,6 +61,12 @@ class Tile(NamedTuple):
     def value_octets(self) -> int:
         return self.value_matrices * self.shape.n // 8
 
+    def width(self, name: str) -> int:
+        return self.key_width if name in ("q", "k") else self.value_width
+
+    def octets(self, name: str) -> int:
+        return self.key_octets if name in ("q", "k") else self.value_octets
+
     @property
     def key_line(self) -> int:
         return self.key_octets | 1
@@ -97,9 +103,9 @@ class Tile(NamedTuple):
         )
 
 
-def _tile(call: Call) -> Tile | None:
-    attrs, limits, shape = strided(call), call.target.limits, matrix_shape(call, 3)
-    (_, _, keys, key_width), value_width = attrs.operands[1].shape, attrs.result.shape[3]
+def tile_for(call: Call) -> Tile | None:
+    problem, limits, shape = Problem.of(call), call.target.limits, matrix_shape(call, 3)
+    keys, key_width, value_width = problem.keys, problem.key_width, problem.value_width
     if shape is None or not 0 < key_width <= _WIDEST_HEAD or value_width > _WIDEST_HEAD:
         return None
     round_keys = max(_KEY_MATRICES * shape.n, shape.k, 8 * limits.subgroup_size // shape.m)
@@ -108,12 +114,7 @@ def _tile(call: Call) -> Tile | None:
 
 
 def _suits(call: Call) -> bool:
-    return (
-        _tile(call) is not None
-        and all(is_float(spec.dtype) for spec in call.inputs)
-        and has_whole_rows(strided(call), 4)
-        and has_bindings(call, *call.inputs, call.output)
-    )
+    return tile_for(call) is not None and is_readable(call)
 
 
 @per_size
@@ -121,26 +122,24 @@ def _is_in_quads(column_stride: int, *steps: int) -> int:
     return int(column_stride == 1 and all(step % 4 == 0 for step in steps))
 
 
-@gpu_kernel(ATTENTION, _suits, priority=PRIORITY, features=[COOPERATIVE_MATRIX])
-@gpu_kernel(STRIDED_ATTENTION, _suits, priority=PRIORITY, features=[COOPERATIVE_MATRIX])
+@attention_kernel(_suits, priority=PRIORITY, features=[COOPERATIVE_MATRIX])
 def attention(call: Call, *operands: Tensor) -> Tensor:
-    attrs, tile = strided(call), _tile(call)
+    problem, tile = Problem.of(call), tile_for(call)
     assert tile is not None
-    inputs = dict(zip(("q", "k", "v", "mask"), operands, strict=False))
-    sequences, heads, queries, _ = attrs.result.shape
-    sizes = {**view_sizes(attrs), "tiles": ceil_div(queries, tile.queries)}
-    for mask in attrs.operands[3:]:
+    inputs = problem.inputs(operands)
+    sizes = {**problem.sizes(), "tiles": ceil_div(problem.queries, tile.queries)}
+    if mask := problem.views.get("mask"):
         sizes["mask_in_quads"] = _is_in_quads(mask.strides[3], mask.start, *mask.strides[:3])
     return dispatch(
         call, Path(__file__).with_name("attention.wgsl"), inputs, sizes, name="attention_cooperative",
-        unit="group", count=sequences * heads * sizes["tiles"], threads=tile.threads, trusted=True,
-        shared_bytes=tile.shared_bytes, TILE=tile, SHAPE=tile.shape, MASKED="mask" in inputs,
-        IN_OCTETS=has_whole_rows(attrs, 8),
+        unit="group", count=problem.batch * sizes["tiles"], threads=tile.threads, trusted=True,
+        shared_bytes=tile.shared_bytes, TILE=tile, SHAPE=tile.shape, **problem.parameters(),
+        IN_OCTETS=problem.has_whole_rows(8), multiply_adds=problem.multiply_adds // SPEED_UP,
     )  # fmt: skip
 
 
 def _needs_padding(call: Call) -> bool:
-    if _tile(call) is None or has_whole_rows(strided(call), 4):
+    if tile_for(call) is None or Problem.of(call).has_whole_rows(4):
         return False
     specs = (spec_of((*x.shape[:2], round_up(x.shape[2], 8)), x.dtype) for x in (*call.inputs[:3], call.output))
     return all(map(call.target.limits.holds, specs))

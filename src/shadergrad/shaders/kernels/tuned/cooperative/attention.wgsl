@@ -2,7 +2,7 @@
 // run on matrices. The softmax between them goes through the subgroup's scratch memory, where a TEAM of threads takes
 // a row, eight keys each. It keeps each row's running maximum, and rescales the sums whenever that grows.
 #include matrices.wgsl
-#include ../attention_batches.wgsl
+#include ../attention/batches.wgsl
 const KEYS = ${TILE.keys};
 const TEAM = KEYS / 8;
 const KEY_LINE = ${TILE.key_line};
@@ -14,24 +14,7 @@ const SCRATCH_START = VALUES_START + KEYS * VALUE_LINE;
 // At first the queries. Then keys, values, and for each subgroup its scores, which weights and factors replace.
 var<workgroup> tile: array<vec4u, ${TILE.shared_bytes // 16}>;
 
-// Octet n of the rows from `first` on, with zeros past their ends and after the last.
-#for name, width, octets, rows in [("q", TILE.key_width, TILE.key_octets, "queries"), ("k", TILE.key_width, TILE.key_octets, "keys"), ("v", TILE.value_width, TILE.value_octets, "keys")]
-fn fetch_${name}(start: i32, first: i32, n: i32) -> vec4u {
-    let row = first + quotient(n, ${octets});
-    let column = 8 * modulo(n, ${octets});
-    let at = start + row * u.${name}_row + column;
-    var words: vec4u = vec4u(0u);
-    if (row < u.${rows} && column < ${width}) {
-        #if IN_OCTETS
-        words = ${name}_octet(at >> 3u);
-        #else
-        words = vec4u(${name}_element(at >> 2u), vec2u(0u));
-        if (column + 4 < ${width}) { words = vec4u(words.xy, ${name}_element((at >> 2u) + 1)); }
-        #end
-    }
-    return words;
-}
-#end
+#include attention_fetch.wgsl
 
 // Keys are shuffled so that a thread's eight scores come as quads TEAM apart, which spares its reads a bank conflict.
 fn key_line(key: i32) -> i32 { return (key >> 3u) * 4 + (key & 3) + (key & 4) * TEAM; }
@@ -42,15 +25,24 @@ fn mask_lanes(start: i32, key: i32) -> vec4f {
 }
 #end
 
-fn without_spare_keys(scores: vec4f, key: i32) -> vec4f {
-    return vec4f(${", ".join("select(scores[%d], negative_f(infinity()), key + %d >= u.keys)" % (lane, lane) for lane in range(4))});
+fn only_seen(scores: vec4f, place: i32, key: i32) -> vec4f {
+    return vec4f(${", ".join("select(negative_f(infinity()), scores[%d], sees(place, key + %d))" % (lane, lane) for lane in range(4))});
 }
 
 fn work(group: i32, local_index: i32) {
     let thread = subgroupId() * ${TILE.subgroup_size} + subgroupInvocationId();
+    #if CAUSAL
+    // The last queries see the most keys, so they start first.
+    let batch = modulo(group, u.batch);
+    let first_query = (u.tiles - 1 - quotient(group, u.batch)) * ${TILE.queries};
+    #else
     let batch = quotient(group, u.tiles);
     let first_query = modulo(group, u.tiles) * ${TILE.queries};
-    #for name in ["q", "k", "v", "result"] + ["mask"] * MASKED
+    #end
+    let place = first_place(batch);
+    let begin = first_key(place + first_query);
+    let end = last_key(place + min(first_query + ${TILE.queries}, u.queries) - 1) + 1;
+    #for name in VIEWS
     let first_${name}_at = ${name}_first(batch);
     #end
     let member = modulo(subgroupInvocationId(), TEAM);
@@ -61,11 +53,11 @@ fn work(group: i32, local_index: i32) {
 
     #for name, octets in [("k", TILE.key_octets), ("v", TILE.value_octets)]
     #for n in range(0, TILE.keys * octets, THREADS)
-    var next_${name}${n}: vec4u = fetch_${name}(first_${name}_at, 0, thread + ${n});
+    var next_${name}${n}: vec4u = fetch_${name}(first_${name}_at, begin, end, thread + ${n});
     #end
     #end
     #for n in range(0, TILE.queries * TILE.key_octets, THREADS)
-    let own_q${n}: vec4u = fetch_q(first_q_at, first_query, thread + ${n});
+    let own_q${n}: vec4u = fetch_q(first_q_at, first_query, u.queries, thread + ${n});
     #end
     #for n in range(0, TILE.queries * TILE.key_octets, THREADS)
     if (thread + ${n} < ${TILE.queries * TILE.key_octets}) {
@@ -84,7 +76,7 @@ fn work(group: i32, local_index: i32) {
     var sum${e}: Sum = Sum();
     #end
 
-    for (var first = 0; first < u.keys; first += KEYS) {
+    for (var first = begin; first < end; first += KEYS) {
         workgroupBarrier();
         #for name, octets, line in [("k", TILE.key_octets, "key_line(row) * KEY_LINE"), ("v", TILE.value_octets, "VALUES_START + row * VALUE_LINE")]
         #for n in range(0, TILE.keys * octets, THREADS)
@@ -97,7 +89,7 @@ fn work(group: i32, local_index: i32) {
         workgroupBarrier();
         #for name, octets in [("k", TILE.key_octets), ("v", TILE.value_octets)]
         #for n in range(0, TILE.keys * octets, THREADS)
-        next_${name}${n} = fetch_${name}(first_${name}_at, first + KEYS, thread + ${n});
+        next_${name}${n} = fetch_${name}(first_${name}_at, first + KEYS, end, thread + ${n});
         #end
         #end
         let key = first + 8 * member;
@@ -132,7 +124,7 @@ fn work(group: i32, local_index: i32) {
         #for half, quad in [("low", 0), ("high", 1)]
         var ${half}${r}: vec4f = bitcast<vec4f>(tile[scratch + (team + ${r}) * SCORE_LINE + ${quad} * TEAM + member]);
         ${half}${r} = ${half}${r} * ${constant_value("scale", RESULT)}${" + mask_%s%d" % (half, r) if MASKED else ""};
-        ${half}${r} = without_spare_keys(${half}${r}, key + ${4 * quad});
+        ${half}${r} = only_seen(${half}${r}, place + own_query + ${r}, key + ${4 * quad});
         #end
         #end
         subgroupBarrier();
@@ -171,6 +163,9 @@ fn work(group: i32, local_index: i32) {
     total${r} += subgroupShuffleXor(total${r}, ${distance});
     #end
     #end
+    #if CAUSAL
+    workgroupBarrier();  // without any round, the queries may still be read
+    #end
     // The results leave through the scratch memory, KEYS columns at a time.
     #for column in range(0, TILE.value_width, TILE.keys)
     subgroupBarrier();
@@ -181,7 +176,7 @@ fn work(group: i32, local_index: i32) {
     #for r in TILE.team_rows
     for (var quad = member; quad < ${min(TILE.keys, TILE.value_width - column) // 4} && own_query + ${r} < u.queries; quad += TEAM) {
         let at = ((first_result_at + (own_query + ${r}) * u.result_row + ${column}) >> 2u) + quad;
-        store_quad(at, finish_quad(at, bitcast<vec4f>(tile[scratch + (team + ${r}) * SCORE_LINE + quad]) / total${r}));
+        store_quad(at, finish_quad(at, bitcast<vec4f>(tile[scratch + (team + ${r}) * SCORE_LINE + quad]) * reciprocal_total(total${r})));
     }
     #end
     #end

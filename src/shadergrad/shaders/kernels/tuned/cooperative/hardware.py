@@ -5,6 +5,7 @@ from shadergrad.core.namespace import xp
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.runtime.backend import MatrixShape
 
+SPEED_UP = 4  # about how much sooner matrices multiply than the tiled product does
 PRIORITY = 15  # above the tiled kernels, and below those that stream a vector or a depthwise filter
 OCTET_BYTES = 16
 MOST_SUMS = 128  # of one thread: more would spill from its registers

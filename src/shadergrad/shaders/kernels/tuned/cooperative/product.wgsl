@@ -25,6 +25,7 @@ fn fetched_row(thread: i32) -> i32 {
     #end
 }
 
+#if not BY_COLUMNS
 // B[k, column .. column + 7]. Operands whose rows aren't whole octets are loaded in quads.
 fn b_terms(k: i32, column: i32) -> vec4u {
     #if FETCH == "quad_pair"
@@ -37,6 +38,7 @@ fn b_terms(k: i32, column: i32) -> vec4u {
     return vec4u(low, b_load(k));
     #end
 }
+#end
 
 // Four neighbouring results, added over the subgroups that shared the depth.
 fn sum_quad(line: i32, quad: i32) -> vec4f {
@@ -67,7 +69,7 @@ fn work(group: i32, local_index: i32) {
     var next_a${row}: vec4u = vec4u(0u);
     #end
     #for row in TILE.b_rows
-    var next_b${row}: vec4u = vec4u(0u);
+    var next_b${row}: ${"Octet" if BY_COLUMNS else "vec4u"};
     #end
 
     // What its subgroup computes: every `subgroups_y`th row of matrices from y on, in the zth share of each slice.
@@ -75,7 +77,11 @@ fn work(group: i32, local_index: i32) {
     let y = modulo(quotient(subgroupId(), ${TILE.split.subgroups_x}), ${TILE.split.subgroups_y});
     let z = quotient(subgroupId(), ${TILE.split.subgroups_x * TILE.split.subgroups_y});
     let own_a = y * M * A_LINE + z * ${TILE.split.steps} * K / 8;
+    #if BY_COLUMNS
+    let own_b = B_START + x * ${TILE.split.matrices_x} * N * B_LINE + z * ${TILE.split.steps} * K / 8;
+    #else
     let own_b = B_START + z * ${TILE.split.steps} * K * B_LINE + x * ${TILE.split.matrices_x} * N / 8;
+    #end
     #for m, n in TILE.sums
     var sum${m}_${n}: Sum = Sum();
     #end
@@ -98,13 +104,23 @@ fn work(group: i32, local_index: i32) {
         if (${"a_row < ROWS" if TILE.a_rows.step > TILE.rows else "true"}) { tile[(a_row + ${row}) * A_LINE + a_step] = next_a${row}; }
         #end
         #for row in TILE.b_rows
+        #if BY_COLUMNS
+        if (${"a_row < COLUMNS" if TILE.b_rows.step > TILE.columns else "true"}) {
+            tile[B_START + (a_row + ${row}) * B_LINE + a_step] = b_halves(next_b${row}, first_column + a_row + ${row}, k - DEPTH + 8 * a_step, stop);
+        }
+        #else
         if (${"b_step < DEPTH" if TILE.b_rows.step > TILE.depth else "true"}) { tile[B_START + (b_step + ${row}) * B_LINE + b_column_octet] = next_b${row}; }
+        #end
         #end
         #include product_fetch.wgsl
         workgroupBarrier();
         for (var step = 0; step < ${TILE.split.steps}; step++) {
             #for n in range(TILE.split.matrices_x)
+            #if BY_COLUMNS
+            let right${n}: Right = matrixLoadColumns<Right>(&tile, own_b + ${n} * N * B_LINE + step * (K / 8), B_LINE);
+            #else
             let right${n}: Right = matrixLoad<Right>(&tile, own_b + step * K * B_LINE + ${n} * N / 8, B_LINE);
+            #end
             #end
             #for m in range(TILE.split.matrices_y)
             let left${m}: Left = matrixLoad<Left>(&tile, own_a + ${m * TILE.band} * A_LINE + step * (K / 8), A_LINE);

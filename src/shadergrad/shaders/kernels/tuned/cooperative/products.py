@@ -13,6 +13,7 @@ from shadergrad.core.planning.kernels import Call
 from shadergrad.core.sizes import greatest, is_same
 from shadergrad.core.spec import ceil_div, round_up, spec_of
 from shadergrad.primitives.convolution import BACKPROP_FILTER, BACKPROP_INPUT, CONV
+from shadergrad.primitives.linear import LINEAR, Linear
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.movement import TRANSPOSE
 from shadergrad.primitives.windows import Window
@@ -21,14 +22,16 @@ from shadergrad.shaders.family import COOPERATIVE_MATRIX
 from shadergrad.shaders.kernels.generic.contractions import filter_sizes
 from shadergrad.shaders.kernels.tuned import convolution, gemm
 from shadergrad.shaders.kernels.tuned.cooperative import tiles
-from shadergrad.shaders.kernels.tuned.cooperative.hardware import PRIORITY, matrix_shape, padded
+from shadergrad.shaders.kernels.tuned.cooperative.hardware import PRIORITY, SPEED_UP, matrix_shape, padded
+from shadergrad.shaders.kernels.tuned.linear import linear_product, reads_in_runs, weight_settings
 from shadergrad.shaders.kernels.tuned.matmul import batch_strides, matmul_product
 from shadergrad.shaders.types import has_quads
 
 
 def _tiles(call: Call) -> tuple[tiles.Tile, ...]:
-    shape = matrix_shape(call, 2)
-    return tiles.tiles_of(shape, call.target.limits) if shape else ()
+    is_linear = isinstance(call.attrs, Linear)
+    shape = matrix_shape(call, 1 if is_linear and call.attrs.packing else 2)
+    return tiles.tiles_of(shape, call.target.limits, is_linear) if shape else ()
 
 
 def _has_room(call: Call, product: gemm.Product, *padded_axes: int) -> bool:
@@ -55,12 +58,12 @@ def _preloads(call: Call, product: gemm.Product) -> tuple[str, ...]:
 
 def _multiply(
     call: Call, name: str, product: gemm.Product, inputs: Mapping[str, Tensor], sizes: Mapping[str, int],
-    a_run: int, b_run: int,
+    a_run: int, b_run: int, **settings: Any,
 ) -> Tensor:  # fmt: skip
     """As `gemm.multiply` does. Each operand's terms lie in runs of whole quads: a row, or a group's channels."""
-    tile, parts = tiles.choose(product, _tiles(call))
+    tile, parts = tiles.choose(product, _tiles(call), call.target.limits.tuning)
     parts, layout = gemm.split(call, product, tile, parts)
-    row_quads = inputs["b"].shape[-1] // 4 if "b" in inputs else layout["row_quads"]
+    row_quads = inputs["b"].shape[-1] // 4 if "b" in inputs and not tile.by_columns else layout["row_quads"]
     sizes = {**sizes, **layout, "result_quads": layout["row_quads"], "row_quads": row_quads}
     fetch, fetched = ("quad_pair", "vec4u") if a_run % 8 == 0 and b_run % 8 == 0 else ("element", "vec2u")
     is_whole = parts == 1 and product.columns % 4 == 0
@@ -68,9 +71,10 @@ def _multiply(
         call, gemm.HERE / f"{name}_tiled.wgsl", inputs, sizes, name=f"{name}_cooperative",
         output=None if is_whole else spec_of((4 * parts * layout["part_quads"],), float32),
         unit="group", count=parts * product.tiles(tile), threads=tile.threads, trusted=True,
+        multiply_adds=call.output.size * product.depth // SPEED_UP,
         shared_bytes=tile.shared_bytes, TILE=tile, SHAPE=tile.shape, FETCH=fetch, FETCHED=fetched,
         COOPERATIVE=True, WHOLE_ROWS=True, WHOLE_QUADS=True, HALF=tile.shape.operands,
-        PRELOADS=_preloads(call, product) if is_whole else (),
+        PRELOADS=_preloads(call, product) if is_whole else (), **{"BY_COLUMNS": False, **settings},
     )  # fmt: skip
     return result if is_whole else gemm.sum_parts(call, [result], layout, parts)
 
@@ -91,6 +95,17 @@ def matmul(call: Call, a: Tensor, b: Tensor) -> Tensor:
     a, b = padded(a, 2), padded(b, 2)
     sizes = {"a_row_stride": a.shape[2], **batch_strides(a, b)}
     return _multiply(call, "matmul", matmul_product(call), {"a": a, "b": b}, sizes, a.shape[2], b.shape[2])
+
+
+def _suits_linear(call: Call) -> bool:
+    product = linear_product(call)
+    return not (call.attrs.is_backward or gemm.is_thin(product)) and product.depth % 8 == 0 and reads_in_runs(call, 8)
+
+
+@_kernel(LINEAR, _suits_linear)
+def linear(call: Call, x: Tensor, weights: Tensor) -> Tensor:
+    sizes, settings = weight_settings(call)
+    return _multiply(call, "linear", linear_product(call), {"a": x, "b": weights}, sizes, 8, 8, **settings)
 
 
 def _suits_filter(call: Call, product: gemm.Product, filter_shape: tuple[int, ...], *padded_axes: int) -> bool:

@@ -9,6 +9,7 @@ from shadergrad.core.sizes import decided, greatest, least
 from shadergrad.core.spec import round_up
 from shadergrad.shaders.kernels.tuned.cooperative.hardware import MOST_SUMS, OCTET_BYTES
 from shadergrad.shaders.kernels.tuned.gemm import Product, pads_much
+from shadergrad.shaders.tuning import Knob, Tuning
 
 
 class Split(NamedTuple):
@@ -26,6 +27,7 @@ class Tile(NamedTuple):
     split: Split
     shape: MatrixShape
     subgroup_size: int
+    by_columns: bool = False  # B is read, and kept in shared memory, as A is
 
     @property
     def threads(self) -> int:
@@ -60,6 +62,8 @@ class Tile(NamedTuple):
 
     @property
     def b_rows(self) -> range:
+        if self.by_columns:
+            return range(0, self.columns, self.a_rows.step)
         return range(0, self.depth, 8 * self.threads // self.columns)
 
     @property
@@ -74,7 +78,7 @@ class Tile(NamedTuple):
 
     @property
     def b_line(self) -> int:
-        return self.columns // 8 | 1
+        return self.a_line if self.by_columns else self.columns // 8 | 1
 
     @property
     def sum_line(self) -> int:
@@ -82,7 +86,7 @@ class Tile(NamedTuple):
 
     @property
     def shared_bytes(self) -> int:
-        in_a_slice = self.rows * self.a_line + self.depth * self.b_line
+        in_a_slice = self.rows * self.a_line + self.b_rows.stop * self.b_line
         return OCTET_BYTES * max(in_a_slice, self.split.subgroups_z * self.band * self.sum_line)
 
     def fits(self, limits: Limits) -> bool:
@@ -105,15 +109,20 @@ SPLITS = (
     Split(2, 2, 1, 3, 4, 2),  # large: 96, 128, 32
     Split(2, 2, 1, 4, 4, 2),  # huge: 128, 128, 32
 )
+_PLACES = {
+    name: place
+    for place, name in enumerate(("small", "deep", "medium", "narrow", "square and deep", "square", "large", "huge"))
+}
+_IN_PLACE_OF = [Knob(f"{name} half products", _PLACES, name) for name in _PLACES]
 _CORES = 132  # about as many as a large GPU has. Each runs two of the largest tiles at once, or several smaller ones.
 _SHORTEST_PART = 192
 _MOST_SLICES = 8  # a lone group that waits for more, one after another, takes longer than adding up parts would
 
 
 @cache
-def tiles_of(shape: MatrixShape, limits: Limits) -> tuple[Tile, ...]:
+def tiles_of(shape: MatrixShape, limits: Limits, by_columns: bool = False) -> tuple[Tile, ...]:
     """One for each of `SPLITS`, with the small one in place of those that don't fit. None if that doesn't either."""
-    small, *others = (Tile(split, shape, limits.subgroup_size) for split in SPLITS)
+    small, *others = (Tile(split, shape, limits.subgroup_size, by_columns) for split in SPLITS)
     return (small, *(tile if tile.fits(limits) else small for tile in others)) if small.fits(limits) else ()
 
 
@@ -153,7 +162,8 @@ def _plan_for(product: Product, tiles: tuple[Tile, ...]) -> tuple[Tile, int]:
     return (medium, 0) if depth <= _MOST_SLICES * medium.depth else (square_deep, 2 * _CORES)
 
 
-def choose(product: Product, tiles: tuple[Tile, ...]) -> tuple[Tile, int]:
+def choose(product: Product, tiles: tuple[Tile, ...], tuning: Tuning = ()) -> tuple[Tile, int]:
     """The tile, and the number of parts to split the depth into so that a large GPU has enough to do at once."""
     tile, groups = _plan_for(product, tiles)
+    tile = tiles[_IN_PLACE_OF[tiles.index(tile)].of(tuning)]
     return tile, greatest(1, least(groups // product.tiles(tile), product.depth // _SHORTEST_PART)) if groups else 1

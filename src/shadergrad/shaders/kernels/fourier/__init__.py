@@ -1,0 +1,1 @@
+"""Fourier transforms: passes of any length, in shared memory where there is some."""

@@ -1,0 +1,1 @@
+"""Attention without stored scores. The kernels for matrix hardware are in `cooperative`."""

@@ -1,0 +1,1 @@
+"""Stable sorts for the compute stage."""

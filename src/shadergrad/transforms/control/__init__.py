@@ -1,0 +1,1 @@
+"""Loops and branches: the functions that trace them, and the primitives that hold their bodies."""
