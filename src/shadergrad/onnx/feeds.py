@@ -25,6 +25,8 @@ def widened_to(x: Tensor, wanted: DType | None) -> Tensor:
 def as_array(name: str, value: Any, wanted: DType | None) -> HostArray:
     """`value` in the wanted type if it converts, and else in its own."""
     array = np.asarray(readable(value))
+    if array.dtype.name in ("int2", "int4", "uint2", "uint4"):  # of ml_dtypes
+        array = array.astype(np.uint8 if array.dtype.name.startswith("u") else np.int8)
     if kind_of(array.dtype) not in "biuf":
         raise TypeError(f"run: input {name!r} must be an array of numbers, not {type(value).__name__}")
     is_python = not hasattr(value, "dtype")  # 1 stands for 1.0 there, and [] for anything

@@ -10,9 +10,11 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
-from shadergrad.core.dtypes import HostArray, is_bool, is_half
+from shadergrad.core.dtypes import DType, HostArray, is_bool, is_half, uint8
+from shadergrad.core.spec import Shape, ceil_div
 from shadergrad.file_kinds import HEAD_BYTES, other_kind
 from shadergrad.onnx.limits import check_size
+from shadergrad.onnx.narrow import NARROW, bits_of, split_bytes
 from shadergrad.onnx.native import messages
 from shadergrad.onnx.values import dtype_of
 from shadergrad.onnx.wire import KEY_BYTES, IrregularError, Splitter
@@ -111,6 +113,15 @@ def _external_bytes(proto: messages.TensorProto, size: int, folder: Path | None)
 def read_tensor(proto: messages.TensorProto, origin: Origin) -> HostArray:
     dtype, shape = dtype_of(proto.data_type), tuple(proto.dims)
     check_size(shape, dtype.itemsize)
+    if proto.data_type not in NARROW:
+        return _read_array(proto, origin, dtype, shape)
+    count, bits = math.prod(shape), bits_of(proto.data_type)
+    return split_bytes(_read_array(proto, origin, uint8, (ceil_div(count * bits, 8),)), bits, dtype)[:count].reshape(
+        shape
+    )
+
+
+def _read_array(proto: messages.TensorProto, origin: Origin, dtype: DType, shape: Shape) -> HostArray:
     size = math.prod(shape) * dtype.itemsize
     data: Any
     if proto.data_location == messages.TensorProto.EXTERNAL:

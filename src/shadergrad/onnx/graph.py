@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -26,9 +26,9 @@ from shadergrad.onnx.registry import Operator
 from shadergrad.onnx.size_arrays import SizeArray, arithmetic, converted, moved
 from shadergrad.onnx.values import (
     MAX_HOST_ELEMENTS,
+    Constant,
     UnsupportedError,
     Value,
-    Weight,
     boxed,
     dtype_of,
     opened,
@@ -202,7 +202,7 @@ class Graph:
         self._last_use.update(dict.fromkeys(outputs, len(steps)))
         self._jitted: dict[tuple[str, int], Jitted[Any]] = {}
         self.has_split = False  # in any trace so far
-        self.fixed_axes: Mapping[str, Container[int]] = {}  # of inputs, as the model declares them
+        self.free_axes: Mapping[str, Mapping[int, Hashable]] = {}  # of the inputs that the model declares a shape for
         self._first = Jitted(functools.partial(_apart, self._segment, 0), self._free_axes)
 
     def run(self, values: dict[str, Value]) -> list[Value]:
@@ -224,9 +224,9 @@ class Graph:
             self._advance(step, values, checked)
         return [self._value(name, values) for name in self.outputs]
 
-    def _free_axes(self, path: str, rank: int) -> list[int]:
-        fixed = self.fixed_axes.get(path.removeprefix("0.0."), ())  # the first argument is the dict of inputs
-        return [axis for axis in range(rank) if axis not in fixed]
+    def _free_axes(self, path: str, rank: int) -> Mapping[int, Hashable]:
+        declared = self.free_axes.get(path.removeprefix("0.0."))  # the first argument is the dict of inputs
+        return all_axes(path, rank) if declared is None else declared
 
     def _jit(self, method: Callable[..., Any], position: int) -> Jitted[Any]:
         key = (method.__name__, position)
@@ -234,14 +234,15 @@ class Graph:
             self._jitted.setdefault(key, Jitted(functools.partial(_apart, method, position), all_axes))
         return self._jitted[key]
 
-    def _value(self, name: str, values: Mapping[str, Value]) -> Value:
+    def _value(self, name: str, values: Mapping[str, Value], as_stored: bool = False) -> Value:
         if name in values:
             return values[name]
         value = self.constants[name] if name else None
-        return value.tensor() if isinstance(value, Weight) else value
+        return value.tensor() if isinstance(value, Constant) and not as_stored else value
 
     def _advance(self, step: Step, values: dict[str, Value], checked: set[Node]) -> None:
-        arguments = [self._value(name, values) for name in step.inputs + step.captures]
+        as_stored = step.operator.constants
+        arguments = [self._value(name, values, at in as_stored) for at, name in enumerate(step.inputs + step.captures)]
         try:
             results = _trace(step, arguments, checked)
         except Exception as error:

@@ -2,7 +2,7 @@
 
 import contextvars
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -39,34 +39,43 @@ def _value_info(proto: messages.ValueInfoProto) -> ValueInfo:
     return ValueInfo(proto.name, tuple(sizes) if declared.HasField("shape") else None, dtype)
 
 
+def _free_axes(declared: Sequence[int | str | None]) -> dict[int, Hashable]:
+    """A name counts together with its axis, since some files give every free size the same one."""
+    return {axis: size and (axis, size) for axis, size in enumerate(declared) if type(size) is not int}
+
+
 class _Port:
     """Checks what is fed to one input."""
 
     def __init__(self, info: ValueInfo, is_tensor: bool) -> None:
         self.info, self.is_tensor = info, is_tensor
-        self.accepted: tuple[Shape, DType] | None = None  # the last one, which is not looked at again
+        self._fixed = [(axis, size) for axis, size in enumerate(info.shape or ()) if type(size) is int]
+        self._plain_dtype = info.dtype if is_tensor and info.dtype != float64 else None  # needs no conversion
+
+    def _fits(self, shape: Shape) -> bool:
+        if self.info.shape is not None and len(shape) != len(self.info.shape):
+            return False
+        for axis, size in self._fixed:  # noqa: SIM110, as a generator would triple the time of each feed
+            if shape[axis] != size:
+                return False
+        return True
 
     def check(self, operation: str, shape: Shape, dtype: DType) -> None:
         name, declared, wanted = self.info
         if wanted is not None and dtype != wanted:
             raise TypeError(f"{operation}: input {name!r} must be {wanted}, not {dtype}")
-        if declared is not None and (
-            len(shape) != len(declared) or any(type(a) is int and a != b for a, b in zip(declared, shape, strict=True))
-        ):
+        if not self._fits(shape):
             raise ValueError(f"{operation}: input {name!r} must have shape {declared}, not {shape}")
 
     def feed(self, value: Any) -> Value:
-        if type(value) in (np.ndarray, Tensor) and (value.shape, value.dtype) == self.accepted:
+        if type(value) in (np.ndarray, Tensor) and value.dtype is self._plain_dtype and self._fits(value.shape):
             return value
         if not self.is_tensor:
             return _with_tensors(value)
         name, _, wanted = self.info
         value = widened_to(value, wanted) if isinstance(value, Tensor) else as_array(name, value, wanted)
         self.check("run", value.shape, value.dtype)
-        if value.dtype == float64:
-            return sg.asarray(value, dtype=float64)  # jit would narrow an array
-        self.accepted = (value.shape, value.dtype)
-        return value
+        return sg.asarray(value, dtype=float64) if value.dtype == float64 else value  # jit would narrow an array
 
     def spec(self, given: Any) -> Spec:
         name, declared, dtype = self.info
@@ -97,10 +106,9 @@ class Model:
     def __init__(self, ports: Iterable[_Port], outputs: Iterable[ValueInfo], graph: Graph) -> None:
         self._graph = graph
         self._ports = {port.info.name: port for port in ports}
-        graph.fixed_axes = {
-            name: {axis for axis, size in enumerate(port.info.shape or ()) if type(size) is int}
-            for name, port in self._ports.items()
-        }
+        shapes = {name: port.info.shape for name, port in self._ports.items() if port.info.shape is not None}
+        axes = {shape: _free_axes(shape) for shape in shapes.values()}
+        graph.free_axes = {name: axes[shape] for name, shape in shapes.items()}
         # A weight that is also listed as an input may be fed, and needn't be.
         self._required = {name: port for name, port in self._ports.items() if name not in graph.constants}
         self.inputs: tuple[ValueInfo, ...] = tuple(port.info for port in self._required.values())
@@ -158,6 +166,11 @@ def load(source: Any, /, *, precision: str = "float32", max_tensor_bytes: int = 
 
     `precision="float16"` stores float32 weights and activations as float16; inputs, outputs and sums stay float32.
     No tensor in the file or in a run may be larger than `max_tensor_bytes`.
+
+    >>> import onnx.parser
+    >>> text = '<ir_version: 8, opset_import: ["": 17]> g (float[N] x) => (float[N] y) { y = Relu(x) }'
+    >>> sg.onnx.load(onnx.parser.parse_model(text)).run({"x": [-1.0, 2.0]})["y"].tolist()
+    [0.0, 2.0]
     """
     if precision not in ("float32", "float16"):
         raise ValueError(f"load: precision must be 'float32' or 'float16', not {precision!r}")

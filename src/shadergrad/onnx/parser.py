@@ -12,14 +12,17 @@ import numpy as np
 from shadergrad.onnx.files import Origin, read_sparse_tensor, read_tensor
 from shadergrad.onnx.graph import Body, Graph, Settings, Step
 from shadergrad.onnx.limits import MAX_DEPTH, MAX_NODES
+from shadergrad.onnx.narrow import NarrowValues, bits_of
 from shadergrad.onnx.native import messages, schemas, whole_package
-from shadergrad.onnx.registry import OPERATORS, operator
-from shadergrad.onnx.values import UnsupportedError, Value, code_of, constant, is_supported, type_name
+from shadergrad.onnx.quantized import FOLDED, folded
+from shadergrad.onnx.registry import MICROSOFT, OPERATORS, operator
+from shadergrad.onnx.values import Constant, UnsupportedError, Value, code_of, constant, is_supported, type_name
 from shadergrad.transforms.jit import MAX_TRACES
 
 OLDEST_OPSET = 7
 
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
+_AS_FLOAT = {"MatMulInteger": "float_integer_product", "ConvInteger": "float_integer_convolution"}
 _CONSTANT_DTYPES = {
     "value_int": np.int64,
     "value_ints": np.int64,
@@ -68,6 +71,8 @@ class _Schema:
 
 @functools.lru_cache(1024)
 def _schema(domain: str, name: str, opset: int) -> _Schema | None:
+    if (domain, name) == ("", "LayerNormalization"):  # ONNX Runtime wrote it long before ONNX adopted it
+        opset = max(opset, 17)
     try:
         return _Schema(schemas.get_schema(name, opset, domain))
     except (schemas.SchemaError, TypeError):
@@ -108,6 +113,23 @@ def _in_order(steps: Sequence[Step], outputs: Sequence[str], defined: set[str]) 
     return kept[::-1], [name for name in needed if name and name not in producers and name not in defined]
 
 
+def _with_float_products(steps: Sequence[Step]) -> list[Step]:
+    """An integer product that is cast to float32 at once may be summed in that type, which has the fast kernels."""
+    products = {
+        step.outputs[0]: step._replace(operator=OPERATORS[_AS_FLOAT[step.operator.name]])
+        for step in steps
+        if step.operator.name in _AS_FLOAT and step.outputs
+    }
+    return [
+        products[step.inputs[0]]._replace(outputs=step.outputs)
+        if step.operator.name == "Cast"
+        and step.inputs[0] in products
+        and step.attributes["to"] == messages.TensorProto.FLOAT
+        else step
+        for step in steps
+    ]
+
+
 class Parser:
     def __init__(
         self, settings: Settings, origin: Origin | None = None, functions: Iterable[messages.FunctionProto] = ()
@@ -121,6 +143,7 @@ class Parser:
         # Of the function whose body is being parsed.
         self.opsets: Mapping[str, int] = {}
         self.arguments: Mapping[str, messages.AttributeProto] = {}
+        self.narrow = NarrowValues({})
 
     def model(self, model: messages.ModelProto) -> Graph:
         self.opsets = opsets_of(model.opset_import)
@@ -168,7 +191,14 @@ class Parser:
         weights = {item.name: self._weight(item) for item in proto.initializer}
         weights |= {item.values.name: constant(self._tensor(item)) for item in proto.sparse_initializer}
         inputs = [item.name for item in proto.input]
-        return self._body(proto.node, inputs, [item.name for item in proto.output], weights, outer)
+        types = {item.name: item.type.tensor_type.elem_type for item in proto.input}
+        types |= {item.name: item.data_type for item in proto.initializer}
+        enclosing, self.narrow = self.narrow, NarrowValues(self.narrow.types | types)
+        graph = self._body(proto.node, inputs, [item.name for item in proto.output], weights, outer)
+        if self.depth and self.narrow.types.keys() & set(graph.outputs):
+            self.unsupported.add("a subgraph or function that gives integers of under 8 bits")
+        self.narrow = enclosing
+        return graph
 
     def _count(self, nodes: int, levels: int) -> None:
         self.nodes += nodes
@@ -208,7 +238,7 @@ class Parser:
                 raise ValueError(f"{label}: the value {node.output[0]!r} is defined twice")
             else:
                 own[node.output[0]] = constants[node.output[0]] = step
-        steps, free = _in_order(steps, outputs, {*inputs, *constants})
+        steps, free = _in_order(_with_float_products(steps), outputs, {*inputs, *constants})
         constants |= {name: outer[name] for name in free if outer.get(name) is not None}
         self.depth -= 1
         return Graph(steps, inputs, outputs, [name for name in free if name not in constants], constants, self.settings)
@@ -247,12 +277,13 @@ class Parser:
         return None
 
     def _step(self, node: messages.NodeProto, label: str, scope: Mapping[str, Value]) -> Step | Value:
-        """A step, or the value of a Constant."""
+        """A step, or the value of a Constant or of what only unpacks a quantised weight."""
         domain, name, protos = _domain(node.domain), node.op_type, self._attributes(node)
         full_name, opset = f"{domain}.{name}" if domain else name, self.opsets.get(domain, 0)
         inputs, outputs = _trimmed(node.input), _trimmed(node.output)
         if function := self.functions.get((domain, name, node.overload)):
             body = self._local_function(function, protos, inputs, len(outputs))
+            self._follow_narrow("a function", inputs, outputs, {}, {})
             return Step(label, OPERATORS["call"], {"body": body}, inputs, outputs)
         schema = _schema(domain, name, opset)
         if not domain and opset < OLDEST_OPSET:
@@ -263,20 +294,55 @@ class Parser:
         if schema:
             schema.check(node, protos)
         attributes = {key: self._attribute(key, item, scope) for key, item in protos.items()}
+        found = None if "." in name else OPERATORS.get(full_name)
+        if found and not found.has_schema:
+            found.check_signature(inputs, attributes)
+        elif not schema:
+            found = None
+        refused = found.refused(inputs, attributes) if found else []
+        if found and not found.has_schema and domain == MICROSOFT and opset > 1:
+            refused.append(f"version {opset}")
+        self._follow_narrow(name, inputs, outputs, attributes, protos)
         if schema and full_name == "Constant":
             return self._constant(attributes, outputs)
         captures = tuple({name: None for x in attributes.values() if isinstance(x, Graph) for name in x.captures})
-        found = OPERATORS.get(full_name)
-        if schema and found and (found.takes_any_attribute or attributes.keys() <= found.parameters):
+        if found and not refused:
+            if (value := self._folded(name, inputs, outputs, attributes, scope)) is not None:
+                return value
+            attributes = {key: value for key, value in attributes.items() if key not in found.only}
             context = {"opset": opset, "outputs": len(outputs), "state": []}
             attributes |= {key: value for key, value in context.items() if key in found.parameters}
             return Step(label, found, attributes, inputs, outputs, captures)
         if schema and schema.is_function and not captures:
             expansion = _Expansion(node, protos, self.opsets, self.settings)
             return Step(label, OPERATORS["expand"], {"expansion": expansion}, inputs, outputs)
-        extra = f" with {', '.join(sorted(attributes.keys() - found.parameters))}" if schema and found else ""
-        self.unsupported.add(f"{full_name}{extra}")
+        self.unsupported.add(f"{full_name} with {', '.join(sorted(refused))}" if refused else full_name)
         return Step(label, OPERATORS["call"], {}, inputs, outputs, captures)
+
+    def _follow_narrow(
+        self,
+        name: str,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        attributes: dict[str, Any],
+        protos: Mapping[str, messages.AttributeProto],
+    ) -> None:
+        value_type = protos["value"].t.data_type if "value" in protos else 0
+        if not self.narrow.follow(name, inputs, outputs, attributes, value_type):
+            self.unsupported.add(f"{name} with integers of under 8 bits")
+
+    def _folded(
+        self,
+        name: str,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        attributes: Mapping[str, Any],
+        scope: Mapping[str, Value],
+    ) -> Constant | None:
+        if name not in FOLDED or len(outputs) != 1 or any(item and scope.get(item) is None for item in inputs):
+            return None
+        values = [scope[item] if item else None for item in inputs]
+        return folded(name, values, attributes, bits_of(self.narrow.types.get(inputs[0], 0)))
 
     def _constant(self, attributes: Mapping[str, Any], outputs: Sequence[str]) -> Value:
         if len(attributes) != 1 or not outputs:
@@ -315,12 +381,14 @@ class Parser:
     ) -> Graph:
         if len(inputs) > len(proto.input) or outputs > len(proto.output):
             raise ValueError(f"the function takes {len(proto.input)} inputs and gives {len(proto.output)} outputs")
-        outside = self.opsets, self.arguments
+        outside, self.narrow = (self.opsets, self.arguments, self.narrow), NarrowValues({})
         self.opsets = {**self.opsets, **opsets_of(proto.opset_import)}
         self.arguments = {item.name: item for item in proto.attribute_proto} | dict(arguments)
         left_out = dict.fromkeys(proto.input[len(inputs) :])
         graph = self._body(proto.node, list(proto.input[: len(inputs)]), list(proto.output[:outputs]), left_out, {})
-        self.opsets, self.arguments = outside
+        if self.narrow.types.keys() & set(graph.outputs):
+            self.unsupported.add("a subgraph or function that gives integers of under 8 bits")
+        self.opsets, self.arguments, self.narrow = outside
         if graph.captures:
             raise ValueError(f"nothing in the function gives the value {graph.captures[0]!r}")
         return graph

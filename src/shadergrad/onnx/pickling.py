@@ -15,6 +15,7 @@ from shadergrad.onnx.graph import Graph, Settings, Step
 from shadergrad.onnx.model import Model, ValueInfo, _Port
 from shadergrad.onnx.native import messages
 from shadergrad.onnx.parser import _Expansion
+from shadergrad.onnx.quantized import Quantized
 from shadergrad.onnx.registry import _named
 from shadergrad.onnx.values import Value, Weight
 
@@ -50,12 +51,30 @@ def _graph(
 
 
 def _reduce_weight(weight: Weight) -> Reduction:
+    if weight.source is not None:
+        return reduction("onnx.ReshapedWeight", 1, weight.source, weight.shape)
     return reduction("onnx.Weight", 1, weight.array)
+
+
+@restores("onnx.ReshapedWeight", 1)
+def _reshaped_weight(source: Weight, shape: Sequence[int]) -> Weight:
+    return source.reshaped(shape)
 
 
 @restores("onnx.Weight", 1)
 def _weight(array: HostArray) -> Weight:
     return Weight(array)
+
+
+def _reduce_quantized(x: Quantized) -> Reduction:
+    return reduction(
+        "onnx.Quantized", 1, x.codes, x.bits, x.dtype, x.scale, x.zero, x.axis, x.block_size, x.is_transposed
+    )
+
+
+@restores("onnx.Quantized", 1)
+def _quantized(*fields: Any) -> Quantized:
+    return Quantized(*fields)
 
 
 def _reduce_expansion(expansion: _Expansion) -> Reduction:
@@ -72,4 +91,5 @@ def _expansion(data: bytes, opsets: Mapping[str, int], settings: Mapping[str, An
 copyreg.pickle(Model, _reduce_model)
 copyreg.pickle(Graph, _reduce_graph)
 copyreg.pickle(Weight, _reduce_weight)
+copyreg.pickle(Quantized, _reduce_quantized)
 copyreg.pickle(_Expansion, _reduce_expansion)

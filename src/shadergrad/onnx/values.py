@@ -5,7 +5,9 @@ while tracing, and never at run time. A `SizeArray` is such a value that depends
 A list is an ONNX sequence, and `None` is an empty optional.
 """
 
+import math
 import threading
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -17,9 +19,12 @@ from shadergrad.core.dtypes import DType, HostArray, is_float, is_integer
 from shadergrad.core.errors import TracingError
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import current_trace, recording
+from shadergrad.core.planning.folding import never_widened
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.sizes import is_symbolic
+from shadergrad.core.spec import Shape
 from shadergrad.onnx.limits import MAX_RANK
+from shadergrad.onnx.narrow import NARROW
 from shadergrad.onnx.native import messages
 from shadergrad.onnx.size_arrays import SizeArray, host_value, items_of
 from shadergrad.ops import transfer
@@ -29,6 +34,7 @@ from shadergrad.transforms.dynamic import OpenNumbers
 Value: TypeAlias = Any
 
 MAX_HOST_ELEMENTS = 1024
+_LARGE_QUANTIZED = 1 << 16  # unpacking fewer elements in each run would cost a launch, and save little memory
 
 # And bfloat16, which is imported only for a model that has it.
 _DTYPES: dict[int, DType] = {
@@ -46,6 +52,7 @@ _DTYPES: dict[int, DType] = {
     messages.TensorProto.DOUBLE: dtypes.float64,
 }
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
+_DTYPES |= {code: dtype for code, (dtype, _) in NARROW.items()}
 
 
 class UnsupportedError(NotImplementedError, ValueError):
@@ -74,22 +81,49 @@ def dtype_of(code: int) -> DType:
     return _DTYPES[code] if code in _DTYPES else dtypes.bfloat16()
 
 
-class Weight:
+class Constant:
+    """A value that the file holds, and that is too large to be worked with on the host."""
+
+    shape: Shape
+    dtype: DType
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def tensor(self) -> Tensor:
+        raise NotImplementedError
+
+
+class Weight(Constant):
     """A large constant. Each device gets one tensor, so that all traces share its upload and its repacked forms.
 
     The first tensor takes over the array. So, like any tensor's, it leaves the host once it is uploaded as it is.
     """
 
-    _lock = threading.RLock()
+    lock = threading.RLock()
 
     def __init__(self, array: HostArray) -> None:
         self._array: HostArray | None = array
         self._tensors: dict[Device, Tensor] = {}
+        self.shape, self.dtype = array.shape, array.dtype
+        self.forms: dict[Hashable, sg.nn.PackedWeight] = {}
+        self.source: Weight | None = None  # that this is a reshape of
+
+    @property
+    def whole(self) -> "Weight":
+        """The same object for a weight and all its reshapes."""
+        return self.source or self
+
+    def reshaped(self, shape: Sequence[int]) -> "Weight":
+        result = Weight(self.array.reshape(shape))
+        result.source = self.whole
+        return result
 
     @property
     def array(self) -> HostArray:
         """The values, downloaded if no device has kept them on the host."""
-        with self._lock:
+        with self.lock:
             if self._array is not None:
                 return self._array
             with recording(None):
@@ -99,10 +133,12 @@ class Weight:
 
     def tensor(self) -> Tensor:
         device = default_device()
-        with self._lock:
+        with self.lock:
             if device not in self._tensors:
                 self._tensors[device] = from_host(self.array, device)
                 self._array = None
+                if self.dtype in (dtypes.int8, dtypes.uint8) and self.size >= _LARGE_QUANTIZED:
+                    never_widened.add(self._tensors[device]._value.storage)
             return self._tensors[device]
 
 
@@ -156,6 +192,8 @@ _small_tensors: WeakValueDictionary[Any, Tensor] = WeakValueDictionary()
 def tensor(value: Value) -> Tensor:
     if isinstance(value, Tensor):
         return value
+    if isinstance(value, Constant):
+        return value.tensor()
     if isinstance(value, SizeArray):
         if value.size == 1:
             return sg.full(value.shape, value.items[0], dtype=value.dtype)

@@ -7,7 +7,8 @@ import numpy as np
 
 import shadergrad as sg
 from shadergrad import Tensor
-from shadergrad.core.dtypes import is_float, is_unsigned
+from shadergrad.core.dtypes import DType, is_float, is_unsigned
+from shadergrad.onnx.narrow import NARROW
 from shadergrad.onnx.precision import stated_cast
 from shadergrad.onnx.registry import operator
 from shadergrad.onnx.values import Value, choice, dtype_of, tensor
@@ -90,12 +91,21 @@ def clip(x: Tensor, min: Tensor | float | None = None, max: Tensor | float | Non
     return sg.clip(x, low, high)
 
 
+def _to_narrow(x: Tensor, dtype: DType, bits: int) -> Tensor:
+    """An integer wraps around. A float out of range is undefined, and gives 0 as in ONNX's reference."""
+    least, whole = 0 if is_unsigned(dtype) else -(1 << (bits - 1)), x.astype(sg.int32)
+    wrapped = ((whole - least) & ((1 << bits) - 1)) + least
+    return (sg.where(wrapped == whole, whole, 0) if is_float(x.dtype) else wrapped).astype(dtype)
+
+
 # `saturate` and `round_mode` concern 8-bit floats alone, which are refused at load.
 @operator("Cast")
 def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return stated_cast(x, dtype_of(to))
+    return _to_narrow(x, *NARROW[to]) if to in NARROW else stated_cast(x, dtype_of(to))
 
 
 @operator("CastLike", structural=True)
-def cast_like(x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
+def cast_like(x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up", to: int = 0) -> Value:
+    if to:  # from the parser, for a type of under 8 bits
+        return cast(tensor(x), to=to)
     return stated_cast(x, like.dtype) if isinstance(x, Tensor) else x.astype(like.dtype)

@@ -11,6 +11,7 @@ from shadergrad.core.dtypes import accumulator, is_float
 from shadergrad.core.sizes import greatest
 from shadergrad.core.spec import Shape, around_axis, as_axes, as_axis, strides_of
 from shadergrad.onnx.limits import check_iterations
+from shadergrad.onnx.quantized import Quantized
 from shadergrad.onnx.registry import operator
 from shadergrad.onnx.size_arrays import SizeArray
 from shadergrad.onnx.values import Value, choice, ints, table, tensor
@@ -37,8 +38,11 @@ def slice_of(x: Tensor, starts: Any = None, ends: Any = None, axes: Any = None, 
     return x[tuple(key)]
 
 
-@operator("Gather", peeks="indices", takes_sizes=True)
-def gather(x: Tensor, indices: Value, *, axis: int = 0) -> Tensor:
+@operator("Gather", constants="data", peeks="indices", takes_sizes=True)
+def gather(data: Value, indices: Value, *, axis: int = 0) -> Tensor:
+    if isinstance(data, Quantized):
+        return data.take(tensor(indices), as_axis("axis", axis, len(data.shape)))
+    x = tensor(data)
     axis = as_axis("axis", axis, x.ndim)
     if isinstance(indices, np.ndarray | SizeArray) and indices.shape == ():
         return x[(slice(None),) * axis + (*ints(indices),)]

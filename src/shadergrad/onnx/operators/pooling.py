@@ -8,6 +8,7 @@ from shadergrad import Tensor
 from shadergrad.core import dtypes
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.sizes import greatest
+from shadergrad.nn.pooling import positions_of_maxima, window_cells
 from shadergrad.onnx.operators.windows import Windows, padded_windows, windows_of
 from shadergrad.onnx.registry import operator
 from shadergrad.onnx.values import ints
@@ -19,22 +20,11 @@ def _pool(kind: str, x: Tensor, windows: Windows, ceil_mode: int, **options: Any
     return sg.asarray(function(x, windows.taps, ceil_mode=bool(ceil_mode), **windows.arguments, **options))
 
 
-def _positions_of_maxima(x: Tensor, maxima: Tensor, windows: Windows, column_major: bool) -> Tensor:
+def _flat_positions(x: Tensor, maxima: Tensor, windows: Windows, column_major: bool) -> Tensor:
     """The flat position in `x` of the first element of each window that equals its maximum."""
-    rank, cells, inside = x.ndim - 2, sg.zeros((), dtype=sg.int32), sg.ones((), dtype=sg.bool)
-    for axis, size in enumerate(windows.size):
-        # The axes are all the windows, then all the taps.
-        starts = sg.arange(maxima.shape[2 + axis]).reshape(-1, *(1,) * (2 * rank - axis - 1)) * windows.strides[axis]
-        taps = sg.arange(windows.taps[axis]).reshape(-1, *(1,) * (rank - axis - 1)) * windows.dilations[axis]
-        coordinate = starts + taps - windows.pads[axis][0]
-        cells, inside = (
-            cells * size + sg.clip(coordinate, 0, size - 1),
-            inside & (coordinate >= 0) & (coordinate < size),
-        )
-    area = math.prod(windows.size)
-    cells, inside = (item.reshape(*maxima.shape[2:], -1) for item in (cells, inside))
-    values = sg.take(x.reshape(*x.shape[:2], area), cells, axis=2)
-    found = sg.min(sg.where(inside & ((values == maxima[..., None]) | sg.isnan(values)), cells, area - 1), axis=-1)
+    rank, area, befores = x.ndim - 2, math.prod(windows.size), [before for before, _ in windows.pads]
+    cells = map(window_cells, maxima.shape[2:], windows.taps, windows.strides, befores, windows.dilations)
+    found = positions_of_maxima(x, maxima, list(cells))
     if column_major:
         found = sg.take(sg.arange(area).reshape(windows.size[::-1]).T, found)
     images = sg.arange(x.shape[0] * x.shape[1]).reshape(*x.shape[:2], *(1,) * rank)
@@ -47,7 +37,7 @@ def max_pool(
 ) -> tuple[Tensor, ...]:
     windows = padded_windows(x, **attributes)
     maxima = _pool("max", x, windows, ceil_mode)
-    return (maxima,) if outputs < 2 else (maxima, _positions_of_maxima(x, maxima, windows, bool(storage_order)))
+    return (maxima,) if outputs < 2 else (maxima, _flat_positions(x, maxima, windows, bool(storage_order)))
 
 
 @operator("AveragePool")

@@ -6,20 +6,27 @@ import shadergrad as sg
 from shadergrad import Tensor
 from shadergrad.core.dtypes import promote
 from shadergrad.core.sizes import derived
+from shadergrad.onnx.quantized import Quantized
 from shadergrad.onnx.registry import operator
-from shadergrad.onnx.values import choice
+from shadergrad.onnx.values import Value, choice, tensor
 from shadergrad.primitives.elementwise import widened
 
 
-@operator("MatMul")
-def matmul(a: Tensor, b: Tensor) -> Tensor:
-    return a @ b
+def _times(a: Tensor, b: Value, is_transposed: int = 0) -> Tensor:
+    if isinstance(b, Quantized) and a.dtype == b.dtype and (packed := b.packed(0 if is_transposed else 1)) is not None:
+        return sg.nn.linear(a, packed)
+    return a @ (tensor(b).mT if is_transposed else tensor(b))
 
 
-@operator("Gemm")
+@operator("MatMul", constants="b")
+def matmul(a: Tensor, b: Value) -> Tensor:
+    return _times(a, b)
+
+
+@operator("Gemm", constants="b")
 def gemm(
     a: Tensor,
-    b: Tensor,
+    b: Value,
     c: Tensor | None = None,
     *,
     alpha: float = 1,
@@ -27,7 +34,7 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    y = (a.mT if transA and a.ndim > 1 else a) @ (b.mT if transB else b)
+    y = _times(a.mT if transA and a.ndim > 1 else a, b, transB)
     if alpha != 1:
         y = widened(y) * alpha
     if c is not None and beta != 0:
@@ -43,6 +50,35 @@ def einsum(*inputs: Tensor, equation: str) -> Tensor:
 @operator("Det")
 def determinant(x: Tensor) -> Tensor:
     return sg.linalg.det(x)
+
+
+def rotated(
+    x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None, heads: int, turned: int, interleaved: int
+) -> Tensor:
+    """The first `turned` elements of each head, or all for 0. `x` has its heads first, or joined in a last axis."""
+    if x.ndim not in (3, 4) or (x.ndim == 3 and (heads < 1 or x.shape[2] % heads)):
+        raise ValueError("needs an input of 4 axes, or one of 3 and the number of its heads")
+    by_head = x if x.ndim == 4 else x.reshape(*x.shape[:2], heads, x.shape[2] // heads)
+    pairs = (turned or by_head.shape[3]) // 2
+    if cos.shape != sin.shape or cos.shape[-1] < pairs:
+        raise ValueError(f"needs {pairs} cosines and sines for each position")
+    rows = (table if positions is None else sg.take(table, positions, axis=0) for table in (cos, sin))
+    angles = (sg.expand_dims(table[..., :pairs], -3 if x.ndim == 4 else -2) for table in rows)
+    return sg.nn.rotary_embedding(by_head, *angles, interleaved=bool(interleaved)).reshape(x.shape)
+
+
+@operator("RotaryEmbedding")
+def rotary_embedding(
+    x: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    positions: Tensor | None = None,
+    *,
+    interleaved: int = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+) -> Tensor:
+    return rotated(x, cos, sin, positions, num_heads, rotary_embedding_dim, interleaved)
 
 
 def _heads_first(x: Tensor, heads: int) -> Tensor:

@@ -1,18 +1,17 @@
-"""RNN, GRU and LSTM. A short sequence is unrolled into the trace, and a long one replays a stretch of steps."""
+"""RNN, GRU and LSTM. The usual cells are those of `nn`, and the others are scans."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import shadergrad as sg
 from shadergrad import Tensor
+from shadergrad.nn.recurrent import Direction, run_layer
 from shadergrad.onnx.limits import check_iterations
 from shadergrad.onnx.operators.activations import ACTIVATIONS
 from shadergrad.onnx.registry import operator
-from shadergrad.onnx.values import choice, leave_trace
+from shadergrad.onnx.values import choice
 from shadergrad.primitives.elementwise import widened
-
-_UNROLLED_STEPS = 128
-_STRETCH = 16
+from shadergrad.primitives.recurrence import GRU_CELL, LSTM_CELL, Cell, parts_of
 
 _GATES: dict[str, Any] = {
     **{name.lower(): function for name, function in ACTIVATIONS.items()},
@@ -34,22 +33,12 @@ class _Activation(NamedTuple):
         return result
 
 
-class _Cell:
-    """One direction's step. As an argument of `jit` it selects a trace, so equal ones must compare equal."""
+class _Cell(NamedTuple):
+    """One direction's step."""
 
-    def __init__(self, step: Callable[..., list[Tensor]], activations: Sequence[_Activation], variant: bool) -> None:
-        self.step, self.activations, self.variant = step, tuple(activations), variant
-
-    def __hash__(self) -> int:
-        return hash((self.step, self.activations, self.variant))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Cell) and vars(self) == vars(other)
-
-
-def _gates(x: Tensor, count: int) -> list[Tensor]:
-    size = x.shape[-1] // count
-    return [x[..., index * size : (index + 1) * size] for index in range(count)]
+    step: Callable[..., list[Tensor]]
+    activations: Sequence[_Activation]
+    variant: bool
 
 
 def _rnn_step(cell: _Cell, x: Tensor, state: list[Tensor], r: Tensor, bias: Tensor, _: None) -> list[Tensor]:
@@ -58,7 +47,7 @@ def _rnn_step(cell: _Cell, x: Tensor, state: list[Tensor], r: Tensor, bias: Tens
 
 def _gru_step(cell: _Cell, x: Tensor, state: list[Tensor], r: Tensor, bias: Tensor, _: None) -> list[Tensor]:
     (f, g), (h,), size = cell.activations, state, r.shape[0]
-    update, reset = _gates(f(x[:, : 2 * size] + h @ r[:, : 2 * size] + bias[: 2 * size]), 2)
+    update, reset = parts_of(f(x[:, : 2 * size] + h @ r[:, : 2 * size] + bias[: 2 * size]), 2)
     r, bias = r[:, 2 * size :], bias[2 * size :]
     candidate = g(x[:, 2 * size :] + (reset * (h @ r + bias) if cell.variant else (reset * h) @ r + bias))
     return [(1 - update) * candidate + update * h]
@@ -68,24 +57,32 @@ def _lstm_step(
     cell: _Cell, x: Tensor, state: list[Tensor], r: Tensor, bias: Tensor, peepholes: Tensor | None
 ) -> list[Tensor]:
     (f, g, squash), (h, c) = cell.activations, state
-    admit, show, keep, candidate = _gates(x + h @ r + bias, 4)
-    peeks = None if peepholes is None else _gates(peepholes, 3)
+    admit, show, keep, candidate = parts_of(x + h @ r + bias, 4)
+    peeks = None if peepholes is None else parts_of(peepholes, 3)
     admit = f(admit + peeks[0] * c if peeks else admit)
     keep = 1 - admit if cell.variant else f(keep + peeks[2] * c if peeks else keep)
     c = keep * c + admit * g(candidate)
     return [f(show + peeks[1] * c if peeks else show) * squash(c, clips=False), c]
 
 
-@sg.jit
-def _stretch(
-    cell: _Cell, xs: Tensor, is_live: Tensor | None, state: list[Tensor], *weights: Tensor | None
-) -> tuple[Tensor, list[Tensor]]:
-    outputs = []
-    for time, x in enumerate(xs):
+def _scanned(
+    cell: _Cell, xs: Tensor, is_live: Tensor | None, start: list[Tensor], is_reversed: bool, *weights: Tensor | None
+) -> tuple[list[Tensor], Tensor]:
+    """The last state, and the hidden values."""
+
+    def step(state: list[Tensor], now: tuple[Tensor, Tensor | None]) -> tuple[list[Tensor], Tensor]:
+        x, live = now
         new = cell.step(cell, x, state, *weights)
-        outputs.append(new[0] if is_live is None else sg.where(is_live[time], new[0], 0))
-        state = new if is_live is None else [sg.where(is_live[time], *pair) for pair in zip(new, state, strict=True)]
-    return sg.stack(outputs), state
+        if live is None:
+            return new, new[0]
+        return [sg.where(live, *pair) for pair in zip(new, state, strict=True)], sg.where(live, new[0], 0)
+
+    return sg.scan(step, start, (xs, is_live), reverse=is_reversed)
+
+
+def _in_pytorchs_order(cell: Cell, rows: Tensor) -> Tensor:
+    gates = rows.reshape(cell.products, -1, *rows.shape[1:])
+    return sg.concat([gates[place] for place in ((0, 2, 3, 1) if cell is LSTM_CELL else (1, 0, 2))])
 
 
 def _activations(
@@ -108,6 +105,7 @@ def _recur(
     inputs: tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None, Tensor | None],
     initial: list[Tensor | None],
     variant: int = 0,
+    usual_cell: Cell | None = None,
     *,
     activations: Sequence[str] = (),
     activation_alpha: Sequence[float] = (),
@@ -124,8 +122,6 @@ def _recur(
     if (w.shape, r.shape) != ((sides, gates * size, width), (sides, gates * size, size)) or not size:
         raise ValueError(f"the weights don't fit {sides} direction(s), {width} inputs and {size} hidden units")
     check_iterations(length)
-    if length > _UNROLLED_STEPS:
-        leave_trace(f"more than {_UNROLLED_STEPS} time steps are not unrolled")
     functions = _activations(activations or usual * sides, activation_alpha, activation_beta, clip)
     if len(functions) < len(usual) * sides:
         raise ValueError(f"needs {len(usual) * sides} activations")
@@ -134,43 +130,51 @@ def _recur(
         sg.zeros((sides, batch, size), dtype=x.dtype) if item is None else item.transpose(1, 0, 2) if layout else item
         for item in initial
     ]
-    is_live = None if lengths is None else sg.arange(length)[:, None, None] < lengths.reshape(batch, 1)
-    if is_live is not None:
-        x = sg.where(is_live, x, 0)  # a NaN in the padding would reach the gradients
-    outputs, finals = [], []
-    for side in range(sides):
-        order = slice(None, None, -1 if side or direction == "reverse" else 1)
-        cell = _Cell(step, functions[side * len(usual) : (side + 1) * len(usual)], bool(variant))
-        xs, live = (x @ widened(w[side]).T + biases[side, 0])[order], None if is_live is None else is_live[order]
-        weights = widened(r[side]).T, biases[side, 1], None if peepholes is None else widened(peepholes[side])
-        state, parts = [widened(item[side]).reshape(batch, size) for item in starts], []
-        for start in range(0, length, _STRETCH):
-            times = slice(start, start + _STRETCH)
-            part, state = _stretch(cell, xs[times], None if live is None else live[times], state, *weights)
-            parts.append(part)
-        outputs.append(sg.concat(parts)[order] if parts else sg.zeros((0, batch, size)))
-        finals.append(state)
+    starts = [item.astype(x.dtype).reshape(sides, batch, size) for item in starts]
+    reversals = [side == 1 or direction == "reverse" for side in range(sides)]
+    if usual_cell and peepholes is None and functions == _activations(usual * sides, (), (), None):
+        directions = [
+            Direction(
+                is_reversed, *(_in_pytorchs_order(usual_cell, rows) for rows in (w[side], r[side], *biases[side]))
+            )
+            for side, is_reversed in enumerate(reversals)
+        ]
+        outputs, last = run_layer(usual_cell, x, directions, sg.concat(starts, axis=2), lengths)
+        finals = parts_of(last, len(starts))
+    else:
+        is_live = None if lengths is None else sg.arange(length)[:, None, None] < lengths.reshape(batch, 1)
+        if is_live is not None:
+            x = sg.where(is_live, x, 0)  # a NaN in the padding would reach the gradients
+        runs = []
+        for side, is_reversed in enumerate(reversals):
+            cell = _Cell(step, functions[side * len(usual) : (side + 1) * len(usual)], bool(variant))
+            xs = x @ widened(w[side]).T + biases[side, 0]
+            weights = widened(r[side]).T, biases[side, 1], None if peepholes is None else widened(peepholes[side])
+            runs.append(_scanned(cell, xs, is_live, [item[side] for item in starts], is_reversed, *weights))
+        outputs = [hidden for _, hidden in runs]
+        finals = [sg.stack(both) for both in zip(*(state for state, _ in runs), strict=True)]
     y = sg.stack(outputs, axis=1)
-    states = (sg.stack(both, axis=1 if layout else 0) for both in zip(*finals, strict=True))
+    states = (state.transpose(1, 0, 2) if layout else state for state in finals)
     return tuple(item.astype(given.dtype) for item in (y.transpose(2, 0, 1, 3) if layout else y, *states))
 
 
-@operator("RNN", splits=True)
+@operator("RNN")
 def rnn(
     x: Tensor, w: Tensor, r: Tensor, bias: Any = None, lengths: Any = None, h: Any = None, **attributes: Any
 ) -> tuple[Tensor, ...]:
     return _recur(_rnn_step, 1, ("tanh",), (x, w, r, bias, lengths, None), [h], **attributes)
 
 
-@operator("GRU", splits=True)
+@operator("GRU")
 def gru(
     x: Tensor, w: Tensor, r: Tensor, bias: Any = None, lengths: Any = None, h: Any = None, **attributes: Any
 ) -> tuple[Tensor, ...]:
     variant = attributes.pop("linear_before_reset", 0)
-    return _recur(_gru_step, 3, ("sigmoid", "tanh"), (x, w, r, bias, lengths, None), [h], variant, **attributes)
+    cell = GRU_CELL if variant else None
+    return _recur(_gru_step, 3, ("sigmoid", "tanh"), (x, w, r, bias, lengths, None), [h], variant, cell, **attributes)
 
 
-@operator("LSTM", splits=True)
+@operator("LSTM")
 def lstm(
     x: Tensor,
     w: Tensor,
@@ -183,4 +187,5 @@ def lstm(
     **attributes: Any,
 ) -> tuple[Tensor, ...]:
     variant, usual = attributes.pop("input_forget", 0), ("sigmoid", "tanh", "tanh")
-    return _recur(_lstm_step, 4, usual, (x, w, r, bias, lengths, peepholes), [h, c], variant, **attributes)
+    cell = None if variant else LSTM_CELL
+    return _recur(_lstm_step, 4, usual, (x, w, r, bias, lengths, peepholes), [h, c], variant, cell, **attributes)

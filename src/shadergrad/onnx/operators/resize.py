@@ -12,7 +12,7 @@ from shadergrad.core import dtypes
 from shadergrad.core.dtypes import HostArray, is_integer
 from shadergrad.core.sizes import per_size
 from shadergrad.core.spec import as_axes
-from shadergrad.nn.resize import Tables, cubic_weights, resample
+from shadergrad.nn.resize import Tables, filter_reach, filter_tables, resample
 from shadergrad.onnx.limits import check_size
 from shadergrad.onnx.registry import operator
 from shadergrad.onnx.values import choice, ints
@@ -46,19 +46,6 @@ def _source(transformation: str, old: int, new: int, scale: float, crop: Sequenc
     return offset + (at + 0.5) / scale - 0.5
 
 
-def _weights(
-    source: HostArray, old: int, cubic: float | None, stretch: float, exclude_outside: bool
-) -> tuple[HostArray, HostArray]:
-    reach = math.ceil((1 if cubic is None else 2) * stretch)
-    check_size((len(source), 2 * reach))
-    indices = np.floor(source)[:, None] + np.arange(1 - reach, reach + 1)
-    distance = (indices - source[:, None]) / stretch
-    weights = np.maximum(1 - np.abs(distance), 0) if cubic is None else cubic_weights(distance, cubic)
-    if exclude_outside:
-        weights = weights * ((indices >= 0) & (indices < old))
-    return indices, weights / weights.sum(1, keepdims=True)
-
-
 class _AxisResize(NamedTuple):
     old: int
     new: int
@@ -85,7 +72,8 @@ class _AxisResize(NamedTuple):
         if self.rounding:
             return _ROUNDINGS[self.rounding](source), None
         stretch = max(1 / self.scale, 1) if self.antialias else 1
-        return _weights(source, self.old, self.cubic, stretch, self.exclude_outside)
+        check_size((len(source), 2 * filter_reach(self.cubic, stretch)))
+        return filter_tables(source, self.old, self.cubic, stretch, self.exclude_outside)
 
 
 @per_size

@@ -1,13 +1,12 @@
 """Reading images at computed positions: GridSample, RoiAlign and DeformConv."""
 
 import functools
-import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import shadergrad as sg
 from shadergrad import Tensor
+from shadergrad.nn.sampling import Taps, linear_taps, sampled, weighted_pixels
 from shadergrad.onnx.limits import check_size
 from shadergrad.onnx.operators.windows import padded_windows
 from shadergrad.onnx.registry import operator
@@ -15,45 +14,7 @@ from shadergrad.onnx.values import choice, number, read
 from shadergrad.ops.gathering import require_in_range
 from shadergrad.primitives.elementwise import widened
 
-# Along one axis: the whole-numbered coordinates that a position reads, each with its weight.
-Taps: TypeAlias = list[tuple[Tensor, Tensor]]
-
 _MAX_ROI_SAMPLES = 1024  # along one side of a bin
-
-
-def _terms(x: Tensor, images: Tensor, axes: Sequence[Taps]) -> Iterator[Tensor]:
-    """The weighted pixels of each combination of taps, channels last. Outside the image they are zero."""
-    pixels = sg.moveaxis(x, 1, -1).reshape(x.shape[0] * math.prod(x.shape[2:]), x.shape[1])
-    for taps in itertools.product(*axes):
-        rows, weight, inside = images, sg.ones(()), sg.ones((), dtype=sg.bool)
-        for size, (coordinate, factor) in zip(x.shape[2:], taps, strict=True):
-            rows = rows * size + sg.clip(coordinate, 0, size - 1).astype(sg.int32)
-            weight, inside = weight * factor, inside & (coordinate >= 0) & (coordinate < size)
-        yield sg.where(inside[..., None], sg.take(pixels, rows, axis=0) * weight[..., None], 0)
-
-
-def _sampled(x: Tensor, images: Tensor, axes: Sequence[Taps]) -> Tensor:
-    return functools.reduce(sg.add, _terms(x, images, axes))
-
-
-def _linear(position: Tensor) -> Taps:
-    low = sg.floor(position)
-    return [(low, 1 - (position - low)), (low + 1, position - low)]
-
-
-def _cubic(position: Tensor, a: float = -0.75) -> Taps:
-    low, taps = sg.floor(position), []
-    for offset in (-1, 0, 1, 2):
-        d = abs(position - low - offset)
-        taps.append(
-            (low + offset, ((a + 2) * d - (a + 3)) * d * d + 1 if offset in (0, 1) else a * (((d - 5) * d + 8) * d - 4))
-        )
-    return taps
-
-
-def _reflected(position: Tensor, low: float, high: float) -> Tensor:
-    span = high - low
-    return high - abs(abs(position - low) % (2 * span) - span) if span else position * 0
 
 
 @operator("GridSample")
@@ -62,30 +23,15 @@ def grid_sample(
 ) -> Tensor:
     mode = choice("mode", mode.removeprefix("bi"), "linear", "nearest", "cubic")
     choice("padding_mode", padding_mode, "zeros", "border", "reflection")
-    if not 3 <= x.ndim <= 5 or grid.ndim != x.ndim or (grid.shape[0], grid.shape[-1]) != (x.shape[0], x.ndim - 2):
-        raise ValueError("the grid needs the input's batch, and a coordinate for each of 1 to 3 spatial axes")
-    axes = []
-    for axis, size in enumerate(x.shape[2:]):
-        low, high = (0.0, size - 1.0) if align_corners else (-0.5, size - 0.5)
-        unit = widened(grid[..., -1 - axis]) + 1
-        position = unit / 2 * (size - 1) if align_corners else (unit * size - 1) / 2
-        if mode == "nearest":
-            taps = [(sg.round(position), sg.ones(()))]
-        else:
-            taps = _linear(position) if mode == "linear" else _cubic(position)
-        if padding_mode == "reflection":
-            taps = [(sg.round(_reflected(coordinate, low, high)), weight) for coordinate, weight in taps]
-        elif padding_mode == "border":
-            taps = [(sg.clip(coordinate, 0, size - 1), weight) for coordinate, weight in taps]
-        axes.append(taps)
-    images = sg.arange(x.shape[0]).reshape(x.shape[0], *(1,) * (x.ndim - 2))
-    return sg.moveaxis(_sampled(x, images, axes), -1, 1).astype(x.dtype)
+    return sg.nn.grid_sample(
+        x, grid, mode if mode == "nearest" else f"bi{mode}", padding_mode, bool(align_corners)
+    ).astype(x.dtype)
 
 
 def _roi_taps(position: Tensor, size: int) -> Taps:
     """Up to a pixel outside the image reads the edge, and further out nothing."""
     is_near = (position >= -1) & (position <= size)
-    return [(at, sg.where(is_near, weight, 0)) for at, weight in _linear(sg.clip(position, 0, size - 1))]
+    return [(at, sg.where(is_near, weight, 0)) for at, weight in linear_taps(sg.clip(position, 0, size - 1))]
 
 
 @operator("RoiAlign", splits=True)
@@ -129,7 +75,9 @@ def roi_align(
     parts = []
     for row in range(max(int(rows), 1)):
         at_y = top + (sg.arange(output_height)[:, None, None] + (row + 0.5) / down) * bins[0]
-        values = functools.reduce(combine, _terms(x, images, [_roi_taps(at_y, height), _roi_taps(at_x, width)]))
+        values = functools.reduce(
+            combine, weighted_pixels(x, images, [_roi_taps(at_y, height), _roi_taps(at_x, width)])
+        )
         parts.append(reduce(sg.where(((row < down) & (samples < across))[..., None], values, nothing), axis=3))
     y = functools.reduce(combine, parts)
     y = sg.where((down > 0) & (across > 0), y / (down * across) if mode == "avg" else y, 0)
@@ -158,9 +106,11 @@ def deformable_conv(
     for axis in range(rank):
         taps = sg.arange(windows.taps[axis]).reshape(-1, *(1,) * (2 * rank - axis - 1)) * windows.dilations[axis]
         starts = sg.arange(counts[axis]).reshape(-1, *(1,) * (rank - axis - 1)) * windows.strides[axis]
-        axes.append(_linear(shifts[(slice(None),) * (rank + 1) + (axis,)] + (taps + starts - windows.pads[axis][0])))
+        axes.append(
+            linear_taps(shifts[(slice(None),) * (rank + 1) + (axis,)] + (taps + starts - windows.pads[axis][0]))
+        )
     grouped = x.reshape(images, channels // offset_group, *windows.size)
-    columns = sg.moveaxis(_sampled(grouped, sg.arange(images).reshape(images, *(1,) * (2 * rank)), axes), -1, 1)
+    columns = sg.moveaxis(sampled(grouped, sg.arange(images).reshape(images, *(1,) * (2 * rank)), axes), -1, 1)
     if mask is not None:
         columns = columns * mask.reshape(images, 1, *columns.shape[2:])
     filters = widened(w).reshape(group, w.shape[0] // group, -1)

@@ -1,4 +1,4 @@
-"""Fourier transforms and mel filters. A GPU has no complex type, so a transform is a product with its real matrix."""
+"""Fourier transforms and mel filters."""
 
 import math
 from typing import Any
@@ -15,8 +15,30 @@ from shadergrad.onnx.registry import operator
 from shadergrad.onnx.values import dtype_of, number, table
 from shadergrad.primitives.elementwise import widened
 
-_LONGEST_BY_MATRIX = 2048
+# A short transform is quickest as one product with its real matrix. So is any on a device without complex numbers.
+_LONGEST_BY_MATRIX, _LONGEST_WITHOUT_COMPLEX = 32, 2048
 _TILT = 2.0**-40  # far below rounding
+
+
+def _is_tilted(length: int, inverse: bool) -> bool:
+    """Whether the real frequencies get a tiny imaginary part, positive beside a negative real one.
+
+    Exporters spell a phase with `imag > 0`, which makes an exact 0 beside a negative real part -pi. PyTorch has pi, and
+    models depend on that. At these lengths ONNX Runtime's rounding mostly leans to that side too.
+    """
+    return not inverse and bool(length & (length - 1))
+
+
+def _by_fft(x: Tensor, length: int, inverse: bool, onesided: bool) -> Tensor:
+    is_real = x.shape[-1] == 1
+    values = x[..., 0] if is_real else x[..., 0] + 1j * x[..., 1]
+    if inverse and onesided:
+        return sg.fft.irfft(values, length)[..., None]
+    y = (sg.fft.ifft if inverse else sg.fft.rfft if is_real and onesided else sg.fft.fft)(values, length)
+    y = y[..., : length // 2 + 1] if onesided else y
+    lean = y.real * -_TILT if _is_tilted(length, inverse) else 0.0
+    is_own_mirror = 2 * sg.arange(y.shape[-1], device=x.device) % length == 0
+    return sg.stack([y.real, sg.where(is_own_mirror, lean if is_real else y.imag + lean, y.imag)], axis=-1)
 
 
 def _matrix(rows: int, length: int, inverse: bool, onesided: bool) -> HostArray:
@@ -27,14 +49,17 @@ def _matrix(rows: int, length: int, inverse: bool, onesided: bool) -> HostArray:
     # The sine of a rounded pi is 1e-16, which would give a real frequency an imaginary part of either sign.
     cosines, sines = (np.where(abs(wave) < 1e-12, 0.0, wave) for wave in (np.cos(angles), np.sin(angles)))
     matrix: HostArray = np.stack([np.stack([cosines, sines], -1), np.stack([-sines, cosines], -1)], 1)
-    if not inverse and length & (length - 1):
-        # Exporters spell a phase with `imag > 0`, which makes an exact 0 beside a negative real part -pi. PyTorch has
-        # pi, and models depend on that. At these lengths ONNX Runtime's rounding mostly leans to that side too.
+    if _is_tilted(length, inverse):
         is_real = 2 * np.arange(columns) % length == 0
         matrix[:, 0, is_real, 1] = -_TILT * matrix[:, 0, is_real, 0]
     if inverse and onesided:  # each frequency but the two real ones also stands for its mirror image
         matrix = matrix[..., :1] * np.where(2 * np.arange(rows) % length, 2, 1)[:, None, None, None]
     return matrix / length if inverse else matrix
+
+
+def _off_zero(y: Tensor) -> Tensor:
+    """A steady signal's terms may cancel exactly, and a phase that is spelled `atan(imag / real)` would be NaN."""
+    return y + sg.where(sg.arange(2, device=y.device) == 0, sg.abs(y[..., :1, :1]) * _TILT, -0.0)
 
 
 def _transform(x: Tensor, length: int, inverse: bool, onesided: bool) -> Tensor:
@@ -43,19 +68,15 @@ def _transform(x: Tensor, length: int, inverse: bool, onesided: bool) -> Tensor:
         raise ValueError("needs a positive length, and a last axis of 1 or 2")
     wide = widened(x[..., : length // 2 + 1 if inverse and onesided else length, :])
     *batch, rows, parts = wide.shape
-    if length > _LONGEST_BY_MATRIX and parts == 1 and onesided and not inverse:
-        y = sg.fft.rfft(wide[..., 0], n=length)
-        return sg.stack([sg.real(y), sg.imag(y)], axis=-1).astype(x.dtype)
-    if length > _LONGEST_BY_MATRIX:
-        values = wide[..., 0] + 1j * wide[..., 1] if parts == 2 else wide[..., 0] + 0j
-        if inverse and onesided:
-            return sg.fft.irfft(values, n=length)[..., None].astype(x.dtype)
-        y = (sg.fft.ifft if inverse else sg.fft.fft)(values, n=length)[..., : length // 2 + 1 if onesided else length]
-        return sg.stack([sg.real(y), sg.imag(y)], axis=-1).astype(x.dtype)
-    matrix = _matrix(rows, length, inverse, onesided)[:, :parts]
-    factors = table(matrix.reshape(rows * parts, math.prod(matrix.shape[2:])), wide.dtype)
-    with autocasting(None):
-        return (wide.reshape(*batch, rows * parts) @ factors).reshape(*batch, *matrix.shape[2:]).astype(x.dtype)
+    has_complex = "complex64" in sg.__array_namespace_info__().dtypes(device=x.device)
+    if length > (_LONGEST_BY_MATRIX if has_complex else _LONGEST_WITHOUT_COMPLEX):
+        y = _by_fft(wide, length, inverse, onesided)
+    else:
+        matrix = _matrix(rows, length, inverse, onesided)[:, :parts]
+        factors = table(matrix.reshape(rows * parts, math.prod(matrix.shape[2:])), wide.dtype)
+        with autocasting(None):
+            y = (wide.reshape(*batch, rows * parts) @ factors).reshape(*batch, *matrix.shape[2:])
+    return (_off_zero(y) if _is_tilted(length, inverse) else y).astype(x.dtype)
 
 
 @operator("DFT", reads="length axis")

@@ -10,8 +10,7 @@ from shadergrad.core.graph.primitive import RESHAPE
 from shadergrad.core.sizes import is_same
 from shadergrad.nn.activations import GELU
 from shadergrad.onnx.precision.magnitudes import Magnitude
-from shadergrad.onnx.precision.roles import carried_by, factors_of, function_of, is_embedding
-from shadergrad.primitives.attention import ATTENTION
+from shadergrad.onnx.precision.roles import carried_by, factors_of, function_of, is_attention, is_embedding
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.reductions import REDUCE
 from shadergrad.primitives.scanning import SCAN
@@ -98,7 +97,7 @@ class Storage:
             self._multiplied.update(factors)
             self._in_memory.update(factors)
         else:
-            is_linear = demand >= Demand.LINEAR and node.primitive is not ATTENTION
+            is_linear = demand >= Demand.LINEAR and not is_attention(node)
             for factor in factors:
                 self._ask(factor, Demand.LINEAR if is_linear else Demand.UNROUNDED)
 

@@ -16,9 +16,8 @@ from shadergrad.core.dtypes import HostArray, decode, float16, is_bool, is_float
 from shadergrad.core.graph.nodes import Node
 from shadergrad.core.runtime.storage import Storage
 from shadergrad.core.sizes import is_symbolic
-from shadergrad.onnx.precision.roles import carried_by, factors_of, function_of
+from shadergrad.onnx.precision.roles import carried_by, factors_of, function_of, is_attention
 from shadergrad.passes.constants import Constants
-from shadergrad.primitives.attention import ATTENTION
 from shadergrad.primitives.elementwise import MAP, number_of
 from shadergrad.primitives.gathering import SCATTER
 from shadergrad.primitives.movement import PAD, SLICE, TAKE
@@ -169,7 +168,7 @@ def _of_map(node: Node, known: dict[Node, Magnitude]) -> Magnitude:
 
 
 def _of_product(node: Node, factors: Sequence[Magnitude]) -> Magnitude:
-    if node.primitive is ATTENTION:
+    if is_attention(node):
         return _either(factors[2])
     product = reduce(_times, factors)
     is_square = product.degree > 1

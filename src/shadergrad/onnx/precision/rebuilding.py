@@ -22,7 +22,9 @@ from shadergrad.passes.recognise import recognise
 from shadergrad.primitives.autocast import WIDENING
 from shadergrad.primitives.convolution import WITH_BIAS
 from shadergrad.primitives.elementwise import MAP, Formula, identity, number_of
+from shadergrad.primitives.linear import LINEAR
 from shadergrad.primitives.movement import PAD
+from shadergrad.primitives.volumes import CONV3D
 
 
 def _single(dtype: DType) -> DType:
@@ -73,10 +75,17 @@ def _rebuilt(node: Node, inputs: list[Any], is_half: bool, widens: bool) -> Any:
     assert node.primitive is not None
     if node.primitive is OUTPUT:
         return inputs[0][node.attrs.place]
+    if hasattr(node.attrs, "bodies"):  # a loop or a branch computes in the types that it was traced with
+        typed = (cast(x, child.spec.dtype) for x, child in zip(inputs, node.inputs, strict=True))
+        return apply(node.primitive, node.attrs, *typed)
     if carried_by(node):
         return _rebuilt_carrier(node, inputs, is_half)
     if node.primitive is STATED_CAST:
         return cast(inputs[0], _single(node.attrs))
+    if node.primitive is LINEAR:
+        dtype = float16 if is_half else _single(node.spec.dtype)
+        attrs = node.attrs._replace(dtype=_single(dtype) if widens else dtype)
+        return apply(LINEAR, attrs, cast(inputs[0], dtype), inputs[1])
     if is_half and (count := len(factors_of(node))):
         primitive = WIDENING[node.primitive] if widens else node.primitive
         return apply(primitive, node.attrs, *(cast(x, float16) for x in inputs[:count]), *inputs[count:])
@@ -104,9 +113,9 @@ def _rounded_on_request(nodes: Sequence[Node]) -> set[Node]:
     return {node for node in cast_again if node.primitive is STATED_CAST}
 
 
-def _without_biases(node: Node, _: Node) -> Tensor | None:
-    if node.primitive is WITH_BIAS and WITH_BIAS.decompose:
-        return WITH_BIAS.decompose(node.attrs, *operands(node))
+def _as_plain_convolutions(node: Node, _: Node) -> Tensor | None:
+    if node.primitive in (WITH_BIAS, CONV3D) and node.primitive and node.primitive.decompose:
+        return node.primitive.decompose(node.attrs, *operands(node))
     return None
 
 
@@ -123,7 +132,7 @@ def stored_in_float16(results: Sequence[Tensor], inputs: Sequence[Tensor], narro
         graph = rewrite(graph, lambda _, original: stand_ins.get(original))
     # Layer norm is recognised, and batch norm folded, before anything is rounded.
     target = trace.device._target(current_options())
-    graph = fold_scales(rewrite(recognise(graph, target), _without_biases), target)
+    graph = fold_scales(rewrite(recognise(graph, target), _as_plain_convolutions), target)
     nodes, dtypes = graph.nodes(), (float16, float32) if narrows_float32 else (float16,)
     storage, requested = Storage(nodes, graph.outputs, magnitudes(nodes, fed), dtypes), _rounded_on_request(nodes)
     rebuilt = {stand_in: Tensor(node) for node, stand_in in stand_ins.items()}

@@ -7,10 +7,11 @@ from shadergrad.core.graph.primitive import RESHAPE, Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.graph.tracing import current_trace
 from shadergrad.core.spec import spec_of
-from shadergrad.primitives.attention import ATTENTION
+from shadergrad.primitives.attention import ATTENTION, STRUCTURED_ATTENTION
 from shadergrad.primitives.convolution import BACKPROP_INPUT, CONV
 from shadergrad.primitives.elementwise import MAP
 from shadergrad.primitives.gathering import GATHER, SCATTER
+from shadergrad.primitives.linear import LINEAR
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.movement import CONCAT, PAD, SLICE, TAKE, TRANSPOSE
 from shadergrad.primitives.pooling import POOL
@@ -37,9 +38,15 @@ def function_of(node: Node) -> str | None:
     return node.attrs.terms[-1].op if node.primitive is MAP else None
 
 
+def is_attention(node: Node) -> bool:
+    return node.primitive in (ATTENTION, STRUCTURED_ATTENTION)
+
+
 def factors_of(node: Node) -> tuple[Node, ...]:
     """A product's operands. It may read and write float16, and sums in float32 either way."""
-    return node.inputs[:3] if node.primitive in (CONV, BACKPROP_INPUT, MATMUL, ATTENTION) else ()
+    if node.primitive is LINEAR:  # its weights are packed, and are trusted to fit
+        return node.inputs[:1]
+    return node.inputs[:3] if node.primitive in (CONV, BACKPROP_INPUT, MATMUL) or is_attention(node) else ()
 
 
 def averages(node: Node) -> bool:
