@@ -175,3 +175,66 @@ class SSD(nn.Module):
         image, label, box = _Suppress.apply(boxes, scores, *limits).unbind(1)
         best, order = scores[image, label, box].sort(descending=True)
         return boxes[image, box][order], best, label[order]
+
+
+class _DecoderBlock(nn.Module):
+    def __init__(self, width, heads):
+        super().__init__()
+        self.heads = heads
+        self.norm1, self.qkv, self.out = nn.LayerNorm(width), nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.norm2, self.up, self.down = nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+
+    def forward(self, x):
+        batch, length, width = x.shape
+        parts = self.qkv(self.norm1(x)).split(width, dim=2)
+        q, k, v = (part.view(batch, length, self.heads, -1).transpose(1, 2) for part in parts)
+        y = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + self.out(y.transpose(1, 2).reshape(batch, length, width))
+        return x + self.down(F.gelu(self.up(self.norm2(x))))
+
+
+class GPT(nn.Module):
+    """A decoder that gives its loss on the next tokens."""
+
+    def __init__(self, layers=6, width=384, heads=6, length=256, vocabulary=8192):
+        super().__init__()
+        self.tokens, self.positions = nn.Embedding(vocabulary, width), nn.Embedding(length, width)
+        self.blocks = nn.Sequential(*(_DecoderBlock(width, heads) for _ in range(layers)))
+        self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, vocabulary, bias=False)
+
+    def forward(self, ids, targets):
+        x = self.tokens(ids) + self.positions(torch.arange(ids.shape[1], device=ids.device))
+        return F.cross_entropy(self.head(self.norm(self.blocks(x))).flatten(0, 1), targets.flatten())
+
+
+class _TimedBlock(nn.Module):
+    def __init__(self, inputs, outputs, time_width):
+        super().__init__()
+        self.first = nn.Sequential(nn.GroupNorm(4, inputs), nn.SiLU(), nn.Conv2d(inputs, outputs, 3, padding=1))
+        self.second = nn.Sequential(nn.GroupNorm(4, outputs), nn.SiLU(), nn.Conv2d(outputs, outputs, 3, padding=1))
+        self.time, self.shortcut = nn.Linear(time_width, outputs), nn.Conv2d(inputs, outputs, 1)
+
+    def forward(self, x, time):
+        return self.shortcut(x) + self.second(self.first(x) + self.time(F.silu(time))[..., None, None])
+
+
+class DiffusionUNet(nn.Module):
+    """Predicts the noise in a picture, from the step's number and a prompt's embeddings."""
+
+    def __init__(self, width=32):
+        super().__init__()
+        self.time = nn.Sequential(nn.Linear(width, 4 * width), nn.SiLU(), nn.Linear(4 * width, 4 * width))
+        self.stem, self.shrink = nn.Conv2d(3, width, 3, padding=1), nn.Conv2d(width, width, 3, 2, 1)
+        sizes = (width, width), (width, 2 * width), (3 * width, width)
+        self.down, self.middle, self.up = (_TimedBlock(*pair, 4 * width) for pair in sizes)
+        self.attention = nn.TransformerDecoderLayer(2 * width, 4, 4 * width, batch_first=True, norm_first=True)
+        self.head = nn.Sequential(nn.GroupNorm(4, width), nn.SiLU(), nn.Conv2d(width, 3, 3, padding=1))
+
+    def forward(self, x, steps, prompt):
+        half = self.stem.out_channels // 2
+        angles = steps[:, None].float() * 10000 ** (-torch.arange(half) / half)
+        time = self.time(torch.cat([angles.cos(), angles.sin()], 1))
+        skip = self.down(self.stem(x), time)
+        x = self.middle(self.shrink(skip), time)
+        x = self.attention(x.flatten(2).mT, prompt).mT.reshape(x.shape)
+        return self.head(self.up(torch.cat([F.interpolate(x, scale_factor=2), skip], 1), time))

@@ -1,19 +1,41 @@
 """One suite for every backend: a test that takes `backend` runs on each, with shaders forced."""
 
+import gc
+import re
+from functools import partial
+from pathlib import Path
+
 import pytest
 
 import shadergrad as sg
 from shadergrad.core.graph.primitive import PRIMITIVES
 from shadergrad.core.planning.kernels import registry
+from shadergrad.shaders import tuning
 from shadergrad.shaders.kernels import register_all
 from tests.glslang import glsl_errors
 from tests.spirv_val import _validate_spirv  # noqa: F401
-from tests.support import BACKENDS, GPU_BACKENDS, using
+from tests.support import BACKENDS, COMPUTE_BACKENDS, GPU_BACKENDS, using
+from tests.tint import _validate_wgsl  # noqa: F401
 
 
 def pytest_addoption(parser):
     parser.addoption("--validate-glsl", action="store_true", help="check every GLSL program compiled with glslang")
     parser.addoption("--validate-spirv", action="store_true", help="check every SPIR-V module written with spirv-val")
+    parser.addoption("--validate-wgsl", action="store_true", help="check every WGSL program compiled with Tint")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("costly") and re.search("webgpu|opengl", item.callspec.id):
+            item.add_marker("slow")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_collections():
+    """Each full collection would search all of PyTorch and all collected tests, for half a second."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -37,6 +59,14 @@ def _validate_glsl(request):
     assert not (errors := glsl_errors(sources)), errors
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _untuned(tmp_path_factory):
+    """What `shadergrad tune` kept for this machine would change the kernels that tests expect."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tuning, "folder", partial(Path, tmp_path_factory.mktemp("cache")))
+        yield
+
+
 def _on(request):
     with using(request.param):
         yield request.param
@@ -53,9 +83,16 @@ def gpu_backend(request):
     yield from _on(request)
 
 
-@pytest.fixture(params=["webgpu", "opengl-compute", "vulkan"])
+@pytest.fixture(params=COMPUTE_BACKENDS)
 def compute_backend(request):
     yield from _on(request)
+
+
+@pytest.fixture
+def on_cpu():
+    """For what no backend takes part in: containers, argument checks and files."""
+    with using("cpu"):
+        yield
 
 
 @pytest.fixture(params=[False, True], ids=["shaders", "forwarding"])

@@ -28,6 +28,7 @@ SETTINGS = {
 }
 BACKENDS = list(SETTINGS)
 GPU_BACKENDS = BACKENDS[1:]
+COMPUTE_BACKENDS = ["webgpu", "opengl-compute", "vulkan"]
 
 
 @contextmanager
@@ -41,6 +42,12 @@ def using(backend, **options):
                 raise
             pytest.skip(str(error))
         yield
+
+
+def only_on(*names, slow=()):
+    """Narrow the fixture `backend`, for kernels that take Mesa long to compile. Those in `slow` get that mark."""
+    later = [pytest.param(name, marks=pytest.mark.slow) for name in slow if name not in names]
+    return pytest.mark.parametrize("backend", [*names, *later], indirect=True)
 
 
 def as_numpy(x):

@@ -11,7 +11,7 @@ import shadergrad as sg
 _MESSAGE = re.compile(r"^.*Validation (?:Error|Warning|Performance Warning): .*\n?.*", re.MULTILINE)
 _ENVIRONMENT = {
     "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
-    "VK_LAYER_SETTINGS_PATH": str(Path(__file__).with_name("vulkan") / "vk_layer_settings.txt"),
+    "VK_LAYER_SETTINGS_PATH": str(Path(__file__).with_name("backends") / "vulkan" / "vk_layer_settings.txt"),
     "SHADERGRAD_ROBUST_ACCESS": "1",
 }
 _OLD_SYNCHRONIZATION_CHECKS = (

@@ -34,8 +34,8 @@ def buffers_filled_with_nan(device):
     runtime = device._runtime
     take = runtime.pool.take
 
-    def take_filled(key):
-        lease = take(key)
+    def take_filled(key, **settings):
+        lease = take(key, **settings)
         runtime.backend.write(lease.memory, np.full(lease.memory.capacity, 255, np.uint8))
         return lease
 

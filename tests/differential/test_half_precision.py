@@ -7,6 +7,7 @@ from tests.differential.generator import BATCH
 from tests.differential.kinds import mismatches
 
 
+@pytest.mark.costly
 def test_random_graphs(backend):
     """Compiling is the cost on a GPU backend, and the choice of what to round is the same on the CPU."""
     batches = 300 if backend == "cpu" else 6

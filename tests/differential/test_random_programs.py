@@ -19,6 +19,7 @@ def assert_all_agree(seeds, backend):
     assert sum(verdict.undecided for _, verdict in verdicts) < 0.01 * sum(verdict.compared for _, verdict in verdicts)
 
 
+@pytest.mark.costly
 @pytest.mark.gpu
 def test_random_programs_agree_with_numpy(backend):
     assert_all_agree(range(500) if backend == "cpu" else range(0, 12 * BATCH, 5), backend)

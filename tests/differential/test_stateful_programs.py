@@ -10,6 +10,7 @@ from tests.differential.generator import BATCH
 from tests.differential.kinds import mismatches
 
 
+@pytest.mark.costly
 def test_programs_with_state_agree_with_numpy(backend):
     reports = mismatches("state", range(0, 50 * BATCH, 3) if backend == "cpu" else range(0, 6 * BATCH, 5), backend)
     assert not reports, "\n\n".join(reports)

@@ -1,12 +1,14 @@
 """Small models written as text or as one node, and ONNX Runtime's answers for them."""
 
+import itertools
+
 import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
 import shadergrad as sg
-from tests.support import assert_close, assert_same
+from tests.support import GPU_BACKENDS, assert_close, assert_same
 
 IR_VERSION = 10
 
@@ -18,13 +20,13 @@ def parsed(text, opset=21, **weights):
     return model
 
 
-def single(operator, *inputs, opset=21, outputs=1, fed=1, **attributes):
+def single(operator, *inputs, opset=21, outputs=1, fed=1, domain="", attributes=None, **named):
     """A model of one node, and its feeds: the first `fed` inputs. The others are weights, or `None` if left out."""
     arrays = {f"x{index}": np.asarray(x) for index, x in enumerate(inputs) if x is not None}
     feeds, results = dict(list(arrays.items())[:fed]), [f"y{index}" for index in range(outputs)]
     names = ["" if x is None else f"x{index}" for index, x in enumerate(inputs)]
     graph = helper.make_graph(
-        [helper.make_node(operator, names, results, **attributes)],
+        [helper.make_node(operator, names, results, domain=domain, **(attributes or {}), **named)],
         operator,
         [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
@@ -33,13 +35,16 @@ def single(operator, *inputs, opset=21, outputs=1, fed=1, **attributes):
         [onnx.ValueInfoProto(name=name) for name in results],
         [numpy_helper.from_array(x, name) for name, x in arrays.items() if name not in feeds],
     )
-    return helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", opset)]), feeds
+    opsets = [helper.make_opsetid("", opset), *([helper.make_opsetid(domain, 1)] if domain else [])]
+    return helper.make_model(graph, ir_version=IR_VERSION, opset_imports=opsets), feeds
 
 
-def runtime(model):
+def runtime(model, optimises=True):
     """A function from feeds to ONNX Runtime's outputs on the CPU."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
+    if not optimises:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     return lambda feeds: session.run(None, feeds)
@@ -67,6 +72,11 @@ def assert_like_runtime(model, *all_feeds, tolerance=1e-5):
     for feeds in all_feeds:
         assert_agree(results(loaded, feeds), reference(feeds), tolerance)
     return loaded
+
+
+def in_turn(names):
+    """Each name with one GPU backend. For tables of operators that only call functions tested on all of them."""
+    return list(zip(itertools.cycle(GPU_BACKENDS), names))
 
 
 def floats(*shape, seed=0):

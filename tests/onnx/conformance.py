@@ -14,7 +14,7 @@ import onnx
 from tqdm import tqdm
 
 import shadergrad as sg
-from shadergrad.onnx.registry import OPERATORS
+from shadergrad.onnx.registry import MICROSOFT, OPERATORS
 from tests.onnx.cases import ATOL, CACHE, EXCEPTIONS, FLOAT16_ATOL, FLOAT16_RTOL, RTOL, all_cases, is_expected, run_case
 from tests.support import BACKENDS, ROOT, SETTINGS
 
@@ -64,6 +64,10 @@ def _how(name):
     return "own" if name in OPERATORS else "expanded"
 
 
+def _refused(operator):
+    return ", ".join(f"`{name}`" + ("" if x is None else f" other than {x}") for name, x in operator.only.items())
+
+
 def page(cases, results):
     by_operator = defaultdict(list)
     for case in cases:
@@ -94,6 +98,7 @@ def page(cases, results):
     operators = [
         row([name, "own" if name == "Constant" else _how(name)], by_operator[name]) for name in sorted(supported)
     ]
+    theirs = {name.removeprefix(f"{MICROSOFT}."): x for name, x in OPERATORS.items() if not x.has_schema}
     return f"""# ONNX operators
 
 `python -m tests.onnx.conformance` writes this page. It runs the operator cases of `onnx` {onnx.__version__} through
@@ -109,7 +114,16 @@ Devices: {devices}.
 ## Not supported
 
 {", ".join(sorted((schemas.keys() | by_operator.keys()) - supported))}.
-Nor is any other operator outside ONNX's main domain.
+Nor is any operator of another domain, but for the following.
+
+## ONNX Runtime's operators
+
+These have no cases in `onnx`. The tests compare them with ONNX Runtime on the CPU, or with PyTorch where that has no
+kernel. All are in `com.microsoft`, except for SimplifiedLayerNormalization.
+
+{", ".join(sorted(theirs))}.
+
+{_table(["Operator", "Is refused with"], [[name, _refused(x)] for name, x in sorted(theirs.items()) if x.only])}
 
 ## Cases of supported operators that don't pass
 

@@ -83,7 +83,8 @@ def _change_feed(rng, model, feeds):
 
 
 def _change_operator(rng, model, feeds):
-    rng.choice(list(_nodes(model.graph))).op_type = rng.choice(sorted(OPERATORS))
+    node = rng.choice(list(_nodes(model.graph)))
+    node.domain, _, node.op_type = rng.choice(sorted(OPERATORS)).rpartition(".")
 
 
 def _rewire(rng, model, feeds):

@@ -78,7 +78,7 @@ def text(batch, height, width):
 def tokens(sentences):
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(from_hub("Xenova/all-MiniLM-L6-v2", "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(from_hub("Xenova/all-MiniLM-L6-v2", "tokenizer.json"))
     rows = [[number for number in tokenizer.encode(sentence).ids if number] for sentence in sentences]
     ids = np.array([row + [0] * (max(map(len, rows)) - len(row)) for row in rows], np.int64)
     return {"input_ids": ids, "attention_mask": np.minimum(ids, 1), "token_type_ids": np.zeros_like(ids)}

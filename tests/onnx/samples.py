@@ -34,6 +34,7 @@ CASES = {
     "roi-adaptive": single("RoiAlign", IMAGE, ROIS, np.array([1, 0, 1]), fed=3, output_height=2, output_width=3),
     "roi-opset10": single("RoiAlign", IMAGE, ROIS, np.array([1, 0, 1]), fed=3, opset=10, output_height=2, output_width=2, sampling_ratio=2, spatial_scale=0.5),
     "lstm": single("LSTM", *recurrent(4), floats(2, 3, 3, seed=1), floats(2, 9), fed=5, outputs=3, hidden_size=3, direction="bidirectional", clip=1.5),
+    "lstm-usual": single("LSTM", *recurrent(4), floats(2, 3, 3, seed=1), fed=5, outputs=3, hidden_size=3, direction="bidirectional"),
     "lstm-coupled": single("LSTM", *recurrent(4, 1), outputs=3, hidden_size=3, input_forget=1, activations=["HardSigmoid", "Softsign", "Tanh"], activation_alpha=[0.3], activation_beta=[0.4]),
     "gru": single("GRU", *recurrent(3), outputs=2, hidden_size=3, direction="bidirectional", linear_before_reset=1),
     "gru-long": single("GRU", floats(150, 1, 4), *recurrent(3, 1)[1:4], outputs=2, hidden_size=3, direction="reverse"),

@@ -71,6 +71,7 @@ def test_precompile_neither_runs_nor_uploads(gpu_backend):
         model.precompile({"x": (1, 4, 16, 16)})
 
 
+@pytest.mark.costly
 def test_all_sizes_share_one_copy_of_the_weights(gpu_backend):
     source, runs = prepared("MobileNetV2")
     model = sg.onnx.load(source)
@@ -118,6 +119,7 @@ def test_batch_norm_and_activations_join_their_convolutions(gpu_backend):
     assert counts[0] == counts[1]
 
 
+@pytest.mark.costly
 def test_models_pickle_before_and_after_a_run(backend):
     mish = parsed("g (float[3] x) => (y) { y = Mish (x) }"), {"x": floats(3)}
     window = parsed("g (int64 n) => (y) { y = HannWindow (n) }"), {"n": np.array(8)}
@@ -140,6 +142,7 @@ def test_a_pickle_runs_in_another_process(tmp_path):
     assert run_python(code, SHADERGRAD_DEVICE="cpu").stdout == "6.0\n"
 
 
+@pytest.mark.costly
 @pytest.mark.gpu
 def test_eight_threads_share_a_model(backend):
     source, runs = prepared("U-Net")

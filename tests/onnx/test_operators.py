@@ -13,11 +13,13 @@ from tests.onnx.samples import CASES, I8, IMAGE, PICKS, QUANTISED, RANDOM, ROIS,
 from tests.support import assert_close, assert_same, using
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("name", CASES)
 def test_agrees_with_onnx_runtime(backend, name):
     assert_like_runtime(*CASES[name])
 
 
+@pytest.mark.costly
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", QUANTISED)
 def test_integer_results_are_exact(backend, name):
@@ -51,6 +53,7 @@ def narrow_cases(dtype):
         yield single("LSTM", *(item.astype(dtype) for item in recurrent(4, 1)[:4]), hidden_size=3)
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("dtype", [I8, U8, np.float16])
 def test_narrow_types(backend, dtype):
     for model, feeds in narrow_cases(dtype):
@@ -66,6 +69,7 @@ RESIZE_MODES = [
 ]
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("transformation", TRANSFORMATIONS)
 def test_every_resize_mode(backend, transformation):
     for mode, sizes in itertools.product(RESIZE_MODES, ([2, 4, 14, 4], [2, 4, 1, 9])):

@@ -41,12 +41,18 @@ def attention_with_weights(x):
     return weights @ x + weights.sum()
 
 
+def guarded_attention(x, values=None, mask=MASK):
+    weights = sg.nn.softmax(x @ (x + 1).mT / 8 + mask)
+    return sg.where(sg.isnan(weights), 0, weights) @ (x - 1 if values is None else values)
+
+
 FOUND = {
     "gelu": (lambda x: x * (sg.erf(x / math.sqrt(2)) + 1) * 0.5, "gelu"),
     "gelu, halved first": (lambda x: (0.5 * x) * (1 + sg.erf(x * math.sqrt(0.5))), "gelu"),
     "hard-swish": (lambda x: x * sg.clip(x + 3, 0, 6) / 6, "hard-swish"),
     "layer norm": (layer_norm, "standardize"),
     "layer norm by reciprocal": (layer_norm_by_reciprocal, "standardize"),
+    "RMS norm": (lambda x: x / sg.sqrt((x * x).mean(-1, keepdims=True) + 1e-5), "divide_by_rms"),
     "softmax": (softmax, "softmax"),
     "attention": (attention, "attention"),
     "attention, scaled first": (lambda x: sg.nn.softmax((x * 0.3) @ (x.mT * 0.3)) @ x, "attention"),
@@ -55,7 +61,7 @@ NEAR_MISSES = {
     "another slope": lambda x: x * (sg.erf(x / 1.414) + 1) * 0.5,
     "another gate": lambda x: x * (sg.erf((x + 1) / math.sqrt(2)) + 1) * 0.5,
     "another ceiling": lambda x: x * sg.clip(x + 3, 0, 5) / 6,
-    "uncentred": lambda x: x / sg.sqrt((x * x).mean(-1, keepdims=True) + 1e-5),
+    "a mean that isn't of squares": lambda x: x / sg.sqrt((x * (x + 1)).mean(-1, keepdims=True) + 1e-5),
     "two axes": lambda x: softmax(x, 1, 2),
     "no maximum": lambda x: sg.exp(x) / sg.exp(x).sum(1, keepdims=True),
     "softmax over queries": lambda x: attention(x, -2),
@@ -94,12 +100,23 @@ def test_a_norm_over_another_axis_only_has_its_mean_corrected(backend):
     assert_close(normalise(X), (X - X.mean(2, keepdims=True)) / X.std(2, keepdims=True))
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("name", FOUND)
 def test_results_change_by_rounding_alone(backend, name):
     function = FOUND[name][0]
     with sg.options(device="cpu"):
         expected = function(sg.asarray(X, dtype=np.float64)).numpy()
     assert_close(sg.jit(function)(X), expected)
+
+
+def test_attention_with_pytorch_s_guard_keeps_its_zeros_and_its_nans(backend):
+    assert "attention" in {str(node.primitive) for node in Graph([], before_and_after(guarded_attention)[1:]).nodes()}
+    x, values, mask = X.copy(), X - 1, np.zeros((X.shape[-2],) * 2, np.float32)
+    mask[1], x[0, 0, 2], values[1, ..., 0, 3] = -np.inf, np.nan, np.nan
+    with sg.options(device="cpu"):
+        expected = guarded_attention(*map(sg.asarray, (x, values, mask))).numpy()
+    assert np.isnan(expected).any() and (expected == 0).any()
+    np.testing.assert_allclose(sg.jit(guarded_attention)(x, values, mask).numpy(), expected, atol=1e-5)
 
 
 def test_jit_runs_the_pass(gpu_backend):

@@ -53,7 +53,7 @@ def test_a_loop_that_ends_on_data(backend):
     assert_like_runtime(WHILE, *feeds)
 
 
-def test_a_short_loop_is_unrolled_and_a_long_one_replayed(backend):
+def test_a_counted_loop_reads_nothing_back(backend):
     model = assert_like_runtime(COUNTED, {"x": floats(4, 3)}, {"x": floats(400, 3)})
     with counting() as change:
         model.run({"x": floats(4, 3)})

@@ -5,7 +5,7 @@ import pytest
 
 import shadergrad as sg
 from shadergrad import nn
-from tests.support import assert_close, small_integers, using
+from tests.support import assert_close, assert_same, kernels_run, small_integers, using
 
 
 def random_network(seed, layout):
@@ -51,6 +51,7 @@ def random_network(seed, layout):
     return network
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 def test_passes_keep_every_output(backend, layout):
     x = small_integers(np.random.default_rng(0), (2, 3, 3, 3))
@@ -60,3 +61,21 @@ def test_passes_keep_every_output(backend, layout):
             expected = network(sg.asarray(x))
         for actual, wanted in zip(sg.jit(network)(x), expected, strict=True):
             assert_close(actual, wanted)
+
+
+@pytest.mark.gpu
+def test_nothing_is_copied_between_3d_convolutions(gpu_backend):
+    rng = np.random.default_rng(0)
+    x, first, second = (small_integers(rng, shape) for shape in [(2, 8, 7, 4, 5), (8, 4, 3, 2, 3), (4, 8, 2, 3, 2)])
+
+    def network(x):
+        y = nn.relu(nn.conv3d(x, first, padding=((2, 1), 1, 0), stride=(2, 1, 1), groups=2) - 1)
+        return nn.conv3d(y, second, second[:, 0, 0, 0, 0], padding=1, dilation=(2, 1, 1))
+
+    with using("cpu"):
+        expected = network(x)
+    jitted = sg.jit(network)
+    jitted(x)
+    result, names = kernels_run(jitted, x)
+    assert_same(result, expected)
+    assert [name for name in names if name != "sum_parts"][1:-1] == ["conv3d_tiled"] * 2

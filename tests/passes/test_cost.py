@@ -72,6 +72,7 @@ def test_work_is_in_proportion_to_the_number_of_arguments():
         assert lines_run(call(400)) < 4.5 * lines_run(call(100))
 
 
+@pytest.mark.costly
 def test_each_link_of_a_constant_chain_is_computed_once(backend):
     function = sg.jit(lambda x: constant_chain(x, 600))
     with counting() as first:

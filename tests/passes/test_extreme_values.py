@@ -44,6 +44,7 @@ CONSTANTS = {
 }
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("name", AFTER_A_CONVOLUTION)
 def test_scales_and_shifts(backend, name):
     x_size, w_size, steps = AFTER_A_CONVOLUTION[name]
@@ -116,11 +117,13 @@ WRITTEN_OUT = {
 }
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("name", WRITTEN_OUT)
 def test_written_out_formulas(backend, name):
     assert_jit_changes_nothing(*WRITTEN_OUT[name])
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("size", [4, 64])
 @pytest.mark.parametrize("after", [lambda y: sg.where(sg.isfinite(y), y, 0), lambda y: y * 1e-4], ids=["test", "scale"])
 def test_an_epilogue_sees_the_rounded_result(backend, size, after):

@@ -66,7 +66,7 @@ def launches(function, x):
 def test_one_product_and_no_copies(compute_backend, function, shape):
     names = launches(function, floats(*shape, WIDTH))
     has_bindings = limits().bindings >= 5 or function is not written_out_with_a_mask
-    assert (names == ["matmul_tiled", "attention"]) == has_bindings
+    assert (names == ["matmul_tiled", "attention" if shape[1] > 4 else "attention_decode"]) == has_bindings
 
 
 def test_only_projections_of_one_input_are_merged(compute_backend):
@@ -85,6 +85,7 @@ NEED_COPIES = {
 }
 
 
+@pytest.mark.costly
 @pytest.mark.parametrize("name", NEED_COPIES)
 def test_other_arrangements(compute_backend, name):
     assert "attention" in launches(NEED_COPIES[name], floats(2, 8, WIDTH))

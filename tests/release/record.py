@@ -9,9 +9,9 @@ from importlib import import_module
 from pathlib import Path
 
 import shadergrad as sg
+from tests.project.api_reference import MODULES
 from tests.release.samples import GROUPS, on_host
 from tests.release.surface import surface
-from tests.tools.api_reference import MODULES
 
 
 def public_callables():

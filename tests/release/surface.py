@@ -7,8 +7,8 @@ from importlib import import_module
 import shadergrad as sg
 from shadergrad import cli
 from shadergrad.onnx.registry import OPERATORS
+from tests.project.api_reference import MODULES
 from tests.release.samples import dense_model, returned_objects
-from tests.tools.api_reference import MODULES
 
 NEVER_BUILT = ("Tensor", "Device", "Model", "CustomOp")  # by users, so their constructors are private
 PRIVATE_HOOKS = ("__init__", "__new__", "__reduce__", "__getnewargs__", "__setstate__", "__init_subclass__")

@@ -14,10 +14,10 @@ import pytest
 import shadergrad as sg
 from shadergrad import nn, old_paths
 from shadergrad.core.pickling import reduction
+from tests.project.api_reference import MODULES
 from tests.release.record import public_callables
 from tests.release.samples import GROUPS, on_host
 from tests.support import assert_close, assert_same, run_python, using
-from tests.tools.api_reference import MODULES
 
 HERE = Path(__file__).parent
 FIRST = HERE / "0.1.0"

@@ -1,0 +1,96 @@
+"""Products with weights that lie as (out, in), packed or not, against NumPy."""
+
+import numpy as np
+import pytest
+
+import shadergrad as sg
+from shadergrad.shaders.kernels.tuned import gemm, linear_rows
+from shadergrad.shaders.kernels.tuned.cooperative import tiles
+from tests.shaders.kernels.packed_formats import FORMATS, random_packed
+from tests.support import assert_close, counting, has_matrices, kernels_run, using
+
+pytestmark = pytest.mark.gpu
+slow = pytest.mark.slow
+KERNEL_FORMATS = [name for name in FORMATS if name != "odd-groups"]
+
+
+def normal(*shape, dtype=np.float32):
+    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
+
+
+def weights(name, rows, columns):
+    if name in FORMATS:
+        return random_packed(name, rows, columns)
+    values = normal(rows, columns, dtype=getattr(sg, name))
+    return sg.asarray(values), values.astype(np.float32)
+
+
+def check(name, rows, depth, outputs, dtype=sg.float32, tolerance=1e-5):
+    """Returns the names of the kernels."""
+    x, bias, (w, values) = normal(rows, depth, dtype=dtype), normal(outputs, dtype=dtype), weights(name, outputs, depth)
+    result, names = kernels_run(sg.jit(sg.nn.linear), sg.asarray(x), w, sg.asarray(bias))
+    assert result.dtype == dtype
+    assert_close(result, x.astype(np.float64) @ values.T + bias, tolerance)
+    return names
+
+
+@pytest.mark.parametrize("name", [name if name == "five-bits" else pytest.param(name, marks=slow) for name in FORMATS])
+@pytest.mark.parametrize(("rows", "depth", "outputs"), [(1, 256, 19), (21, 70, 37)])
+def test_each_format(backend, name, rows, depth, outputs):
+    names = check(name, rows, depth, outputs)
+    assert ("unpack" in names) == (name == "odd-groups" and backend != "cpu")
+
+
+@slow
+@pytest.mark.parametrize(("step", "sides"), [(16, 1), (32, 2)])
+@pytest.mark.parametrize("name", KERNEL_FORMATS)
+def test_long_steps(compute_backend, monkeypatch, name, step, sides):
+    monkeypatch.setattr(linear_rows, "_team", lambda *_: linear_rows.Team(32, step, 1, sides))
+    assert check(name, 1, 1152, 12) == ["linear_rows"]
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "depth", "dtype", "tolerance"),
+    [
+        ("float32", 1, 4104, sg.float32, 1e-5),
+        pytest.param("float16", 2, 136, sg.float16, 2e-3, marks=slow),
+        pytest.param("bfloat16", 3, 8, sg.float32, 1e-5, marks=slow),
+        pytest.param("symmetric", 7, 72, sg.bfloat16, 1e-2, marks=slow),
+    ],
+)
+def test_few_rows(compute_backend, name, rows, depth, dtype, tolerance):
+    assert check(name, rows, depth, 20, dtype, tolerance) == ["linear_rows"]
+
+
+@slow
+@pytest.mark.parametrize("tile", gemm.TILES, ids=str)
+@pytest.mark.parametrize(
+    ("name", "dtype", "tolerance"), [("float16", sg.float16, 2e-3), ("six-bits", sg.float32, 1e-5)]
+)
+def test_each_tile(compute_backend, monkeypatch, tile, name, dtype, tolerance):
+    monkeypatch.setattr(gemm, "choose", lambda *_: (tile, 2))
+    assert check(name, 70, 44, 131, dtype, tolerance) == ["linear_tiled", "sum_parts"]
+
+
+@pytest.mark.parametrize("split", range(len(tiles.SPLITS)))
+@pytest.mark.parametrize("name", ["float16", "five-bits", "bytes"])
+def test_cooperative(monkeypatch, name, split):
+    with using("vulkan"):
+        if not has_matrices("float16"):
+            pytest.skip("this device multiplies no float16 matrices")
+        monkeypatch.setattr(tiles, "choose", lambda _, choices, tuning: (choices[split], 1 + split % 2))
+        assert check(name, 70, 296, 132 + split % 3, sg.float16, 3e-3)[0] == "linear_cooperative"
+
+
+def test_the_gradient_unpacks_nothing(backend):
+    (w, values), x, g = random_packed("offsets", 22, 70), normal(9, 70), normal(9, 22)
+    gradient, names = kernels_run(sg.jit(sg.grad(lambda x: (sg.nn.linear(x, w) * g).sum())), sg.asarray(x))
+    assert_close(gradient, g @ values)
+    assert "unpack" not in names
+
+
+def test_a_new_size_needs_no_program(compute_backend):
+    check("symmetric", 1, 256, 24), check("symmetric", 12, 64, 24)
+    with counting() as counted:
+        check("symmetric", 1, 224, 40), check("symmetric", 17, 96, 36)
+    assert counted.programs_compiled == 0
