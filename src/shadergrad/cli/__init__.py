@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import shadergrad as sg
-from shadergrad.cli import bench, check, devices, run
+from shadergrad.cli import bench, chat, check, devices, run, tune
 from shadergrad.cli.reporting import FAILED, INTERRUPTED, NO_DEVICE, USAGE, UsageError, one_line
 
-_COMMANDS = {"devices": devices, "run": run, "bench": bench, "check": check}
+_COMMANDS = {"devices": devices, "run": run, "bench": bench, "check": check, "tune": tune, "chat": chat}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -52,7 +52,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             arguments = _parser().parse_args(words)
             report = _COMMANDS[arguments.command].execute(arguments)
-        print(json.dumps(report.data, indent=2, allow_nan=False) if arguments.json else report.text, flush=True)
+        if arguments.json or report.text is not None:
+            print(json.dumps(report.data, indent=2, allow_nan=False) if arguments.json else report.text, flush=True)
     except KeyboardInterrupt:
         return _fail("interrupted", INTERRUPTED, "--json" in words)
     except BrokenPipeError:  # the reader, such as `head`, has had enough

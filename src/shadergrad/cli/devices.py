@@ -37,6 +37,8 @@ def _text(entry: dict[str, Any]) -> str:
             sizes += [f"{limits['threads']} threads", f"{limits['shared_bytes'] >> 10} KiB shared"]
         lines.append(f"  limits     {limits['stage']} stage, {', '.join(sizes + limits['features'])}")
         lines.append(f"  types      {' '.join(limits['dtypes'])}")
+        if limits["tuning"]:
+            lines.append(f"  tuned      {', '.join(f'{knob} {choice}' for knob, choice in limits['tuning'])}")
     if entry["self_test"]:
         lines.append(f"  self-test  {entry['self_test']}")
     return "\n".join(lines)

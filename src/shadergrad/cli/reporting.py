@@ -14,10 +14,10 @@ class UsageError(Exception):
 
 
 class Report(NamedTuple):
-    """`data` is for --json and `text` for people. With a `failure`, both are still printed."""
+    """`data` is for --json and `text` for people, unless it was streamed. With a `failure`, both are still printed."""
 
     data: dict[str, Any]
-    text: str
+    text: str | None
     failure: str | None = None
 
 
