@@ -1,0 +1,25 @@
+"""The ATen operators. Importing this fills the table."""
+
+from shadergrad.pytorch.operators import (  # noqa: F401
+    activations,
+    attention,
+    convolution,
+    creation,
+    elementwise,
+    embedding,
+    fft,
+    indexing,
+    linalg,
+    losses,
+    normalization,
+    ordering,
+    pooling,
+    products,
+    random,
+    recurrent,
+    reductions,
+    resize,
+    shapes,
+    sizes,
+    special,
+)
