@@ -6,17 +6,20 @@ WORKERS ?= 2
 PROGRAMS ?= 10000
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 LP_NUM_THREADS=1 $(BIN)/python -m pytest
 VALIDATED := --validate-vulkan --validate-spirv -m "(gpu or validated) and not slow" -k "vulkan or cooperative"
+# What shows a driver's faults: the conformance suite and the edge cases of arithmetic. They need no PyTorch.
+DRIVER_TESTS := -m gpu tests/testing/test_conformance.py tests/ops/test_edge_cases.py tests/ops/test_elementwise.py
 
 .PHONY: demo test test-slow test-gpu test-limits test-vulkan test-mesa26 test-random lint lock api-docs drivers validation-layer
+.PHONY: test-tint check-mesa26 check-swiftshader check-wine
 
 demo: $(VENV)/.installed-demo drivers  ## make demo PICTURE=cat.jpg
 	$(BIN)/python examples/classify.py $(if $(PICTURE),"$(PICTURE)")
 
 test: $(VENV)/.installed-test drivers
-	$(PYTEST) -n $(WORKERS) -m "not slow" $(ARGS)
+	$(PYTEST) -n $(WORKERS) --dist worksteal -m "not slow" $(ARGS)
 
 test-slow: $(VENV)/.installed-test drivers
-	$(PYTEST) -n $(WORKERS) -m slow $(ARGS)
+	$(PYTEST) -n $(WORKERS) --dist worksteal -m slow $(ARGS)
 
 # For a real GPU. Others may share it, so there are few workers, and one that crashes is not replaced.
 test-gpu: $(VENV)/.installed-test drivers
@@ -25,8 +28,8 @@ test-gpu: $(VENV)/.installed-test drivers
 
 # The least that WebGPU, OpenGL and Vulkan promise, then textures small enough for ordinary tensors to fill many rows.
 test-limits: $(VENV)/.installed-test drivers validation-layer
-	SHADERGRAD_PORTABLE_LIMITS=1 $(PYTEST) -n $(WORKERS) -m "gpu and not slow" -k "webgpu or compute" $(ARGS)
-	SHADERGRAD_MAX_TEXTURE_SIZE=1024 $(PYTEST) -n $(WORKERS) -m "gpu and not slow" -k fragment $(ARGS)
+	SHADERGRAD_PORTABLE_LIMITS=1 $(PYTEST) -n $(WORKERS) --dist worksteal -m "gpu and not slow" -k "webgpu or compute" $(ARGS)
+	SHADERGRAD_MAX_TEXTURE_SIZE=1024 $(PYTEST) -n $(WORKERS) --dist worksteal -m "gpu and not slow" -k fragment $(ARGS)
 	SHADERGRAD_PORTABLE_LIMITS=1 $(PYTEST) -n $(WORKERS) $(VALIDATED) $(ARGS)
 
 # Vulkan under the system's validation layer. Any message from it fails the test.
@@ -36,6 +39,21 @@ test-vulkan: $(VENV)/.installed-test drivers validation-layer
 # The same on Mesa 26, which has cooperative matrices, under a layer that knows them.
 test-mesa26: $(VENV)/.installed-test drivers
 	sh .ci/with-mesa26 env $(PYTEST) -n $(WORKERS) $(VALIDATED) $(ARGS)
+
+# Every WGSL program that the tests compile, through the strictest compiler.
+test-tint: $(VENV)/.installed-test drivers
+	@sh .ci/fetch-dawn >/dev/null
+	$(PYTEST) -n $(WORKERS) --validate-wgsl -k webgpu $(ARGS)
+
+check-mesa26: $(VENV)/.installed-test drivers
+	sh .ci/with-mesa26 env CI=true $(PYTEST) -n $(WORKERS) $(DRIVER_TESTS) -k "webgpu or vulkan" $(ARGS)
+
+check-swiftshader: $(VENV)/.installed-test
+	sh .ci/with-swiftshader env CI=true $(PYTEST) -n $(WORKERS) $(DRIVER_TESTS) -k "webgpu or vulkan" $(ARGS)
+
+# Windows builds of Python and of every dependency: WebGPU on Direct3D 12, OpenGL on WGL, and Vulkan.
+check-wine: $(VENV)/.installed-test
+	CI=true WGPU_BACKEND_TYPE=D3D12 HOST_PYTHON=$(BIN)/python bash .ci/with-wine -m pytest $(DRIVER_TESTS) -k "not cpu" $(ARGS)
 
 # The long run of random programs on every backend, against NumPy.
 test-random: $(VENV)/.installed-test drivers
@@ -52,7 +70,7 @@ lock: | $(VENV)/.installed-test
 	$(BIN)/python .ci/lock.py
 
 api-docs: $(VENV)/.installed-test
-	$(BIN)/python -m tests.tools.api_reference
+	$(BIN)/python -m tests.project.api_reference
 
 drivers: | $(VENV)/.installed-demo
 	@sh .ci/install-drivers $(BIN)/python
