@@ -1,8 +1,9 @@
-"""`pytest benchmarks` checks each result, times it, and ends with a table of absolute times and ratios."""
+"""`pytest benchmarks` checks each result, times it, and ends with all the times, then each target beside its ratio."""
 
 import pytest
 
-from benchmarks.measuring import Bench, Results
+from benchmarks import targets
+from benchmarks.measuring import Bench, Results, is_full_size
 from tests.support import GPU_BACKENDS, using
 
 _results = Results()
@@ -36,3 +37,6 @@ def pytest_terminal_summary(terminalreporter):
     if _results.works:
         terminalreporter.section("ratios, each against the first line of its work")
         terminalreporter.write_line(_results.table())
+    if _results.works and is_full_size():
+        terminalreporter.section("targets: how many times better ours is, of how many it should be")
+        terminalreporter.write_line(targets.table(_results.works))

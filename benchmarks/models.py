@@ -34,10 +34,11 @@ def _kept(name, write):
 
 
 class _Encoder(torch.nn.Module):
-    def __init__(self, transformers):
+    def __init__(self, width, layers):
         super().__init__()
-        sizes = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 12, "intermediate_size": 1536}
-        config = transformers.BertConfig(**sizes, attn_implementation="eager")
+        transformers = pytest.importorskip("transformers")
+        sizes = {"hidden_size": width, "num_hidden_layers": layers, "intermediate_size": 4 * width}
+        config = transformers.BertConfig(**sizes, num_attention_heads=12, attn_implementation="eager")
         self.bert = transformers.BertModel(config, add_pooling_layer=False)
 
     def forward(self, ids):
@@ -63,13 +64,14 @@ _NETWORKS = {
     "ResNet-50": (lambda: _torchvision("resnet50", None), (3, 224, 224)),
     "ViT-B16": (lambda: _torchvision("vit_b_16", None), (3, 224, 224)),
     "U-Net": (lambda: architectures.UNet(width=sized(64, 4)), (3, 256, 256)),
-    "MiniLM": (lambda: _Encoder(pytest.importorskip("transformers")), (128,)),
+    "MiniLM": (lambda: _Encoder(384, 6), (128,)),
+    "BERT": (lambda: _Encoder(*sized((768, 12), (96, 2))), (128,)),
 }
 
 
 def sample(name, batch, size=None):
     shape = (batch, *_NETWORKS[name][1])
-    if name == "MiniLM":
+    if len(shape) == 2:
         return np.random.default_rng(0).integers(1, 30000, sized(shape, (batch, 4)))
     return normal(*shape[:2], *(size or sized(shape[2:], (_SMALL_SIDE, _SMALL_SIDE))))
 

@@ -75,6 +75,25 @@ def onnx_runtime(path, x):
         yield f"{layout}, captured", _captured(capturing, x, session.run(None, {"x": x})[0])
 
 
+def onnx_runtime_with_cache(model):
+    """From feeds to outputs by name. All but the first output stay on the device, and may be fed back."""
+    session = onnx_runtime_session(model)
+    first, *others = names = [output.name for output in session.get_outputs()]
+
+    def run(feeds):
+        binding = session.io_binding()
+        for name, value in feeds.items():
+            (binding.bind_cpu_input if isinstance(value, np.ndarray) else binding.bind_ortvalue_input)(name, value)
+        binding.bind_output(first)
+        for name in others:
+            binding.bind_output(name, "webgpu")
+        session.run_with_iobinding(binding)
+        outputs = dict(zip(names, binding.get_outputs(), strict=True))
+        return outputs | {first: outputs[first].numpy()}
+
+    return run
+
+
 def ncnn_vulkan(convert, x):
     """`convert()` gives its two files. It takes one picture at a time."""
     try:

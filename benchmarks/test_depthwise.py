@@ -18,11 +18,13 @@ def problem(taps):
 
 
 @pytest.mark.parametrize("contender", ["shared", "generic", "PyTorch CUDA"])
-@pytest.mark.parametrize("taps", [3, 5, 7])
-def test_depthwise(bench, report, taps, contender):
+@pytest.mark.parametrize(("taps", "dtype"), [(3, "float32"), (3, "float16"), (5, "float32"), (7, "float32")])
+def test_depthwise(bench, report, taps, dtype, contender):
     x, w, expected = problem(taps)
-    work = f"depthwise NCHW {x.shape}, filter {taps}"
+    x, w = x.astype(dtype), w.astype(dtype)
+    work = f"depthwise NCHW {dtype} {x.shape}, filter {taps}"
     settings = {"expected": expected, "calls": sized(32, 1), "nbytes": 2 * x.nbytes}
+    settings["tolerance"] = 1e-4 if dtype == "float32" else 2e-3
     if contender == "PyTorch CUDA":
         cuda = torch_on_cuda(report, work, contender).cuda
         run = functools.partial(
