@@ -43,6 +43,7 @@ def runtime(model, optimises=True):
     """A function from feeds to ONNX Runtime's outputs on the CPU."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
+    options.add_session_config_entry("session.x64quantprecision", "1")  # without VNNI, its 8-bit products saturate
     if not optimises:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model

@@ -34,6 +34,7 @@ def _errors_against_runtime(path: Path, session: Session, outputs: dict[str, Hos
     onnxruntime = import_module("onnxruntime")
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 4
+    settings.add_session_config_entry("session.x64quantprecision", "1")  # without VNNI, its 8-bit products saturate
     reference = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
     types = {info.name: info.dtype for info in session.model.inputs}
     feeds = {name: array.astype(types.get(name) or array.dtype) for name, array in session.feeds.items()}
