@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -50,6 +51,29 @@ def test_a_block_is_not_overwritten_while_an_earlier_launch_reads_it(driver):
         return kept, x + 1.5  # into the block of `read`
 
     assert barriers_in(driver, work) == 1
+
+
+def chains(x, count, room):
+    """Independent chains of four launches, each with a small result. Before them, `room` times `x` is alive at once."""
+    x = sg.cumulative_sum(sg.tile(x, (room, 1)), axis=1)[: len(x)] @ sg.eye(8)
+    return [(x @ (sg.eye(8) * n) @ sg.eye(8) @ sg.eye(8)).sum(0) for n in range(2, count + 2)]
+
+
+def test_independent_chains_share_their_barriers(driver, monkeypatch):
+    monkeypatch.setattr(queue, "FIRST_BATCH", 128)
+    x = sg.ones((256, 8))
+    one, four = (sg.jit(partial(chains, count=count, room=16)) for count in (1, 4))
+    assert barriers_in(driver, lambda: four(x)) == barriers_in(driver, lambda: one(x)) > 3
+    assert_same(sg.stack(four(x)), np.outer(np.arange(2, 6), 256 * np.arange(1, 9)).astype(np.float32))
+
+
+def test_chains_run_one_after_another_where_they_would_need_more_memory():
+    def scratch_bytes(count):
+        plan = sg.jit(partial(chains, count=count, room=1))._traced((sg.ones((4096, 8)),), {}).plan
+        return sum(capacity for _, capacity in plan._schedule.device_stages[-1].blocks)
+
+    with using("vulkan"):
+        assert scratch_bytes(8) < 1.1 * scratch_bytes(2)
 
 
 def test_the_layer_notices_a_missing_barrier(driver, request, monkeypatch, capfd):

@@ -44,6 +44,8 @@ def _sizes(offered: Any) -> dict[str, int]:
 
 
 class VulkanBackend(Backend):
+    _overlaps_launches = True
+
     def __init__(self, physical: PhysicalDevice) -> None:
         super().__init__()
         options = current_options()

@@ -6,7 +6,7 @@ from weakref import WeakSet, WeakValueDictionary
 
 from shadergrad.core.graph.nodes import Node, in_order
 from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH
-from shadergrad.core.planning.stages import Origin, origin_of
+from shadergrad.core.planning.origins import Origin, origin_of
 from shadergrad.core.runtime.storage import Storage
 
 

@@ -16,9 +16,9 @@ from shadergrad.core.dtypes import bool_
 from shadergrad.core.graph.bodies import Repeat
 from shadergrad.core.graph.nodes import Node, in_order, unreshaped
 from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH
+from shadergrad.core.planning.origins import Origin, origin_of
 from shadergrad.core.planning.overwriting import OverwritingStage
 from shadergrad.core.planning.schedule import NestedStage, Schedule
-from shadergrad.core.planning.stages import Origin, origin_of
 from shadergrad.core.runtime.backend import Limits
 from shadergrad.core.runtime.pool import bucket
 from shadergrad.core.runtime.storage import Storage, copied

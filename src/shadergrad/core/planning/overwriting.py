@@ -12,7 +12,8 @@ import numpy as np
 
 from shadergrad.core.events import listeners
 from shadergrad.core.planning import reuse
-from shadergrad.core.planning.stages import DeviceStage, HostStage, Origin, quietly
+from shadergrad.core.planning.origins import Origin
+from shadergrad.core.planning.stages import DeviceStage, HostStage, quietly
 from shadergrad.core.runtime.backend import Launch, Limits, Memory
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.pool import Lease, Shared
@@ -52,6 +53,7 @@ class _Loan(NamedTuple):
     place: int  # among the stage's inputs
     result: int  # a slot
     patches: list[tuple[int, int]]  # each one's slot, and the place of the launch that it undoes
+    saves: list[int]  # the places of the launches that make them
 
 
 def _revert(device: Device, patches: Sequence[tuple[Launch, Any, Storage]], memory: Memory) -> None:
@@ -67,12 +69,17 @@ class OverwritingStage(DeviceStage):
     """It has all its memory before the first launch. Once one is queued, the rest follow, even through a Ctrl-C."""
 
     def __init__(self, group: reuse.Group, slots: Mapping[Origin, int], limits: Limits) -> None:
-        super().__init__(group.nodes, slots, limits)
+        super().__init__(group, slots, limits)
         place = {slot: index for index, (slot, _, _) in enumerate(self.inputs)}
         turn = {node: index for index, node in enumerate(group.nodes)}
         self.gifts = [(place[slots[gift.source]], gift.target) for gift in group.gifts]
         self._loans = [
-            _Loan(place[slots[source]], slots[result], [(slots[patch, 0], turn[writer]) for patch, writer in patches])
+            _Loan(
+                place[slots[source]],
+                slots[result],
+                [(slots[patch, 0], turn[writer]) for patch, writer in patches],
+                [turn[patch] for patch, _ in patches],
+            )
             for source, result, patches in group.loans
         ]
         self._restores: dict[int, tuple[Launch, Any]] = {}
@@ -136,7 +143,7 @@ class OverwritingStage(DeviceStage):
     def _borrow(self, loan: _Loan, values: list[Storage], leases: list[Lease]) -> int | None:
         """The burden of the loan's patches. `None` if the memory isn't to be had, and `leases` now has a copy."""
         slot, spec, kind = self.inputs[loan.place]
-        burden = values[slot].burden_with(sum(self.launches[turn - 1].output.nbytes for _, turn in loan.patches), spec)
+        burden = values[slot].burden_with(sum(self.launches[turn].output.nbytes for turn in loan.saves), spec)
         # Its storage and the list refer to the lease. Any more are another storage's, or another input's.
         if burden and sys.getrefcount(leases[loan.place]) == 3 and type(leases[loan.place].memory.kind) is not Shared:
             return burden

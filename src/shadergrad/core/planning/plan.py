@@ -21,8 +21,9 @@ from shadergrad.core.planning.folding import (
     steps_for,
 )
 from shadergrad.core.planning.lowering import lower
+from shadergrad.core.planning.origins import Origin, origin_of
 from shadergrad.core.planning.schedule import Schedule
-from shadergrad.core.planning.stages import DeviceStage, HostStage, Origin, origin_of
+from shadergrad.core.planning.stages import DeviceStage, HostStage
 from shadergrad.core.runtime.backend import Launch
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.storage import Storage, StoredValue

@@ -11,9 +11,9 @@ from shadergrad.core.graph.nodes import Graph, Node
 from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH
 from shadergrad.core.graph.rewriting import with_sizes
 from shadergrad.core.options import Options
+from shadergrad.core.planning.origins import Origin, origin_of
 from shadergrad.core.planning.plan import Plan, optimise
 from shadergrad.core.planning.schedule import Schedule
-from shadergrad.core.planning.stages import Origin, origin_of
 from shadergrad.core.runtime.backend import Launch
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.storage import Storage

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from shadergrad.core.graph.nodes import Node
 from shadergrad.core.graph.primitive import LAUNCH
-from shadergrad.core.planning.stages import Origin, origin_of
+from shadergrad.core.planning.origins import Origin, origin_of
 from shadergrad.core.runtime.backend import IN_PLACE, Launch, Limits
 
 # Below these sizes a copy costs less than making sure that no one can tell, and than saving a patch.
@@ -42,6 +42,7 @@ class Group(NamedTuple):
     nodes: list[Node]
     gifts: list[Gift]
     loans: list[Loan]
+    waves: Sequence[int] = ()  # of the nodes, in ascending order; without them each has its own
 
 
 class _Wish(NamedTuple):

@@ -10,9 +10,11 @@ from typing import Any
 from shadergrad.core.graph.nodes import Node, in_order
 from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH
 from shadergrad.core.planning.checking import CheckStage
+from shadergrad.core.planning.origins import Origin, origin_of
 from shadergrad.core.planning.overwriting import HostUpdateStage, OverwritingStage
 from shadergrad.core.planning.reuse import Group, arrange
-from shadergrad.core.planning.stages import DeviceStage, HostStage, Origin, origin_of
+from shadergrad.core.planning.stages import DeviceStage, HostStage
+from shadergrad.core.planning.waves import waves_of
 from shadergrad.core.runtime.backend import Launch, Limits
 from shadergrad.core.runtime.storage import Storage
 
@@ -33,11 +35,11 @@ def _stage(group: Group, slots: Mapping[Origin, int], limits: Limits) -> Any:
         if first.attrs.reason == "nested":
             return first.attrs.launch.program(first, slots)
         return HostUpdateStage(first, slots) if first.attrs.launch.partial else HostStage(first, slots)
-    return (
-        OverwritingStage(group, slots, limits)
-        if group.loans or group.gifts
-        else DeviceStage(group.nodes, slots, limits)
-    )
+    assert first.device._runtime is not None
+    if len(group.nodes) > 2 and first.device._runtime.backend._overlaps_launches:
+        waves = dict(zip(group.nodes, waves_of(group.nodes, slots), strict=True))
+        group = group._replace(nodes=sorted(waves, key=waves.__getitem__), waves=sorted(waves.values()))
+    return (OverwritingStage if group.loans or group.gifts else DeviceStage)(group, slots, limits)
 
 
 def _in_frugal_order(outputs: Sequence[Node], sources: set[Node]) -> list[Node]:

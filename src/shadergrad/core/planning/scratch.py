@@ -14,13 +14,13 @@ from shadergrad.core.sizes import example, greatest, identity_key, is_symbolic
 class Need(NamedTuple):
     kind: Hashable
     capacity: int
-    first: int  # the launch that writes it
+    first: int  # the wave of launches that writes it
     last: int  # the last one that reads it
     is_exact: bool  # the planes of one launch need blocks of equal size
 
 
 class _Gap(NamedTuple):
-    """The launches during which a block is free."""
+    """The waves during which a block is free."""
 
     first: float
     last: float
@@ -28,11 +28,11 @@ class _Gap(NamedTuple):
 
 
 class _Gaps:
-    """The free times of some blocks, for needs that come in the order of their first launch."""
+    """The free times of some blocks, for needs that come in the order of their first wave."""
 
     def __init__(self, gaps: Sequence[_Gap] = ()) -> None:
         self._coming = sorted(gaps)  # a heap
-        self._begun: list[tuple[float, int, float]] = []  # last launch, block and first launch, sorted
+        self._begun: list[tuple[float, int, float]] = []  # last wave, block and first wave, sorted
         self._passed: list[_Gap] = []
 
     def claim(self, need: Need) -> int | None:
@@ -78,7 +78,7 @@ def _for_every_size(need: Need) -> Need:
 def _pack_numbers(needs: Sequence[Need]) -> tuple[list[tuple[Hashable, int]], list[int]]:
     """The largest choose first, and the others fill their gaps.
 
-    It sweeps the launches once for each capacity, and the pool has only eight capacities an octave.
+    It sweeps the waves once for each capacity, and the pool has only eight capacities an octave.
     """
     by_kind = defaultdict[Hashable, list[int]](list)
     for index in sorted(range(len(needs)), key=lambda index: (-needs[index].capacity, needs[index].first)):

@@ -7,13 +7,14 @@ import copy
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from shadergrad.core.events import Kind, listeners, record
 from shadergrad.core.graph.nodes import Node, unreshaped
-from shadergrad.core.graph.primitive import OUTPUT
+from shadergrad.core.planning.origins import Origin, accesses_of, origin_of
+from shadergrad.core.planning.reuse import Group
 from shadergrad.core.planning.scratch import Need, pack
 from shadergrad.core.runtime.backend import Launch, Limits, Memory
 from shadergrad.core.runtime.device import Device
@@ -23,9 +24,6 @@ from shadergrad.core.runtime.storage import Storage
 from shadergrad.core.sizes import derived, is_symbolic
 from shadergrad.core.spec import Spec
 
-# Where a value's elements are: the node that wrote them, and which of its planes.
-Origin: TypeAlias = tuple[Node, int]
-
 # A GPU doesn't warn of overflow, so NumPy mustn't. Entering this context costs a fraction of `np.errstate`.
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
@@ -34,11 +32,6 @@ _KINDS: dict[str, Kind] = {"launches": "launch", "forwarded": "forwarded", "fall
 
 def quietly(function: Callable[..., Any], *arrays: Any) -> Any:
     return _QUIET.copy().run(function, *arrays)
-
-
-def origin_of(node: Node) -> Origin:
-    node = unreshaped(node)
-    return (node.inputs[0], node.attrs.place) if node.primitive is OUTPUT else (node, 0)
 
 
 class HostStage:
@@ -90,7 +83,8 @@ class HostStage:
 class DeviceStage:
     """Scratch blocks are borrowed from the pool for each run, so an idle plan holds no memory but its constants."""
 
-    def __init__(self, nodes: Sequence[Node], slots: Mapping[Origin, int], limits: Limits) -> None:
+    def __init__(self, group: Group, slots: Mapping[Origin, int], limits: Limits) -> None:
+        nodes, waves = group.nodes, group.waves or range(len(group.nodes))
         self.device: Device = nodes[0].device
         assert self.device._runtime is not None
         self.runtime = self.device._runtime
@@ -106,22 +100,16 @@ class DeviceStage:
         def block(node: Node) -> tuple[Hashable, int]:
             return kind(node.spec), derived(coarse_bucket if is_symbolic(node.spec) else bucket, node.spec.nbytes)
 
-        home = {(node, plane): (node, plane) for node in nodes for plane in range(node.attrs.planes)}
-        reads = []
-        for node in nodes:
-            reads.append([home.get(origin, origin) for origin in map(origin_of, node.inputs)])
-            if node.attrs.overwrites is not None:  # its result goes by the name of the value whose memory it has
-                home[node, 0] = reads[-1].pop(node.attrs.overwrites)
-        writes = [[home[node, plane] for plane in range(node.attrs.planes)] for node in nodes]
+        home, reads, writes = accesses_of(nodes)
         kept = [origin for origin in home if origin in slots]
         own = set(nodes)
         read = {origin_of(child): unreshaped(child).spec for node in nodes for child in node.inputs}
         inputs = [origin for origin in read if origin[0] not in own]
         outputs = [home[origin] for origin in kept if home[origin][0] in own]
         position = {origin: index for index, origin in enumerate(inputs + outputs)}
-        last_use = {origin: index for index in range(len(nodes)) for origin in writes[index] + reads[index]}
+        last_use = {origin: wave for index, wave in enumerate(waves) for origin in writes[index] + reads[index]}
         scratch = {
-            origin: Need(*block(node), index, last_use[origin], node.attrs.planes > 1)
+            origin: Need(*block(node), waves[index], last_use[origin], node.attrs.planes > 1)
             for index, node in enumerate(nodes)
             for origin in writes[index]
             if origin not in position and origin[0] is node

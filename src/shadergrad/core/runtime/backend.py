@@ -158,6 +158,7 @@ class Backend(ABC):
     """One started device. The engine holds `active` around each call that uses memory or the queue."""
 
     steps_queued = 0  # for `IN_PLACE`: exact even after a Ctrl-C in `run` or `measure`, so that the rest can follow
+    _overlaps_launches = False  # whether neighbours that share no written block run at the same time
 
     def __init__(self) -> None:
         self.active: AbstractContextManager[Any] = threading.RLock()
