@@ -102,3 +102,48 @@ def test_small_operands_join_a_batch_of_launches(monkeypatch):
         with counting() as change:
             assert_same(run(), 2 * rows.sum(0))
     assert change.launches == 20 and len(submits) <= 5
+
+
+TABLE = np.arange(64, dtype=np.float32).reshape(8, 8)
+
+
+def uploads_of(views, table):
+    """Of one round, in which each view meets a tensor on the device."""
+    zero = sg.asarray(0.0).to_device(table.device)
+    with counting() as change:
+        for view in views:
+            assert_same(view(table) + zero, view(TABLE))
+    return change.uploads
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "views", [[lambda x: x.T], [lambda x: x[:, :2], lambda x: x[:, 2:4], lambda x: x.reshape(4, 16)[:, :2]]]
+)
+def test_a_view_of_a_host_tensor_is_uploaded_once(views):
+    table = sg.asarray(TABLE)
+    assert [uploads_of(views, table) for _ in range(3)] == [len(views), 0, 0]
+    table += 1
+    assert_same(views[0](table) + sg.zeros(()).to_device(table.device), views[0](TABLE + 1))
+
+
+def test_kept_views_hold_no_more_than_their_source_and_end_with_it():
+    table, halves = sg.asarray(TABLE), [lambda x, at=at: x[at : at + 4] for at in range(5)]
+    assert [uploads_of(halves, table) for _ in range(2)] == [5, 3]
+    before = sg.stats().bytes_in_use
+    del table
+    assert sg.stats().bytes_in_use < before
+
+
+def test_a_kept_view_is_not_updated_in_place():
+    values = np.arange(4096, dtype=np.float32).reshape(2, -1)
+    with sg.options(cpu_forward_limit=8192):
+        table, one = sg.asarray(values), sg.ones(1).to_device(sg.ones(1).device)
+        step = sg.jit(lambda row: row.__iadd__(one))
+        for _ in range(3):
+            first, second = table[0], table[1]
+            assert_same(first * one + second * one, values.sum(0))
+            first[:1] = one
+            step(second)
+            assert_same(sg.stack([first[0], second[0]]), np.float32([1, 2049]))
+            del first, second

@@ -42,6 +42,21 @@ def check(backend, *parts, **environment):
     )
 
 
+def test_a_write_to_a_forwarded_slice_changes_no_equal_slice():
+    code = """
+        sg.configure(cpu_forward=True)
+        table, zero = sg.asarray(values), sg.zeros(4).to_device(device)
+        first = table[:4]
+        first + zero
+        second = table[:4]
+        renderer.queue.write_buffer(interop.to_buffer(first), 0, -values[:4])
+        assert first.tolist() == [0, -1, -2, -3] and (second + zero).tolist() == [0, 1, 2, 3]
+        del first, second
+        assert (table[:4] + zero).tolist() == [0, 1, 2, 3]
+    """
+    check("webgpu", WGPU, code)
+
+
 @pytest.mark.gpu
 def test_wgpu_buffers_go_both_ways_without_a_transfer():
     code = """

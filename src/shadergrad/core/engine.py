@@ -30,8 +30,15 @@ from shadergrad.core.spec import Spec
 MAX_CACHED_CALLS = 4096
 MAX_CACHED_BYTES = 64 << 20  # of the tables that kernels make while they plan a call
 _cached_bytes = 0
+_VIEWS = ("slice", "transpose")
 
 _Run: TypeAlias = Callable[[list[Storage]], Any]  # gives a storage for each output, in a list if there are several
+
+
+def _sharing_uploads(make_view: _Run, node: Node) -> _Run:
+    """Else a table that a loop slices on the host is uploaded in each round, which costs more than a launch would."""
+    key = f"{node.attrs} of {node.inputs[0].spec}"  # a string remembers its hash
+    return lambda storages: storages[0].share_upload(key, make_view(storages))
 
 
 class _Resolved:
@@ -68,6 +75,8 @@ class _Resolved:
         if not self.node.has_several_outputs:
             is_one_function = isinstance(stage, HostStage) and not stage.has_planes
             run = stage.compute if is_one_function else lambda storages: plan.run(storages)[0]  # type: ignore[union-attr]
+        if forwarded and self.node.primitive is not None and self.node.primitive.name in _VIEWS:
+            run = _sharing_uploads(run, self.node)
         return with_nan_check(run, self.node) if self.options.check_nan else run
 
 

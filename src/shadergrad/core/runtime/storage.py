@@ -20,6 +20,7 @@ from shadergrad.core.spec import Spec
 
 _KEEP_HOST_COPY_BYTES = 1 << 18
 _HOST = "host"  # as a kind of memory
+_MOST_KEPT_VIEWS = 16  # of one value
 _MOST_PATCHES = 1024  # between a value and the one that has its memory
 
 _host_lock = threading.RLock()  # for the CPU what `Backend.active` is for a device, when memory changes hands
@@ -59,18 +60,27 @@ def copied(lease: Lease, spec: Spec, device: Device, kind: Hashable) -> Lease:
     return result
 
 
+class _ViewUploads(dict[Hashable, Lease]):
+    """The device copies of a small host value's slices and transposes. Together they hold no more than it does."""
+
+    __slots__ = ("room",)
+    room: int
+
+
 class Storage:
     """Elements in row-major order. Nobody writes to a `host` that anything else refers to, so views may be shared.
 
     After an update has taken its memory it has an `undo`, and is rebuilt when someone reads it.
     """
 
-    __slots__ = ("__weakref__", "extremes", "host", "lease", "older", "pinned", "undo", "was_rebuilt")
+    __slots__ = ("__weakref__", "extremes", "host", "lease", "older", "pinned", "undo", "view", "views", "was_rebuilt")
     # These three stay unset until an update needs them, which keeps every other operation quick.
     undo: Undo | None
     older: weakref.ref[Storage]  # whose memory this has
     was_rebuilt: bool
     extremes: tuple[int, int]  # unset until the values are checked as indices
+    views: _ViewUploads  # unset until a view of it is forwarded
+    view: tuple[_ViewUploads, Hashable]  # only for such a view: its source's `views`, and which one it is
 
     def __init__(self, host: HostArray | None, lease: Lease | None = None, pinned: bool = False) -> None:
         self.host = host
@@ -135,10 +145,27 @@ class Storage:
             if listeners.get():
                 record("upload", str(spec), device.backend, start, nbytes=host.nbytes)
         self.lease = lease
+        if hasattr(self, "view"):
+            uploads, key = self.view
+            if key not in uploads and host.nbytes <= uploads.room and len(uploads) < _MOST_KEPT_VIEWS:
+                uploads[key], uploads.room = lease, uploads.room - host.nbytes
         may_be_indices = is_integer(spec.dtype) and spec.dtype.itemsize > 1  # those are checked on the host
         if host.nbytes > _KEEP_HOST_COPY_BYTES and not may_be_indices:
             self.host = None
         return lease
+
+    def share_upload(self, key: Hashable, view: Storage) -> Storage:
+        """Let a new `view` of this value take the upload of an equal one that has died, or else leave its own."""
+        if not hasattr(self, "views"):
+            uploads = _ViewUploads()
+            uploads.room, self.views = 0 if self.host is None else self.host.nbytes, uploads
+        kept = self.views
+        # Only the table and the argument refer to an idle one. A renderer might come to write to a tensor's.
+        if key in kept and sys.getrefcount(kept[key]) == 2 and type(kept[key].memory.kind) is not Shared:
+            view.lease = kept[key]
+        else:
+            view.view = kept, key
+        return view
 
     def burden_with(self, patch_bytes: int, spec: Spec) -> int | None:
         """For an `Undo` with one more patch. `None` if an update should rather copy this value than take its memory.
