@@ -63,7 +63,8 @@ def readable(data: Any) -> Any:
 
 
 def _as_numpy(data: Any) -> HostArray:
-    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+    is_subclass = type(data) is not np.ndarray and isinstance(data, np.ndarray)  # np.ma takes 10 ms to import
+    if is_subclass and np.ma.is_masked(data):
         raise ValueError("asarray: a masked array's hidden values would be read; call its filled() first")
     data = readable(data)
     try:

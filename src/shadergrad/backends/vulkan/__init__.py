@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
+from shadergrad.backends.threads import meanwhile
 from shadergrad.backends.trial import tried_adapter
 from shadergrad.backends.vulkan.instance import PhysicalDevice, find_devices
-from shadergrad.backends.vulkan.threads import meanwhile
 from shadergrad.backends.vulkan_loader import runtime_directory
 from shadergrad.core.options import current_options
 from shadergrad.core.runtime import process

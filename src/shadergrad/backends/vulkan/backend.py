@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from shadergrad.backends.threads import meanwhile
 from shadergrad.backends.vulkan import api
 from shadergrad.backends.vulkan.commands import CommandBuffer, Pages, Step
 from shadergrad.backends.vulkan.compiler import Compiler
@@ -18,7 +19,6 @@ from shadergrad.backends.vulkan.instance import PhysicalDevice
 from shadergrad.backends.vulkan.memory import TENSORS, Heap, Range
 from shadergrad.backends.vulkan.queue import Queue
 from shadergrad.backends.vulkan.recordings import SHORTEST, Recordings
-from shadergrad.backends.vulkan.threads import meanwhile
 from shadergrad.backends.vulkan.transfers import Transfers
 from shadergrad.core.dtypes import HostArray
 from shadergrad.core.options import Options, current_options

@@ -3,10 +3,12 @@
 from functools import partial
 
 from shadergrad.backends.advice import driver_advice
+from shadergrad.backends.threads import meanwhile
 from shadergrad.backends.trial import tried_adapter
 from shadergrad.core.errors import BackendError
 from shadergrad.core.runtime import process
 from shadergrad.core.runtime.backend import Adapter
+from shadergrad.shaders.kernels import register_all
 
 _TYPE_ORDER = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
 
@@ -27,12 +29,12 @@ def discover() -> list[Adapter]:
             "webgpu: wgpu doesn't load if its logger exists; import it before configuring that"
         ) from error
     try:
-        found = sorted(native.find_adapters(), key=lambda adapter: _TYPE_ORDER.get(adapter.info["adapter_type"], 2))
+        found, _ = meanwhile(native.find_adapters, register_all)
     except RuntimeError as error:
         raise BackendError(f"webgpu: the search for adapters failed ({error}). {driver_advice('webgpu')}") from error
     if not found:
         raise BackendError(f"webgpu: no adapter was found. {driver_advice('webgpu')}")
     return [
         tried_adapter(adapter.info["device"], adapter.info["adapter_type"] == "CPU", partial(WebGPUBackend, adapter))
-        for adapter in found
+        for adapter in sorted(found, key=lambda adapter: _TYPE_ORDER.get(adapter.info["adapter_type"], 2))
     ]
