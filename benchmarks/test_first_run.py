@@ -1,10 +1,13 @@
 """Cold starts, each in a new process with the driver's shader cache off."""
 
+import compileall
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import shadergrad as sg
 from benchmarks import models, peers
 from benchmarks.measuring import missing
 from tests.support import GPU_BACKENDS, SETTINGS, run_python, using
@@ -19,6 +22,7 @@ def name(request):
 
 @pytest.fixture
 def cold_start(name, tmp_path):
+    compileall.compile_dir(Path(sg.__file__).parent, quiet=1)  # as pip does, but not for an editable install
     files = [models.onnx_file(name, 1), str(tmp_path / "x.npy"), str(tmp_path / "y.npy")]
     np.save(files[1], models.sample(name, 1))
     np.save(files[2], models.expected(name, 1))

@@ -46,4 +46,4 @@ def test_architecture(bench, report, problem, contender):
     with using(contender):
         model = sg.tree_map(lambda weight: sg.asarray(weight.numpy()), converted)
         network = sg.jit(lambda x: model(x))
-        bench(work, contender, lambda: network(sg.asarray(x)).numpy(), expected=expected, tolerance=TOLERANCE)
+        bench(work, contender, lambda: network(x).numpy(), expected=expected, tolerance=TOLERANCE)
