@@ -54,6 +54,49 @@ def test_a_new_size_reuses_the_program(gpu_backend, name):
     check_reuse(KERNELS[name], 19, (23, 27))
 
 
+def attention(q):
+    return F.scaled_dot_product_attention(q, q, q, is_causal=True)
+
+
+def spec(*shape, dtype=sg.float32):
+    return sg.Spec(shape, dtype)
+
+
+# These take Mesa long to compile, so they are only planned. Each is a function, and its arguments for a size.
+LARGE_KERNELS = {
+    "stencil": (lambda x: sg.roll(x, 1, 0) + sg.roll(x, -1, 1) - 2 * x, lambda n: [spec(n, n + 2)]),
+    "distances": (lambda x: sg.abs(x[:, None] - x).sum(-1), lambda n: [spec(n, 16)]),
+    "radix sort": (sg.sort, lambda n: [spec(16 * n * n)]),
+    "topk": (lambda x: sg.topk(x, 5), lambda n: [spec(3, 50 * n)]),
+    "long argmax": (sg.argmax, lambda n: [spec(n * n)]),
+    "long scan": (sg.cumulative_sum, lambda n: [spec(n * n)]),
+    "histogram": (lambda x: sg.histogram(x, 64, (0, 1))[0], lambda n: [spec(n * n)]),
+    "fft of a prime length": (sg.fft.rfft, lambda n: [spec(4, n)]),
+    "fft of many lines": (sg.fft.rfft, lambda n: [spec(n, 64)]),
+    "cholesky": (sg.linalg.cholesky, lambda n: [spec(n, n)]),
+    "solve": (sg.linalg.solve, lambda n: [spec(n, n), spec(n, 3)]),
+    "many small systems": (sg.linalg.solve, lambda n: [spec(n, 8, 8), spec(n, 8, 1)]),
+    "qr": (sg.linalg.qr, lambda n: [spec(n, n - 4)]),
+    "eigh": (sg.linalg.eigh, lambda n: [spec(n, 9, 9)]),
+    "lstm": (lambda x: F.LSTM(16, 32, key=sg.random.key(0))(x)[0], lambda n: [spec(n, n + 2, 16)]),
+    "attention's gradient": (sg.grad(lambda q: attention(q).sum()), lambda n: [spec(1, 2, n, 32)]),
+    "half attention": (attention, lambda n: [spec(1, 2, n, 64, dtype=sg.float16)]),
+    "a cache": (lambda q, k: F.cached_attention(q, k, k, 9), lambda n: [spec(1, 4, 1, 32), spec(1, 2, n, 32)]),
+    "packed weights": (F.linear, lambda n: [spec(n, 64), F.quantize(np.eye(64), bits=4)]),
+    "one row": (F.linear, lambda n: [spec(1, 8 * n), spec(n, 8 * n)]),
+    "small groups": (lambda x, w: F.conv2d(x, w, groups=4), lambda n: [spec(1, 16, n, n), spec(16, 4, 3, 3)]),
+    "conv3d": (F.conv3d, lambda n: [spec(1, 4, 4, n, n), spec(8, 4, 3, 3, 3)]),
+    "complex matmul": (lambda x: x @ x, lambda n: [spec(n, n, dtype=sg.complex64)]),
+}
+
+
+@pytest.mark.parametrize("name", LARGE_KERNELS)
+def test_a_new_size_is_planned_with_the_same_programs(compute_backend, name):
+    function, arguments = LARGE_KERNELS[name]
+    first, *others = (sg.jit(function).shaders(*arguments(size)) for size in (131, 139, 151))
+    assert first and others == [first, first]
+
+
 @pytest.mark.parametrize("rank", range(1, 9))
 def test_at_every_rank(gpu_backend, rank):
     def function(new, n):
