@@ -36,6 +36,13 @@ def attention(x, axis=-1):
     return sg.nn.softmax(x @ (x + 1).mT / 8 + MASK, axis) @ (x - 1)
 
 
+def attention_in_windows(x, windows=(2, 1, 3)):
+    """A bias for each head, and after a reshape a mask for each window, as in Swin."""
+    scores = x @ (x + 1).mT / 8 + floats(1, 3, 5, 5)
+    masked = scores.reshape(*windows, 5, 5) + floats(windows[0], 1, 1, 5, 5)
+    return sg.nn.softmax(masked.reshape(scores.shape)) @ (x - 1)
+
+
 def attention_with_weights(x):
     weights = sg.nn.softmax(x @ x.mT)
     return weights @ x + weights.sum()
@@ -55,6 +62,7 @@ FOUND = {
     "RMS norm": (lambda x: x / sg.sqrt((x * x).mean(-1, keepdims=True) + 1e-5), "divide_by_rms"),
     "softmax": (softmax, "softmax"),
     "attention": (attention, "attention"),
+    "attention with a bias and a mask": (attention_in_windows, "attention"),
     "attention, scaled first": (lambda x: sg.nn.softmax((x * 0.3) @ (x.mT * 0.3)) @ x, "attention"),
 }
 NEAR_MISSES = {
@@ -65,6 +73,7 @@ NEAR_MISSES = {
     "two axes": lambda x: softmax(x, 1, 2),
     "no maximum": lambda x: sg.exp(x) / sg.exp(x).sum(1, keepdims=True),
     "softmax over queries": lambda x: attention(x, -2),
+    "a reshape across the bias's heads": lambda x: attention_in_windows(x, (3, 1, 2)),
     "weights in use": attention_with_weights,
 }
 

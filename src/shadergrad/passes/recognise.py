@@ -4,21 +4,22 @@ A match needs the usual constants to the precision of their type, so that result
 replaces it keeps its intermediate values in at least single precision.
 """
 
+import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from shadergrad.core.dtypes import DType, float32, float_info, is_float, is_half, promote
 from shadergrad.core.engine import apply
-from shadergrad.core.graph.nodes import Graph, Node, unreshaped
+from shadergrad.core.graph.nodes import Graph, Node, reshaped, unreshaped
 from shadergrad.core.graph.primitive import RESHAPE
 from shadergrad.core.graph.rewriting import rewrite
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.planning.kernels import find_kernel
 from shadergrad.core.runtime.backend import Target
-from shadergrad.core.sizes import derived
+from shadergrad.core.sizes import derived, is_same
 from shadergrad.core.spec import spec_of
 from shadergrad.primitives.attention import ATTENTION
 from shadergrad.primitives.autocast import AUTOCAST
@@ -207,16 +208,36 @@ def _is_matmul(node: Node) -> bool:
     return (node.attrs.primitive if node.primitive is AUTOCAST else node.primitive) is MATMUL
 
 
+def _as_masked(total: Node) -> Iterator[tuple[Node, Operand]]:
+    """Each way to read a sum as a tensor of its own shape plus something."""
+    both = _arguments(total, "add")
+    for scores, mask in (both, both[::-1]) if both else ():
+        if isinstance(scores, Node) and scores.spec == total.spec and (isinstance(mask, Node) or mask == 0):
+            yield scores, mask
+
+
+def _masked_scores(total: Node) -> Iterator[tuple[Node, list[Node]]]:
+    """Each way to read `total` as scores plus masks that broadcast to it: at most a bias, and then one more."""
+    yield total, []
+    for biased, mask in _as_masked(total):
+        masks = [mask] if isinstance(mask, Node) else []
+        yield biased, masks
+        for scores, bias in _as_masked(unreshaped(biased)):
+            if isinstance(bias, Node):
+                rank = len(list(itertools.dropwhile(lambda size: is_same(size, 1), bias.spec.shape)))
+                if rank and is_same(scores.spec.shape[-rank:], total.spec.shape[-rank:]):  # a reshape kept its axes
+                    yield scores, [reshaped(bias, bias.spec.shape[-rank:]), *masks]
+
+
 def _attention(node: Node, target: Target) -> Tensor | None:
     weights, v = node.inputs
     softmax = unreshaped(weights)
     shape = softmax.spec.shape
     if softmax.primitive is not SOFTMAX or softmax.attrs != len(shape) - 1 or shape[-2:] != weights.spec.shape[1:]:
         return None
-    both = _arguments(softmax.inputs[0], "add")
-    for scores, mask in (both, both[::-1]) if both else [(softmax.inputs[0], 0.0)]:
-        if not isinstance(scores, Node) or scores.spec != softmax.spec or (isinstance(mask, float) and mask != 0):
-            continue
+    total = unreshaped(softmax.inputs[0])
+    total = total if is_same(total.spec.shape[-2:], shape[-2:]) else softmax.inputs[0]
+    for scores, masks in _masked_scores(total):
         scale, product = _unscaled(scores)
         if not _is_matmul(product) or product.attrs != node.attrs or product.spec != weights.spec:
             continue
@@ -228,11 +249,10 @@ def _attention(node: Node, target: Target) -> Tensor | None:
         # Transposed in its own shape, so that `simplify` merges this with the transpose that made it.
         columns = Tensor(k) if k.spec.shape[-2:] == (depth, keys) else Tensor(k).reshape(batch, depth, keys)
         inputs = [Tensor(q).reshape(product.inputs[0].spec.shape), columns.mT.reshape(batch, keys, depth), Tensor(v)]
-        if isinstance(mask, Node):
-            last = (1, 1, *mask.spec.shape)[-2:]
-            spread = (
-                Tensor(mask) if mask.spec.size == math.prod(last) else xp.broadcast_to(Tensor(mask), shape[:-2] + last)
-            )
+        if masks:
+            mask = Tensor(masks[0]) if len(masks) == 1 else xp.add(*(widened(Tensor(x)) for x in masks))
+            last = (1, 1, *mask.shape)[-2:]
+            spread = mask if mask.size == math.prod(last) else xp.broadcast_to(mask, total.spec.shape[:-2] + last)
             inputs.append(spread.reshape(-1, *last))
         scale *= q_scale * k_scale
         specs = tuple(spec_of(x.shape, x.dtype) for x in inputs)
