@@ -69,6 +69,16 @@ def test_one_product_and_no_copies(compute_backend, function, shape):
     assert (names == ["matmul_tiled", "attention" if shape[1] > 4 else "attention_decode"]) == has_bindings
 
 
+def test_rows_that_see_nothing_are_zeroed_without_a_copy(compute_backend):
+    visible = np.tri(9, k=-1, dtype=bool)
+
+    def masked(x):
+        return joined(attend(*(projected(x, index) for index in range(3)), visible))
+
+    names = launches(masked, floats(2, 9, WIDTH))
+    assert names == ["matmul_tiled", "attention"] or (limits().bindings < 6 and "attention" in names)
+
+
 def test_only_projections_of_one_input_are_merged(compute_backend):
     assert launches(cross_attention, floats(2, 9, WIDTH)).count("matmul_tiled") == 2
 
@@ -78,6 +88,8 @@ NEED_COPIES = {
     "transposed rows": lambda x: attend(x.mT, x.mT, x.mT).mT,
     "three batch strides": lambda x: attend(*[x.reshape(2, 2, 2, 6, 8).transpose(2, 1, 0, 3, 4)] * 3),
     "a result read twice": lambda x: joined(y := attend(*[split(x)] * 3)) + y.reshape(x.shape),
+    "a gate for each head": lambda x: joined(attend(*[split(x)] * 3) * split(x)[..., :1]),
+    "a map of a result read twice": lambda x: joined(sg.exp(y := attend(*[split(x)] * 3))) + y.reshape(x.shape),
     "two transposes of the result": lambda x: joined(attend(*[split(x)] * 3)).reshape(4, 4, -1).transpose(1, 0, 2),
     "keys that are wanted too": lambda x: self_attention(x) + joined(projected(x, 1)),
     "shared key heads": lambda x: attend(split(x), *[x[:, None, :, :8]] * 2, enable_gqa=True),

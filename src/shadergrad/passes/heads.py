@@ -1,18 +1,19 @@
 """Spare multi-head attention its copies: one product for queries, keys and values, and heads read where they lie."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from shadergrad.core.dtypes import DType
 from shadergrad.core.engine import apply
-from shadergrad.core.graph.nodes import Graph, Node, unreshaped
+from shadergrad.core.graph.nodes import Graph, Node, reshaped, unreshaped
 from shadergrad.core.graph.primitive import RESHAPE, Primitive
 from shadergrad.core.graph.rewriting import rewrite
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.planning.lowering import kernel_for
 from shadergrad.core.runtime.backend import Target
+from shadergrad.core.sizes import is_same
 from shadergrad.core.spec import Shape, spec_of
 from shadergrad.primitives.attention import ATTENTION, STRUCTURED_ATTENTION, Sight
 from shadergrad.primitives.autocast import form_for, plain_form
@@ -110,20 +111,49 @@ def _writing_in_place(transpose: Node, target: Target) -> Node | None:
     return view and _strided(attrs, source.inputs, source.spec.dtype, target)
 
 
+def _is_private(node: Node, uses: Counter[Node]) -> bool:
+    return uses[node] == uses[unreshaped(node)] == 1
+
+
+def _writing_before_map(transpose: Node, uses: Counter[Node], target: Target) -> Node | None:
+    """A map between attention and its transpose goes last, if its other operands needn't move."""
+    order, (mapped,), inputs = transpose.attrs, transpose.inputs, []
+    if mapped.primitive is not MAP:
+        return None
+    for operand in mapped.inputs:
+        padded = (1,) * (len(order) - len(operand.spec.shape)) + operand.spec.shape
+        long_axes, shape = [x for x in order if not is_same(padded[x], 1)], tuple(padded[axis] for axis in order)
+        if long_axes == sorted(long_axes):
+            inputs.append(reshaped(unreshaped(operand), shape))
+            continue
+        alone = Node(spec_of(shape, operand.spec.dtype), operand.device, TRANSPOSE, order, (operand,))
+        is_movable = len(operand.spec.shape) == len(order) and _is_private(operand, uses)
+        if not (moved := _writing_in_place(alone, target) if is_movable else None):
+            return None
+        inputs.append(moved)
+    return Node(transpose.spec, transpose.device, MAP, mapped.attrs._replace(shape=transpose.spec.shape), tuple(inputs))
+
+
+def _in_place(node: Node, uses: Counter[Node], target: Target) -> Node | None:
+    if node.primitive is TRANSPOSE and _is_private(node.inputs[0], uses):
+        return _writing_in_place(node, target) or _writing_before_map(node, uses, target)
+    if node.primitive in (QUERY_GRADIENT, KEY_GRADIENT):
+        return _reading_in_place(node, target)
+    if not _can_be_strided(node, target):
+        return None
+    attrs = as_strided(node.attrs, *(x.spec for x in node.inputs))
+    return _reading_in_place(_strided_node(attrs, node.inputs, node.spec.dtype), target)
+
+
 def read_heads_in_place(graph: Graph, target: Target) -> Graph:
     if not any(plain_form(node.primitive) in (*STRIDED_FORMS, QUERY_GRADIENT) for node in graph.nodes()):
         return graph
     uses = graph.use_counts()
 
-    def rule(node: Node, original: Node) -> Node | None:
-        if node.primitive is TRANSPOSE and uses[original.inputs[0]] == uses[unreshaped(original.inputs[0])] == 1:
-            return _writing_in_place(node, target)
-        if node.primitive in (QUERY_GRADIENT, KEY_GRADIENT):
-            return _reading_in_place(node, target)
-        if not _can_be_strided(node, target):
-            return None
-        attrs = as_strided(node.attrs, *(x.spec for x in node.inputs))
-        return _reading_in_place(_strided_node(attrs, node.inputs, node.spec.dtype), target)
+    def rule(node: Node, original: Node) -> Node:
+        made = _in_place(node, uses, target) or node
+        uses[made] = uses[original]
+        return made
 
     return rewrite(graph, rule)
 
