@@ -4,7 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 WORKERS ?= 2
 PROGRAMS ?= 10000
-PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 LP_NUM_THREADS=1 $(BIN)/python -m pytest
+# Many containers forbid bytecode, and then each process that a test starts would compile the library again.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 LP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 VALIDATED := --validate-vulkan --validate-spirv -m "(gpu or validated) and not slow" -k "vulkan or cooperative"
 # What shows a driver's faults: the conformance suite and the edge cases of arithmetic. They need no PyTorch.
 DRIVER_TESTS := -m gpu tests/testing/test_conformance.py tests/ops/test_edge_cases.py tests/ops/test_elementwise.py
