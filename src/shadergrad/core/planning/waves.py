@@ -4,9 +4,8 @@ A *wave* is a set of launches of which none uses memory that another writes. A l
 GPU then costs little more than the largest one beside it.
 """
 
-import itertools
-import operator
 from collections.abc import Container, Sequence
+from itertools import accumulate
 
 from shadergrad.core.graph.nodes import Node
 from shadergrad.core.planning.origins import Origin, accesses_of
@@ -16,7 +15,7 @@ _FARTHEST = 16  # waves that a launch moves ahead, which keeps its result near i
 
 
 def _peak(made: list[int], freed: list[int]) -> int:
-    return max(map(operator.sub, itertools.accumulate(made), itertools.accumulate(freed, initial=0)))
+    return max(total - gone for total, gone in zip(accumulate(made), accumulate(freed, initial=0), strict=False))
 
 
 def waves_of(nodes: Sequence[Node], kept: Container[Origin]) -> list[int]:
