@@ -76,7 +76,7 @@ def test_rows_that_see_nothing_are_zeroed_without_a_copy(compute_backend):
         return joined(attend(*(projected(x, index) for index in range(3)), visible))
 
     names = launches(masked, floats(2, 9, WIDTH))
-    assert names == ["matmul_tiled", "attention"] or (limits().bindings < 6 and "attention" in names)
+    assert (names == ["matmul_tiled", "attention"]) == (limits().bindings >= 6)
 
 
 def test_only_projections_of_one_input_are_merged(compute_backend):
