@@ -79,7 +79,10 @@ def test_staging_memory_is_bounded_and_reused_only_when_idle(small_staging, driv
 
 def test_a_large_upload_is_sent_while_it_is_still_copied(small_staging, driver, monkeypatch):
     monkeypatch.setattr(copying, "_MOST_THREADS", 1)
-    sg.asarray(np.ones(1 << 16, np.uint8)).to_device(driver.device)
+    sg.asarray(np.ones(1 << 15, np.uint8)).to_device(driver.device)
+    assert driver.calls["QueueSubmit"] == 4 and not driver.queue.pending
+    sg.synchronize()
+    sg.asarray(np.ones(1 << 16, np.uint8)).to_device(driver.device)  # in longer slices
     assert driver.calls["QueueSubmit"] == 8 and not driver.queue.pending
 
 
@@ -142,4 +145,4 @@ def test_memory_types_are_chosen_as_a_graphics_card_needs():
 
     assert chosen(memory.TENSORS) == [2, 5] and chosen(memory.TENSORS, size=1 << 30) == [2]
     assert chosen(memory.UNIFORMS) == [5, 3, 4] and chosen(memory.UNIFORMS, allowed=0b11111) == [3, 4]
-    assert chosen(memory.UPLOADS) == [3, 4, 5] and chosen(memory.DOWNLOADS) == [4, 3, 5]
+    assert chosen(memory.UPLOADS) == [4, 3, 5] and chosen(memory.DOWNLOADS) == [4, 3, 5]

@@ -34,7 +34,8 @@ class Device:
         computing = [index for index, family in enumerate(families) if family.queueFlags & api.QUEUE_COMPUTE_BIT]
         if not computing:
             raise BackendError(f"vulkan: {physical.name} has no queue that computes")
-        self.queue_family = computing[0]
+        # On a queue that can draw, NVIDIA gives all the groups on a core only 48 KiB of shared memory between them.
+        self.queue_family = min(computing, key=lambda index: families[index].queueFlags & api.QUEUE_GRAPHICS_BIT)
         self.timestamp_bits: int = families[self.queue_family].timestampValidBits
         self.memory = api.PhysicalDeviceMemoryProperties()
         instance.vk.GetPhysicalDeviceMemoryProperties(physical.handle, byref(self.memory))

@@ -16,6 +16,7 @@ from shadergrad.shaders.paging import page_sizes, page_slices
 
 SMALLEST_STAGING, LARGEST_STAGING = 1 << 20, 32 << 20
 SLICE_BYTES = 1 << 20  # what a thread copies before the device may fetch it
+_MOST_SLICES = 8  # beyond these they are twice as long, since each submit keeps the caller from copying
 
 
 class Transfers:
@@ -73,14 +74,15 @@ class Transfers:
     def _write_in_slices(self, data: HostArray, staging: Range, start: int, target: Range, target_start: int) -> None:
         """Threads take slices in turn. After each of its own the caller sends those that are ready."""
         mapped = staging.slab.mapped[start : start + len(data)]
-        waiting, ready = iter(range(0, len(data), SLICE_BYTES)), deque[int]()
+        step = SLICE_BYTES * (1 if len(data) <= _MOST_SLICES * SLICE_BYTES else 2)
+        waiting, ready = iter(range(0, len(data), step)), deque[int]()
         caller, threads = threading.get_ident(), piece_count(len(data))
 
         def send_ready() -> None:
             regions = []
             while ready:
                 at = ready.popleft()
-                size = min(SLICE_BYTES, len(data) - at)
+                size = min(step, len(data) - at)
                 staging.slab.flush(start + at, size)
                 regions.append(describe(start + at, target_start + at, size))
             if regions:
@@ -89,7 +91,7 @@ class Transfers:
 
         def copy_slices(_start: int, _stop: int) -> None:
             for at in waiting:
-                mapped[at : at + SLICE_BYTES] = data[at : at + SLICE_BYTES]
+                mapped[at : at + step] = data[at : at + step]
                 ready.append(at)
                 if threading.get_ident() == caller and len(ready) >= max(2, threads - 1):
                     send_ready()
