@@ -30,7 +30,7 @@ def _all_logits(network: Network, caches: list[sg.Tensor], ids: sg.Tensor, span:
 
 def _last_logits(network: Network, caches: list[sg.Tensor], ids: sg.Tensor, span: sg.Tensor) -> sg.Tensor:
     """`span` has the first token's position, and the row of the last before the padding."""
-    return network.logits(sg.take(network(ids, span[0], caches), span[1:], axis=0))[0]
+    return network.logits(network(ids, span[0], caches, span[1:]))[0]
 
 
 def _advance(cursor: _Cursor, logits: sg.Tensor, position: sg.Tensor, sampler: Sampler | None) -> None:

@@ -44,7 +44,7 @@ class Reply:
 
 
 def _is_chat(prompt: Any) -> bool:
-    return isinstance(prompt, list | tuple) and any(isinstance(item, Mapping) for item in prompt)
+    return isinstance(prompt, list | tuple) and any(issubclass(kind, Mapping) for kind in set(map(type, prompt)))
 
 
 class Model:

@@ -15,13 +15,17 @@ class Network:
         """Of one layer: the heads of its keys, and then those of its values."""
         return (1, 2 * self.config.key_heads, capacity, self.config.head_size)
 
-    def __call__(self, ids: sg.Tensor, position: sg.Tensor, caches: list[sg.Tensor]) -> sg.Tensor:
-        """A row of features for each of the tokens that stand from `position` on. They are written into the caches."""
+    def __call__(
+        self, ids: sg.Tensor, position: sg.Tensor, caches: list[sg.Tensor], rows: sg.Tensor | None = None
+    ) -> sg.Tensor:
+        """Write the tokens that stand from `position` on into the caches, and give their features, or those `rows`."""
         x = sg.nn.embedding(ids, self.weights[EMBEDDING])
         turn = self._turn(position + sg.arange(ids.shape[0]))
         for layer, cache in enumerate(caches):
             at = f"model.layers.{layer}"
             x = x + self._attention(layer, self._norm(f"{at}.input_layernorm", x), position, turn, cache)
+            if rows is not None and cache is caches[-1]:
+                x = sg.take(x, rows, axis=0)
             x = x + self._mlp(f"{at}.mlp", self._norm(f"{at}.post_attention_layernorm", x))
         return x
 
