@@ -22,7 +22,7 @@ from shadergrad.shaders.paging import power_of_two_below
 from shadergrad.shaders.types import in_registers
 
 _HERE = Path(__file__).parent
-_FLOAT_LIMBS = 32 + 4 + 1  # for the exponents, for carries, and for infinities
+_FLOAT_LIMBS = 33 + 4 + 1  # for the exponents, for carries, and for infinities
 _FEWEST_PICKS = 1025
 _WORDS_AN_UPDATE, _FREE_WORDS, _MOST_WORDS = 8, 1 << 22, 1 << 25  # of the table
 _UNCONTENDED_CELLS, _UPDATES_A_CELL = 1 << 15, 64

@@ -1,7 +1,8 @@
 // Adds update n to its cell in one copy of a table of (limbs, copies, cells) integers, which wrap.
 #if kind_of(X) == "f"
-// A float is its significand times a power of two. Limb k counts units of 2^(8k - 150), so the significand fits a limb,
-// and what overflows from one is a single unit of the fourth after it. The last limb has a bit for each infinity.
+// A float is its significand times a power of two. Limb k counts units of 2^(8k - 155), so the significand fits a limb,
+// and what overflows from one is a single unit of the fourth after it. That costs another atomic, so 1.0, which most
+// weights are near, fills only a sixteenth of its limb. The last limb has a bit for each infinity.
 fn add(cell: i32, x: f32) {
     let exponent = i32(size_bits(x) >> 23u);
     if (exponent == 255) {
@@ -9,8 +10,9 @@ fn add(cell: i32, x: f32) {
         return;
     }
     let significand = i32(size_bits(x) & 0x7fffffu) | select(0x800000, 0, exponent == 0);
-    var amount = select(1, -1, has_sign_bit(x)) * (significand << u32(max(exponent, 1) & 7));
-    for (var limb = exponent >> 3u; amount != 0 && limb < ${LIMBS - 1}; limb += 4) {
+    let place = max(exponent, 1) + 5;
+    var amount = select(1, -1, has_sign_bit(x)) * (significand << u32(place & 7));
+    for (var limb = place >> 3u; amount != 0 && limb < ${LIMBS - 1}; limb += 4) {
         let old = result_atomic_add(limb * u.limb_stride + cell, amount);
         let wrapped = bitcast<i32>(bitcast<u32>(old) + bitcast<u32>(amount));
         amount = select(0, select(1, -1, amount < 0), ((old ^ wrapped) & (amount ^ wrapped)) < 0);
