@@ -1,5 +1,6 @@
 """Attention in one launch and its gradient in two, through tiles in shared memory."""
 
+import math
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +29,10 @@ class Tile(NamedTuple):
 
     def quads(self, name: str) -> int:
         return self.key_quads if name in ("q", "k") else self.value_quads
+
+    def together(self, name: str) -> int:
+        """The quads of a product that are unrolled, so that the reads of one overlap the arithmetic of another."""
+        return math.gcd(self.quads(name), 4)
 
     def turns(self, name: str) -> range:
         """How far from its first lie the quads that a thread fetches of a round's rows."""
