@@ -53,6 +53,11 @@ fn ${w}_codes(row: i32, k: i32) -> vec2u {
     return vec2u(plane0, ${"plane1" if form.planes[1:] else "0u"});
 }
 
+#if form.lift
+// Not a constant, since one instruction can mask and set bits, but has room for only one of those.
+fn ${w}_exponent() -> u32 { return ${(127 + form.bits) << 23}u | u32(u.scalar_zero); }
+#end
+
 // Those codes' levels, each plus `form.lift`. Converting integers is slow, so their bits become a float's fraction.
 fn ${w}_lifted(words: vec2u, k: i32) -> vec4f {
     var codes: vec4u = vec4u(0u);
@@ -63,7 +68,7 @@ fn ${w}_lifted(words: vec2u, k: i32) -> vec4f {
     #if form.has_levels
     return bitcast<vec4f>(vec4u(${", ".join("%s_at(u.%s_levels + i32(codes.%s))" % (w, w, lane) for lane in "xyzw")}));
     #elif form.lift
-    return bitcast<vec4f>((codes << vec4u(${23 - form.bits}u)) | vec4u(${(127 + form.bits) << 23}u));
+    return bitcast<vec4f>((codes << vec4u(${23 - form.bits}u)) | vec4u(${w}_exponent()));
     #else
     return vec4f(codes);
     #end

@@ -86,7 +86,7 @@ fn ${w}_dots(line: i32, k: i32${"".join(", x%d: x_Step, totals%d: vec4f" % (m, m
         #for at in range(first, first + min(STEP, form.group_size), 4)
         #if form.lift
         #for lane in range(4)
-        let bits${at + lane}: u32 = ${" | ".join(placed("word%d_%d" % (p, (at + lane) * bits // 32), (at + lane) * bits % 32, bits, 23 - form.bits + sum(form.planes[:p])) for p, bits in enumerate(form.planes))} | ${(127 + form.bits) << 23}u;
+        let bits${at + lane}: u32 = ${" | ".join(placed("word%d_%d" % (p, (at + lane) * bits // 32), (at + lane) * bits % 32, bits, 23 - form.bits + sum(form.planes[:p])) for p, bits in enumerate(form.planes))} | ${w}_exponent();
         #for m in range(ROWS)
         own[${m}] = fma(bitcast<f32>(bits${at + lane}), x${m}.q${at // 4}[${lane}], own[${m}]);
         #end
