@@ -48,7 +48,8 @@ def _launches(call: Call, combine: str, merged: tuple[int, int, int], source: So
         loads = ceil_div(length, 4) if inner == 1 else length
         team = least(threads // width, power_of_two_above(ceil_div(loads, _FEWEST_LOADS)))
         per_thread = ceil_div(loads, team)
-        parts = greatest(ceil_div(per_thread, _MOST_LOADS), least(_BUSY_GROUPS // (outer * tiles_x), per_thread // 16))
+        worthwhile = per_thread // (4 * loads_in_flight(source))
+        parts = greatest(ceil_div(per_thread, _MOST_LOADS), least(_BUSY_GROUPS // (outer * tiles_x), worthwhile))
         part_length = round_up(ceil_div(length, parts), 4)
         parts = ceil_div(length, part_length)
         sizes = {
