@@ -1,7 +1,8 @@
 // An invocation computes one texel of channels for PIXELS input pixels that lie a stride apart in a row. Those
 // have the same live taps, and see overlapping runs of dy: each dy texel of the run is fetched once, serves every
 // pixel and tap that needs it, and holds four filters. The filter is (rows, columns, filters, channel texels).
-// Where there are too few invocations to fill a GPU, `parts` of them share out the filters.
+// Where there are too few invocations to fill a GPU, `parts` of them share out the filters. Then, and in the
+// fragment stage, it STORES its runs as they are, for unpack_phases.wgsl.
 #include live_taps.wgsl
 
 const PIXELS = ${PIXELS};
@@ -84,8 +85,20 @@ fn block(n: i32) {
     #for p in range(PIXELS)
     #if FRAGMENT
     store_plane${p}(n, sum${p});
-    #else
+    #elif STORES == "runs"
     store_quad(${p} * u.blocks + n, sum${p});
+    #else
+    if (padded_x - u.pad_x + ${p} * u.stride_x < u.in_x) {
+        let pixel = row * u.in_x + padded_x - u.pad_x + ${p} * u.stride_x;
+        let at = (pixel * u.groups + group) * u.columns + 4 * channel_quad;
+        #if STORES == "quads"
+        store_quad(at >> 2u, finish_quad(at >> 2u, sum${p}));
+        #else
+        #for lane in range(4)
+        if (4 * channel_quad + ${lane} < u.columns) { store(at + ${lane}, finish(at + ${lane}, sum${p}[${lane}])); }
+        #end
+        #end
+    }
     #end
     #end
 }
