@@ -101,6 +101,8 @@ def assemble(shader: Shader) -> Assembled:
         "T4": types.quad_type(shader.result),
         "OUT": types.scalar_type(shader.output.dtype),
         "OUT4": types.quad_type(shader.output.dtype),
+        "OPERANDS": (),
+        **(formulas.template_parameters(shader.finish, shader.stage == "compute") if shader.finish else {}),
         **dict(shader.parameters),
     }
     text = template_text(shader)
@@ -110,7 +112,7 @@ def assemble(shader: Shader) -> Assembled:
         "VALUES": shader.values_per_invocation,
         "USES_QUADS": shader.unit == "quad" or "finish_quad(" in body or "operand0_lanes(" in body,
         "FINISH": shader.finish is not None,
-        **(formulas.template_parameters(shader.finish, shader.stage == "compute") if shader.finish else {}),
+        "SETS_COLUMN": "own_column = " in body,
     }
     code = _part("finish.wgsl", parameters) + body
     if shader.unit in ("value", "quad"):

@@ -170,6 +170,7 @@ def dispatch_planes(
     trusted: bool = False,
     streamed: tuple[str, ...] = (),
     own_operand: int | None = None,
+    columns: int | None = None,
     multiply_adds: int = 0,
     **parameters: Hashable,
 ) -> list[Tensor]:
@@ -180,6 +181,8 @@ def dispatch_planes(
     workgroup memory, which is otherwise read from its text. For the other units `threads` is only the most.
     A launch that computes much more than it reads states its `multiply_adds`, so that a slow device gets it in parts.
     The epilogue's `own_operand` has the output's shape and no tensor: the template defines its `operand<k>_quad`.
+    With `columns`, the output has rows of so many, in whole quads, and the template sets `own_column` to a quad's place
+    in its row before `finish_quad`. A bias is then read without a division.
     """
     limits = call.target.limits
     name = name or (template.stem if isinstance(template, Path) else "custom")
@@ -194,7 +197,7 @@ def dispatch_planes(
             operands = [x._value.spec for x in call.epilogue_inputs]
             if own_operand is not None:
                 operands.insert(own_operand, output)
-            finish, formula_uniforms = formulas.describe(formula, operands, output.shape, has_head=template != "")
+            finish, formula_uniforms = formulas.describe(formula, operands, output.shape, template != "", columns)
             uniforms |= formula_uniforms
             inputs = {**inputs, **{f"operand{k}": x for k, x in zip(numbers, call.epilogue_inputs, strict=False)}}
     check_fits(name, output, call.target)

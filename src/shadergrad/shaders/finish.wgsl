@@ -1,3 +1,6 @@
+#if SETS_COLUMN
+var<private> own_column: i32;
+#end
 #if FINISH
 fn formula(${', '.join('x%d: %s' % (k, scalar_type(dtype)) for k, dtype in enumerate(FORMULA_INPUTS))}) -> ${OUT} {
     #for position, (type_name, expression) in enumerate(STEPS)
@@ -7,6 +10,9 @@ fn formula(${', '.join('x%d: %s' % (k, scalar_type(dtype)) for k, dtype in enume
 }
 
 #for k, (dtype, operand) in enumerate(OPERANDS)
+#if operand.by_column
+fn operand${k}_lanes(q: i32) -> ${quad_type(dtype)} { return operand${k}_quad(own_column); }
+#else
 fn operand${k}_index(i: i32) -> i32 {
     #if operand.runs is None
     return i;
@@ -40,6 +46,7 @@ fn operand${k}_lanes(q: i32) -> ${quad_type(dtype)} {
     return ${quad_type(dtype)}(${', '.join('operand%d_at(operand%d_index(4 * q + %d))' % (k, k, lane) for lane in range(4))});
     #end
 }
+#end
 #end
 #end
 

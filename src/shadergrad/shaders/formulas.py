@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from shadergrad.core.dtypes import float32, is_float, is_half
+from shadergrad.core.sizes import is_same
 from shadergrad.core.spec import Shape, Spec
 from shadergrad.primitives.elementwise import Formula, Term
 from shadergrad.primitives.scalars import SCALARS
@@ -33,7 +34,9 @@ def _runs(operand: Shape, output: Shape) -> list[tuple[int, int, int]]:
     return runs
 
 
-def describe(formula: Formula, operands: Sequence[Spec], shape: Shape, has_head: bool) -> tuple[Finish, dict[str, int]]:
+def describe(
+    formula: Formula, operands: Sequence[Spec], shape: Shape, has_head: bool, columns: int | None = None
+) -> tuple[Finish, dict[str, int]]:
     """Split a formula on these operands into its structure and its uniforms."""
     uniforms: dict[str, int] = {}
     layouts = []
@@ -42,6 +45,9 @@ def describe(formula: Formula, operands: Sequence[Spec], shape: Shape, has_head:
             layouts.append(Operand(None))
             continue
         runs = _runs(spec.shape, shape)
+        if is_same(tuple(runs), ((1, columns, 1),)) and types.has_quads(spec.dtype):
+            layouts.append(Operand(1, is_innermost=True, by_column=True))
+            continue
         layouts.append(Operand(len(runs), bool(runs) and runs[0][0] == 1))
         for r, run in enumerate(runs):
             uniforms |= zip((f"operand{k}_period{r}", f"operand{k}_size{r}", f"operand{k}_stride{r}"), run, strict=True)

@@ -30,6 +30,7 @@ class Operand(NamedTuple):
 
     runs: int | None  # runs of axes that aren't broadcast; `None` if none is
     is_innermost: bool = False  # the last run holds the output's innermost axis
+    by_column: bool = False  # it is one row of the kernel's result, which says in `own_column` where it is
 
 
 class Finish(NamedTuple):

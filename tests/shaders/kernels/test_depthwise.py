@@ -58,7 +58,7 @@ def test_nchw_takes_the_smaller_tile_where_the_larger_does_not_fit(compute_backe
     size = 2 * dilation + 21
     case = convolution(np.random.default_rng(6), (1, 2, size, size), 2, (3, 3), dilation=(dilation,) * 2, groups=2)
     y, shaders = shaders_run(partial(sg.nn.conv2d, **case.settings), case.x, case.w)
-    assert shaders[SHARED]["TILE"] == 16
+    assert shaders[SHARED]["TILE"] == (16, 16)
     assert_same(y, case.y)
 
 

@@ -28,7 +28,8 @@ from shadergrad.shaders.tuning import Knob, numbers
 
 _MOST_UNROLLED_TAPS = 16
 _MOST_LOADS_TOGETHER = 12
-_PATCHES = Knob("patch of NCHW depthwise", {"32": (32, 16), "16": (16,)}, "32")
+_SMALL_PATCH, _SQUARE_PATCH, _WIDE_PATCH = (16, 16), (32, 32), (16, 64)
+_LARGE_PATCHES = Knob("patch of NCHW depthwise", {"32": True, "16": False}, "32")
 _PIXELS = Knob("pixels of NHWC depthwise", numbers(8, 4, 2), "4")  # of an invocation, at a stride of 1
 
 
@@ -42,15 +43,16 @@ def _shift(window: Window) -> int:
     return -window.padding[1] % 4
 
 
-def _halo(call: Call, tile: int) -> tuple[int, int]:
-    under_tile = call.attrs._replace(output_size=(tile, tile))
+def _halo(call: Call, tile: tuple[int, int]) -> tuple[int, int]:
+    under_tile = call.attrs._replace(output_size=tile)
     height, width = under_tile.reach(0), under_tile.reach(1)
     return height, round_up(_shift(under_tile) + width, 4) if _is_in_quads(call) else width
 
 
-def _shared_tile(call: Call) -> int | None:
+def _shared_tile(call: Call) -> tuple[int, int] | None:
     """The largest tile whose input fits in shared memory beside the filter."""
-    for tile in _PATCHES.of(call.target.limits.tuning):
+    large = _WIDE_PATCH if _is_in_quads(call) and not gemm.pads_much(call.attrs.output_size[1], 64) else _SQUARE_PATCH
+    for tile in (large, _SMALL_PATCH) if _LARGE_PATCHES.of(call.target.limits.tuning) else (_SMALL_PATCH,):
         height, width = _halo(call, tile)
         if 4 * (height * width + round_up(call.attrs.taps, 4)) <= call.target.limits.shared_bytes:
             return tile
@@ -72,10 +74,10 @@ def nchw_shared(call: Call, x: Tensor, w: Tensor) -> Tensor:
     window: Window = call.attrs
     tile = _shared_tile(call)
     assert tile is not None
-    tiles_y, tiles_x = (ceil_div(size, tile) for size in window.output_size)
+    tiles_y, tiles_x = map(ceil_div, window.output_size, tile)
     (height, width), halo = window.filter_size, _halo(call, tile)
-    outputs = 16 if tile > 16 and _is_in_quads(call) else 8  # of a thread
-    threads = tile * tile // outputs
+    outputs = 16 if tile != _SMALL_PATCH and _is_in_quads(call) else 8  # of a thread
+    threads = tile[0] * tile[1] // outputs
 
     def launch(call: Call, template: str, at_once: int, rows_together: int, **parameters: Any) -> Tensor:
         return dispatch(
@@ -124,5 +126,5 @@ def nhwc(call: Call, x: Tensor, w: Tensor) -> Tensor:
         call, gemm.HERE / "depthwise_nhwc.wgsl", {"x": x, "w": w.reshape(channels, -1).mT}, sizes,
         unit="block", count=x.shape[0] * sizes["out_y"] * sizes["runs"] * sizes["quads"], threads=128, trusted=True,
         PIXELS=pixels, TAPS=window.filter_size, STRIDE=window.stride[1], DILATION=window.dilation[1],
-        HALF=packed_half(call, x), multiply_adds=2 * call.output.size * window.taps,
+        HALF=packed_half(call, x), columns=channels, multiply_adds=2 * call.output.size * window.taps,
     )  # fmt: skip

@@ -6,14 +6,14 @@ const TAPS_X = ${TAPS[1]};
 const HALO_Y = ${HALO[0]};
 const HALO_QUADS = ${HALO[1] // 4};
 
-var<workgroup> pixels: array<${T4}, HALO_Y * HALO_QUADS>;
+var<workgroup> pixels: array<${"vec2u" if HALF else T4}, HALO_Y * HALO_QUADS>;  // halves stay packed, so more groups fit a core
 var<workgroup> weights: array<${T}, TAPS_Y * TAPS_X>;
 
 fn work(group: i32, thread: i32) {
     let tile_row = quotient(group, u.tiles_x);
     let plane = quotient(tile_row, u.tiles_y);
-    let left = (group - tile_row * u.tiles_x) * ${TILE // 4};
-    let top = (tile_row - plane * u.tiles_y) * ${TILE};
+    let left = (group - tile_row * u.tiles_x) * ${TILE[1] // 4};
+    let top = (tile_row - plane * u.tiles_y) * ${TILE[0]};
     let in_quads = u.in_x >> 2u;
     let out_quads = u.out_x >> 2u;
 
@@ -31,15 +31,15 @@ fn work(group: i32, thread: i32) {
         }
         #end
         #for turn in range(LOADS_TOGETHER)
-        if (n${turn} < HALO_Y * HALO_QUADS) { pixels[n${turn}] = ${"unpack_" + HALF if HALF else ""}(loaded${turn}); }
+        if (n${turn} < HALO_Y * HALO_QUADS) { pixels[n${turn}] = loaded${turn}; }
         #end
     }
     if (thread < TAPS_Y * TAPS_X) { weights[thread] = own_weight; }
     for (var n = thread + ${THREADS}; n < TAPS_Y * TAPS_X; n += ${THREADS}) { weights[n] = w_at(first_weight + n); }
     workgroupBarrier();
 
-    let column = modulo(thread, ${TILE // 4});
-    let row = quotient(thread, ${TILE // 4}) * ${THREAD_ROWS};
+    let column = modulo(thread, ${TILE[1] // 4});
+    let row = quotient(thread, ${TILE[1] // 4}) * ${THREAD_ROWS};
     #for r in range(THREAD_ROWS)
     var sum${r} = ${T4}();
     #end
@@ -47,7 +47,7 @@ fn work(group: i32, thread: i32) {
         let corner = (row * ${STRIDE[0]} + tap_y * ${DILATION[0]}) * HALO_QUADS + column * ${STRIDE[1]};
         #for y in sorted(set(r * STRIDE[0] + t * DILATION[0] for r in range(THREAD_ROWS) for t in range(ROWS_TOGETHER)))
         #for q in sorted(set(x // 4 for under_tap in COLUMNS for x in under_tap))
-        let row${y}_${q}: ${T4} = pixels[corner + ${y} * HALO_QUADS + ${q}];
+        let row${y}_${q}: ${T4} = ${"unpack_" + HALF if HALF else ""}(pixels[corner + ${y} * HALO_QUADS + ${q}]);
         #end
         #end
         #for t in range(ROWS_TOGETHER)

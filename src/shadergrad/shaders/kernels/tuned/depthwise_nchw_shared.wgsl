@@ -1,7 +1,7 @@
 // A workgroup computes a TILE x TILE patch of one output channel. It first copies the input under the patch, with
 // its halo, and the filter to shared memory. Then each thread takes THREAD_ROWS outputs of one column, so that a
 // value read from shared memory serves every row whose window covers it.
-const TILE = ${TILE};
+const TILE = ${TILE[0]};
 const THREAD_ROWS = ${THREAD_ROWS};
 const TAPS_Y = ${TAPS[0]};
 const TAPS_X = ${TAPS[1]};

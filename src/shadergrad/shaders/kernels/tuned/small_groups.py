@@ -28,5 +28,5 @@ def conv(call: Call, x: Tensor, w: Tensor) -> Tensor:
         call, gemm.HERE / "conv2d_small_groups.wgsl", {"x": x, "w": w.transpose(2, 3, 1, 0)}, sizes,
         unit="block", count=x.shape[0] * sizes["out_y"] * sizes["runs"] * sizes["quads"], threads=128, trusted=True,
         PIXELS=_PIXELS, TAPS=window.filter_size[1], STRIDE=window.stride[1], DILATION=window.dilation[1],
-        multiply_adds=2 * call.output.size * window.taps * w.shape[1],
+        columns=w.shape[0], multiply_adds=2 * call.output.size * window.taps * w.shape[1],
     )  # fmt: skip
