@@ -12,7 +12,7 @@ from shadergrad.cli.tune import contest
 from shadergrad.shaders import tuning
 from tests.support import assert_close, using
 
-BAD_DEFAULTS = {"huge products": "narrow", "huge half products": "deep", "rows of attention": "1"}
+BAD_DEFAULTS = {"giant products": "narrow", "huge half products": "deep", "rows of attention": "1"}
 SIDE, TOKENS = sized((4096, 2048), (64, 64))
 
 

@@ -76,6 +76,6 @@ def run_with_tile(kernel, tile, parts, function, *args):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(gemm, "choose", lambda *_: (tile, parts))
         result, shaders = shaders_run(function, *args)
-    assert shaders[kernel]["TILE"] == (tile if tile.threads <= limits().threads else gemm._SMALL)
+    assert shaders[kernel]["TILE"] == gemm.fitting(tile, limits())
     assert ("sum_parts" in shaders) == (parts > 1)
     return result

@@ -39,6 +39,7 @@ def test_every_tile_whole_and_split(compute_backend, tile, dtype):
 
 def test_each_tile_is_chosen_for_some_product_and_a_deep_one_is_split():
     sizes = [(1, 4096, 64), (64, 64, 64), (1 << 16, 32, 64), (4096, 192, 1024), (96, 8192, 1024), (4096, 4096, 4096)]
+    sizes += [(64, 64, 512), (8192, 1024, 256)]
     assert {gemm.choose(gemm.Product(1, *size))[0] for size in sizes} == set(gemm.TILES)
     assert gemm.choose(gemm.Product(1, 64, 64, 384))[1] == 1 < gemm.choose(gemm.Product(1, 64, 64, 4096))[1]
 

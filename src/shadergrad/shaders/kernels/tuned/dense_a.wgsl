@@ -5,7 +5,9 @@ fn a_line(row: i32) -> vec4i { return vec4i(a_start + row * u.a_row_stride); }
 
 fn a_load(line: vec4i, k: i32, stop: i32) -> ${FETCHED} {
     var lanes: ${FETCHED} = no_terms();
-    #if WHOLE_ROWS
+    #if WHOLE_ROWS and ZEROED_LATER
+    lanes = a_${FETCH}((line.x + min(k, stop - 4)) >> 2u);
+    #elif WHOLE_ROWS
     if (k < stop) { lanes = a_${FETCH}((line.x + k) >> 2u); }
     #else
     #for step, lane in enumerate("xyzw")

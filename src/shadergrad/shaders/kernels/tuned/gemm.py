@@ -9,7 +9,8 @@ from shadergrad.core import dtypes
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.planning.kernels import Call
-from shadergrad.core.sizes import decided, greatest, least
+from shadergrad.core.runtime.backend import Limits
+from shadergrad.core.sizes import decided, greatest, is_symbolic, least
 from shadergrad.core.spec import ceil_div, round_up, spec_of
 from shadergrad.shaders.dispatch import TERM_WORK, dispatch, dispatch_planes, is_compute
 from shadergrad.shaders.tuning import Knob, Tuning
@@ -20,7 +21,8 @@ HERE = Path(__file__).parent
 _MAX_PART_DEPTH = 16384  # keeps the loops far below the point where Mesa cuts them short
 _MAX_PARTS = 2048
 _BUSY_GROUPS = 544  # about what a large GPU runs at once
-_GROUPS_FOR_HUGE = 768  # with fewer, too much of it idles while the last ones finish
+_CORES = 132  # of such a GPU. Each runs three huge tiles at once, or two giant ones.
+_MOST_UNSPLIT_DEPTH, _SHORTEST_PART = 384, 192  # adding up shorter parts would take as long
 
 
 class Tile(NamedTuple):
@@ -32,6 +34,7 @@ class Tile(NamedTuple):
     thread_rows: int
     thread_columns: int
     buffers: int = 1  # with two, the next slice is stored while others still read this one, which saves a barrier
+    teams: int = 1  # that share out each slice's terms, and add up their sums at the end
 
     @property
     def threads_x(self) -> int:
@@ -39,14 +42,18 @@ class Tile(NamedTuple):
 
     @property
     def threads(self) -> int:
-        return self.threads_x * self.rows // self.thread_rows
+        return self.teams * self.threads_x * self.rows // self.thread_rows
+
+    @property
+    def _padding(self) -> int:
+        return max(128 // self.depth, 4)
 
     @property
     def a_line(self) -> int:
-        return self.rows + 128 // self.depth
+        return self.rows + self._padding
 
     def b_line(self, by_columns: bool) -> int:
-        return self.columns + (128 // self.depth if by_columns else 0)
+        return self.columns + (self._padding if by_columns else 0)
 
     def line_of(self, term: int) -> int:
         """In an operand that is transposed on its way into shared memory."""
@@ -77,16 +84,18 @@ class Tile(NamedTuple):
         return list(itertools.product(range(self.thread_rows), range(self.thread_columns // 4)))
 
 
-# The first is one invocation's. The others fit 16 KiB of shared memory, and all but the narrow one 128 threads.
-TILES = _DIRECT, _SMALL, _NARROW, _SQUARE, _WIDE, _HUGE = (
+# The first is one invocation's. All but the narrow one have 128 threads, and all but the giant one fit 16 KiB.
+TILES = _DIRECT, _SMALL, _DEEP, _NARROW, _SQUARE, _WIDE, _HUGE, _GIANT = (
     Tile(4, 4, 4, 4, 4),
     Tile(32, 64, 16, 4, 4),
+    Tile(16, 32, 64, 4, 4, teams=4),
     Tile(128, 32, 16, 4, 4),
     Tile(64, 64, 16, 8, 4),
     Tile(32, 128, 16, 8, 4),
-    Tile(64, 128, 8, 8, 8, buffers=2),
+    Tile(64, 128, 16, 8, 8),
+    Tile(128, 128, 8, 16, 8, buffers=2),
 )
-_NAMED = dict(zip(("small", "narrow", "square", "wide", "huge"), TILES[1:], strict=True))
+_NAMED = dict(zip(("small", "deep", "narrow", "square", "wide", "huge", "giant"), TILES[1:], strict=True))
 # The products for which a large GPU wants one tile may do better with another elsewhere.
 _IN_PLACE_OF = {tile: Knob(f"{name} products", _NAMED, name) for name, tile in _NAMED.items()}
 _FEWER_PARTS = Knob("parts of deep products", {"all": 1, "half": 2, "quarter": 4, "sixteenth": 16}, "all")
@@ -125,8 +134,22 @@ def is_thin(product: Product) -> bool:
     return product.rows <= _DIRECT.rows or product.rows * product.columns <= 64
 
 
+def _fills(groups: int, at_once: int) -> bool:
+    """Whether few cores idle while the last groups finish."""
+    return groups >= 0.85 * round_up(groups, at_once)
+
+
+def _parts(product: Product, tile: Tile, fewer: int = 1) -> int:
+    if product.depth <= _MOST_UNSPLIT_DEPTH or tile.teams > 1:
+        return 1
+    busy = {_DIRECT: 98304, _SMALL: 512, _HUGE: 3 * _CORES}.get(tile, _BUSY_GROUPS)
+    shortest_part = 64 if tile in (_DIRECT, _SMALL) else _SHORTEST_PART
+    return greatest(1, least(busy // fewer // product.tiles(tile), product.depth // shortest_part))
+
+
 @decided
-def _tile_for(product: Product) -> Tile:
+def _tile_for(product: Product, is_open: bool) -> Tile:
+    """Where sizes are left open, fewer tiles mean fewer plans and programs."""
     batches, rows, columns, depth = product[:4]
     if is_thin(product):
         return _DIRECT
@@ -134,24 +157,32 @@ def _tile_for(product: Product) -> Tile:
         return _NARROW
     # The small tile is at most a quarter slower than the best, so it serves until the work repays another program.
     if batches * rows * columns * depth < 1 << 29:
-        return _SMALL
+        is_few = product.tiles(_DEEP) <= 2 * _CORES and not is_open
+        return _DEEP if is_few and 2 * _DEEP.depth <= depth <= 16 * _DEEP.depth else _SMALL
     if pads_much(columns, 128):
         return _SQUARE
-    if pads_much(rows, 64) or 2 * product.tiles(_SQUARE) <= _BUSY_GROUPS:  # the wide one is better split
+    if pads_much(rows, 64):
         return _WIDE
-    return _HUGE if product.tiles(_HUGE) >= _GROUPS_FOR_HUGE else _SQUARE
+    giants, huge = product.tiles(_GIANT), product.tiles(_HUGE)
+    if depth >= 1024 and giants > 4 * _CORES and _fills(giants, 2 * _CORES) and not pads_much(rows, 128):
+        return _GIANT
+    if huge >= 5.5 * _CORES or _fills(huge * _parts(product, _HUGE), 3 * _CORES):
+        return _HUGE
+    return _WIDE if 2 * product.tiles(_SQUARE) <= _BUSY_GROUPS else _SQUARE  # the wide one is better split
 
 
 def choose(product: Product, tuning: Tuning = ()) -> tuple[Tile, int]:
     """The tile, and the number of parts to split the depth into so that a large GPU has enough to do at once."""
-    tile = _tile_for(product)
+    tile = _tile_for(product, is_symbolic(product))
     if tile != _DIRECT:
         tile = _IN_PLACE_OF[tile].of(tuning)
-    if product.depth <= 384:  # adding up the parts would take as long
-        return tile, 1
-    wanted, shortest_part = {_DIRECT: (98304, 64), _SMALL: (512, 64)}.get(tile, (_BUSY_GROUPS, 192))
-    wanted //= _FEWER_PARTS.of(tuning)
-    return tile, greatest(1, least(wanted // product.tiles(tile), product.depth // shortest_part))
+    return tile, _parts(product, tile, _FEWER_PARTS.of(tuning))
+
+
+def fitting(tile: Tile, limits: Limits) -> Tile:
+    if tile.shared_bytes(by_columns=True) > limits.shared_bytes:
+        tile = _HUGE
+    return tile if tile.threads <= limits.threads else _SMALL
 
 
 def suits(call: Call) -> bool:
@@ -188,14 +219,15 @@ def multiply(
     `WHOLE_ROWS` and `WHOLE_QUADS` say that a dense A, or an image, can be read in quads. They are no uniforms,
     because a branch around a load makes the thread wait for it.
     """
-    tile, parts = choose(product, call.target.limits.tuning) if is_compute(call) else (_DIRECT, 1)
-    if tile.threads > call.target.limits.threads:
-        tile = _SMALL
+    tile, parts = _DIRECT, 1
+    if is_compute(call):
+        tile, parts = choose(product, call.target.limits.tuning)
+        tile = fitting(tile, call.target.limits)
     parts, layout = split(call, product, tile, parts)
     sizes = {**sizes, **layout}
     count = parts * product.tiles(tile)
     settings["shared_bytes"] = tile.shared_bytes(settings.setdefault("BY_COLUMNS", False))
-    settings |= {"count": count, "TILE": tile, "COOPERATIVE": False, "trusted": True}
+    settings |= {"count": count, "TILE": tile, "COOPERATIVE": False, "ZEROED_LATER": tile != _DIRECT, "trusted": True}
     settings["multiply_adds"] = call.output.size * product.depth * (TERM_WORK // 2 if tile == _DIRECT else 1)
     in_quads = settings.get("WHOLE_ROWS", True) and settings.get("WHOLE_QUADS", True)
     stored, *others = {x.dtype for x in inputs.values()}
@@ -208,7 +240,7 @@ def multiply(
     if is_compute(call):
         settings |= {"unit": "block", "threads": 128} if tile == _DIRECT else {"unit": "group", "threads": tile.threads}
         if parts == 1 and product.columns % 4 == 0:
-            return dispatch(call, HERE / template, inputs, sizes, **settings)
+            return dispatch(call, HERE / template, inputs, sizes, columns=product.columns, **settings)
         quads = parts * layout["part_quads"]
     else:
         settings |= {"unit": "block", "planes": tile.rows}

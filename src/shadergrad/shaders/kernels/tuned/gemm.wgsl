@@ -5,7 +5,8 @@
 //   b_seek(column), b_load(k)    B[k, column .. column + 3]; lanes past the last column may hold anything
 //   b_column_load(column, k, stop)   with BY_COLUMNS, in their place: B[k .. k + 3, column], with zeros from `stop` on
 //   result_row(row) -> i32       the row's place among all rows of the result, or -1
-// Both loads give terms as fetched.wgsl describes.
+// Both loads give terms as fetched.wgsl describes. With ZEROED_LATER, a quad that lies wholly past `stop` may hold
+// anything, so its load needs no branch.
 // The depth may be split into parts, each of which writes its own copy of the result.
 #if UNIT == "block"
 #include gemm_direct.wgsl

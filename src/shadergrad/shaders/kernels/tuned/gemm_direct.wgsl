@@ -34,7 +34,8 @@ fn block(n: i32) {
     #else
     let row${m} = 4 * modulo(row_block, u.tiles_y) + ${m};
     if (row${m} < u.rows && result_row(row${m}) >= 0) {
-        let at = quotient(product, u.batches) * u.part_quads + result_row(row${m}) * u.row_quads + modulo(n, u.row_quads);
+        own_column = modulo(n, u.row_quads);
+        let at = quotient(product, u.batches) * u.part_quads + result_row(row${m}) * u.row_quads + own_column;
         store_quad(at, finish_quad(at, sum${m}));
     }
     #end

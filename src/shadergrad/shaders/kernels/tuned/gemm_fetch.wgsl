@@ -5,9 +5,6 @@
         #if BY_COLUMNS
         next_b${n} = b_column_load(4 * first_quad + a_row + ${n * THREADS * 4 // TILE.depth}, k + 4 * a_step, stop);
         #else
-        next_b${n} = no_terms();
-        if (k + b_step + ${n * THREADS * 4 // TILE.columns} < ${"stop" if TILE.all_fetch_b else "min(stop, k + DEPTH)"}) {
-            next_b${n} = b_load(k + b_step + ${n * THREADS * 4 // TILE.columns});
-        }
+        next_b${n} = b_load(min(k + b_step + ${n * THREADS * 4 // TILE.columns}, stop - 1));
         #end
         #end

@@ -9,9 +9,13 @@ fn b_seek(column: i32) { b_column = column; }
 fn b_load(k: i32) -> vec4f { return b_terms_at(k, b_column); }
 #elif not WEIGHTS[0][1]
 fn b_column_load(column: i32, k: i32, stop: i32) -> ${FETCHED} {
+    #if ZEROED_LATER
+    return b_${FETCH}((min(column, u.columns - 1) * u.depth + min(k, stop - 4)) >> 2u);
+    #else
     var lanes: ${FETCHED} = no_terms();
     if (k < stop) { lanes = b_${FETCH}((min(column, u.columns - 1) * u.depth + k) >> 2u); }
     return lanes;
+    #end
 }
 #elif not COOPERATIVE
 fn b_column_load(column: i32, k: i32, stop: i32) -> vec4f {

@@ -89,9 +89,10 @@ fn work(group: i32, local_index: i32) {
     // An operand of the epilogue that depends only on the column, such as a bias, is loaded once.
     let quad = modulo(thread, COLUMN_QUADS);
     let result_quad = (first_column >> 2u) + quad;
-    #for k, (_, dtype, _) in enumerate(INPUTS[2:])
-    #if PRELOADS and PRELOADS[k] == "column"
-    let lanes${k}: ${quad_type(dtype)} = operand${k}_lanes(min(result_quad, u.result_quads - 1));
+    own_column = min(result_quad, u.result_quads - 1);
+    #for k, (dtype, operand) in enumerate(OPERANDS)
+    #if operand.by_column
+    let lanes${k}: ${quad_type(dtype)} = operand${k}_lanes(0);
     #end
     #end
 
@@ -141,9 +142,9 @@ fn work(group: i32, local_index: i32) {
         let place${r} = result_row(row${r});
         let is_kept${r}: bool = ${"own_line < %d && " % TILE.band if TILE.stored_rows.step > TILE.band else ""}row${r} < u.rows && place${r} >= 0 && result_quad < u.result_quads;
         let at${r} = select(0, part * u.part_quads + place${r} * u.result_quads + result_quad, is_kept${r});
-        #for k, (_, dtype, _) in enumerate(INPUTS[2:])
-        #if PRELOADS
-        let lanes${k}_${r}: ${quad_type(dtype)} = ${"lanes%d" % k if PRELOADS[k] == "column" else "operand%d_lanes(at%d)" % (k, r)};
+        #for k, (dtype, operand) in enumerate(OPERANDS)
+        #if has_quads(dtype)
+        let lanes${k}_${r}: ${quad_type(dtype)} = ${"lanes%d" % k if operand.by_column else "operand%d_lanes(at%d)" % (k, r)};
         #end
         #end
         #end
@@ -160,9 +161,9 @@ fn work(group: i32, local_index: i32) {
         }
         #for r in TILE.stored_rows
         let head${r}: vec4f = sum_quad(modulo(own_line + ${r}, ${TILE.band}), quad);
-        #if PRELOADS and INPUTS[2:]
+        #if OPERANDS and has_quads(*(dtype for dtype, _ in OPERANDS))
         #for lane in "xyzw"
-        let ${lane}${r}: ${OUT} = formula(head${r}.${lane}${"".join(", lanes%d_%d.%s" % (k, r, lane) for k in range(len(PRELOADS)))});
+        let ${lane}${r}: ${OUT} = formula(head${r}.${lane}${"".join(", lanes%d_%d.%s" % (k, r, lane) for k in range(len(OPERANDS)))});
         #end
         let finished${r}: ${OUT4} = ${OUT4}(x${r}, y${r}, z${r}, w${r});
         #else

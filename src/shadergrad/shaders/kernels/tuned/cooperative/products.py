@@ -10,7 +10,7 @@ from shadergrad.core.dtypes import float32
 from shadergrad.core.graph.primitive import Primitive
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
-from shadergrad.core.sizes import greatest, is_same
+from shadergrad.core.sizes import greatest
 from shadergrad.core.spec import ceil_div, round_up, spec_of
 from shadergrad.primitives.convolution import BACKPROP_FILTER, BACKPROP_INPUT, CONV
 from shadergrad.primitives.linear import LINEAR, Linear
@@ -25,7 +25,6 @@ from shadergrad.shaders.kernels.tuned.cooperative import tiles
 from shadergrad.shaders.kernels.tuned.cooperative.hardware import PRIORITY, SPEED_UP, matrix_shape, padded
 from shadergrad.shaders.kernels.tuned.linear import linear_product, reads_in_runs, weight_settings
 from shadergrad.shaders.kernels.tuned.matmul import batch_strides, matmul_product
-from shadergrad.shaders.types import has_quads
 
 
 def _tiles(call: Call) -> tuple[tiles.Tile, ...]:
@@ -48,14 +47,6 @@ def _kernel(primitive: Primitive, suits: Callable[[Call], bool]) -> Callable[...
     )
 
 
-def _preloads(call: Call, product: gemm.Product) -> tuple[str, ...]:
-    """For each operand of the epilogue, what it depends on. None is loaded ahead if one has no quads."""
-    if not has_quads(*(x.dtype for x in call.epilogue_inputs)):
-        return ()
-    is_row = (x.ndim == 0 or is_same((x.size, x.shape[-1]), (product.columns,) * 2) for x in call.epilogue_inputs)
-    return tuple("column" if answer else "element" for answer in is_row)
-
-
 def _multiply(
     call: Call, name: str, product: gemm.Product, inputs: Mapping[str, Tensor], sizes: Mapping[str, int],
     a_run: int, b_run: int, **settings: Any,
@@ -73,8 +64,8 @@ def _multiply(
         unit="group", count=parts * product.tiles(tile), threads=tile.threads, trusted=True,
         multiply_adds=call.output.size * product.depth // SPEED_UP,
         shared_bytes=tile.shared_bytes, TILE=tile, SHAPE=tile.shape, FETCH=fetch, FETCHED=fetched,
-        COOPERATIVE=True, WHOLE_ROWS=True, WHOLE_QUADS=True, HALF=tile.shape.operands,
-        PRELOADS=_preloads(call, product) if is_whole else (), **{"BY_COLUMNS": False, **settings},
+        COOPERATIVE=True, ZEROED_LATER=False, WHOLE_ROWS=True, WHOLE_QUADS=True, HALF=tile.shape.operands,
+        columns=product.columns, **{"BY_COLUMNS": False, **settings},
     )  # fmt: skip
     return result if is_whole else gemm.sum_parts(call, [result], layout, parts)
 

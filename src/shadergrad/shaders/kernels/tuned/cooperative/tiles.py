@@ -149,7 +149,7 @@ def _plan_for(product: Product, tiles: tuple[Tile, ...]) -> tuple[Tile, int]:
             return min(costs, key=costs.__getitem__), 0
         count = product.tiles(huge)
         if depth >= 2048 and not pads_much(rows, huge.rows) and count < _CORES <= count * (depth // 768):
-            return huge, int(1.6 * _CORES)
+            return huge, 2 * _CORES
     if product.tiles(square) > 2 * _CORES:
         return square, 0
     # From here on all groups run at once, and their time is that of the loads they wait for.
