@@ -62,6 +62,14 @@ def raise_clocks(seconds=_SECONDS_OF_WAKING):
             sg.synchronize()
 
 
+def kernel_ms(run, calls):
+    """The device's own time for a call. Short work can end sooner than the host sends the next."""
+    with sg.profile() as profile:
+        for _ in range(calls):
+            run()
+    return sum(kernel.ms for kernel in profile.kernels) / calls
+
+
 class Results:
     def __init__(self):
         self.works = {}

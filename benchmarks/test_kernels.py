@@ -7,7 +7,7 @@ import pytest
 import scipy.special
 
 import shadergrad as sg
-from benchmarks.measuring import normal, on_device, sized, torch_on_cuda
+from benchmarks.measuring import kernel_ms, normal, on_device, sized, torch_on_cuda
 from tests.support import using
 
 # (batch, rows, depth, columns)
@@ -57,11 +57,7 @@ def test_float16_matmul(bench, report, shape, contender):
     with using(contender):
         run = functools.partial(sg.jit(sg.matmul), on_device(a), on_device(b))
         bench(work, contender, run, **settings)
-        # The shorter products can end sooner than the host sends the next.
-        with sg.profile() as profile:
-            for _ in range(settings["calls"]):
-                run()
-        ms = sum(kernel.ms for kernel in profile.kernels) / settings["calls"]
+        ms = kernel_ms(run, settings["calls"])
         report(work, "its kernels alone, in a profile", ms, "ms", f"{settings['flops'] / ms / 1e9:.3g} TFLOP/s")
 
 

@@ -49,7 +49,8 @@ def measure_llama_cpp(report, shape, bits, folder):
     try:
         if is_full_size():
             raise_clocks(0.2)
-        rates = llama_bench(program, path, "-p", PROMPT, "-n", REPLY, "-d", f"0,{DEPTH}")
+        # The clocks sink while it loads. Filling the cache raises them again, so that comes first.
+        rates = llama_bench(program, path, "-p", PROMPT, "-n", REPLY, "-d", f"{DEPTH},0")
     finally:
         path.unlink()
     for work, run in {FROM_EMPTY: (0, 0), AT_DEPTH: (0, DEPTH), READING: (PROMPT, 0)}.items():

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 import shadergrad as sg
-from benchmarks.measuring import normal, on_device, sized
+from benchmarks.measuring import kernel_ms, normal, on_device, sized
 from shadergrad.core.planning.kernels import Family, registry
 from shadergrad.shaders.family import FAMILY
 from tests.support import kernels_run, using
@@ -35,7 +35,7 @@ def check_kernel(kernel, run):
 
 @pytest.mark.parametrize("stage", ["fragment", "compute"])
 @pytest.mark.parametrize("layer", LAYERS)
-def test_layer(bench, kernel, layer, stage):
+def test_layer(bench, report, kernel, layer, stage):
     batch, size, filters, channels, taps, stride = LAYERS[layer]
     filters = sized(filters, 8)
     dy, w = normal(batch, *size, filters), normal(filters, channels, taps, taps)
@@ -46,6 +46,7 @@ def test_layer(bench, kernel, layer, stage):
         check_kernel(kernel, lambda: layer_of(dy))
         work = f"backprop-input, {stage}, {layer}"
         bench(work, kernel, lambda: layer_of(dy), expected=expected.permute(0, 2, 3, 1), calls=sized(8, 1))
+        report(f"kernels alone: {work}", kernel, kernel_ms(lambda: layer_of(dy), sized(8, 1)), "ms")
 
 
 def decoder(nn, x, weights, **layout):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
+from shadergrad.backends.vulkan.device import best_family
 from shadergrad.core.options import current_options
 from shadergrad.core.runtime.backend import MatrixShape
 from tests.support import assert_same, run_on, run_python, runtime, using
@@ -109,3 +110,10 @@ def test_matrix_shapes_come_with_all_that_their_kernels_need():
         assert {"subgroups", "native-float16"} <= limits.features
     if "llvmpipe" in name and "lvp_icd" in os.environ.get("VK_DRIVER_FILES", "") and "VULKAN_SDK" in os.environ:
         assert MatrixShape("float16", 8, 8, 8) in limits.matrix_shapes  # or `make test-mesa26` would test nothing
+
+
+def test_a_queue_that_only_computes_is_preferred():
+    graphics, compute, transfer = 1, 2, 4
+    assert best_family([graphics | compute | transfer, transfer, compute | transfer, compute]) == 2
+    assert best_family([transfer, graphics | compute]) == 1
+    assert best_family([graphics, transfer]) is None

@@ -37,6 +37,28 @@ def test_every_tile_whole_and_split(compute_backend, tile, dtype):
         assert_same(run_with_tile("matmul_tiled", tile, parts, sg.matmul, a, b), torch.tensor(a) @ torch.tensor(b))
 
 
+@pytest.mark.costly
+@pytest.mark.parametrize("tile", gemm.TILES, ids=lambda tile: f"{tile.rows}x{tile.columns}")
+def test_every_tile_drops_what_it_loads_past_the_depth(compute_backend, tile):
+    """It loads the last terms again there. An infinity among them times a zero would be NaN."""
+    a, b = np.ones((40, 20), np.float32), np.ones((20, 36), np.float32)
+    a[3, -1] = b[-1, 5] = np.inf
+    assert_same(run_with_tile("matmul_tiled", tile, 1, sg.matmul, a, b), torch.tensor(a) @ torch.tensor(b))
+
+
+@pytest.mark.costly
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_epilogue_operands_of_each_form_that_has_a_rows_length(compute_backend, dtype):
+    def layer(a, b, by_column, by_row, by_batch, whole):
+        return a @ b + by_column + by_row + by_batch + whole
+
+    shapes = (2, 24, 128), (128, 24), (24,), (24, 1), (2, 1, 24), (2, 24, 24)
+    arrays = [small_integers(np.random.default_rng([8, *shape]), shape, dtype) for shape in shapes]
+    result, names = kernels_run(sg.jit(layer), *arrays)
+    assert len(names) == 1
+    assert_same(result, layer(*(x.astype(np.float32) for x in arrays)).astype(dtype))
+
+
 def test_each_tile_is_chosen_for_some_product_and_a_deep_one_is_split():
     sizes = [(1, 4096, 64), (64, 64, 64), (1 << 16, 32, 64), (4096, 192, 1024), (96, 8192, 1024), (4096, 4096, 4096)]
     sizes += [(64, 64, 512), (8192, 1024, 256)]

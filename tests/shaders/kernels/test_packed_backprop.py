@@ -8,7 +8,7 @@ import torch
 
 import shadergrad as sg
 from tests.shaders.kernels.cases import convolution, random_convolution, random_dense_convolutions
-from tests.support import assert_same, kernels_run, small_integers, using
+from tests.support import assert_same, kernels_run, shaders_run, small_integers, using
 
 pytestmark = pytest.mark.gpu
 PACKED = "conv2d_backprop_input_packed"
@@ -42,6 +42,21 @@ def test_channels_that_do_not_fill_a_texel(opengl):
 
 def test_filters_shared_out_in_uneven_parts(opengl):
     check(convolution(np.random.default_rng(6), (1, 6, 4, 6), 2 * 141, (4, 4), (2, 2), ((1, 1), (1, 1)), groups=2))
+
+
+@pytest.mark.parametrize(
+    ("shape", "filters", "pixels", "stores"),
+    [((1, 9, 7), 8, 2, "quads"), ((1, 9, 7), 3, 2, "values"), ((8, 33, 250), 4, 8, "quads")],
+)
+def test_a_short_sum_is_stored_by_its_own_launch_with_its_epilogue(shape, filters, pixels, stores):
+    rng = np.random.default_rng(7)
+    x, w, bias = (small_integers(rng, each) for each in ((*shape, 4), (4, filters, 3, 3), (filters,)))
+    layer = sg.jit(lambda x: sg.nn.relu(sg.nn.conv_transpose2d(x, w, bias, stride=2, padding=1, layout="NHWC")))
+    with using("opengl-compute"):
+        y, shaders = shaders_run(layer, x)
+    assert list(shaders)[-1] == PACKED and (shaders[PACKED]["PIXELS"], shaders[PACKED]["STORES"]) == (pixels, stores)
+    tensors = map(torch.tensor, (x.transpose(0, 3, 1, 2), w, bias))
+    assert_same(y, torch.conv_transpose2d(*tensors, stride=2, padding=1).relu().permute(0, 2, 3, 1))
 
 
 def test_more_live_taps_than_are_unrolled(opengl):

@@ -20,6 +20,12 @@ _EXHAUSTED = (
 )
 
 
+def best_family(flags: list[int]) -> int | None:
+    """On a queue that can draw, NVIDIA gives all the groups on a core only 48 KiB of shared memory between them."""
+    computing = (index for index, has in enumerate(flags) if has & api.QUEUE_COMPUTE_BIT)
+    return min(computing, key=lambda index: flags[index] & api.QUEUE_GRAPHICS_BIT, default=None)
+
+
 class Device:
     """It is never destroyed: that would hang a forked child, or race with the exit."""
 
@@ -31,11 +37,9 @@ class Device:
         families = listed(
             instance.vk.GetPhysicalDeviceQueueFamilyProperties, api.QueueFamilyProperties, physical.handle
         )
-        computing = [index for index, family in enumerate(families) if family.queueFlags & api.QUEUE_COMPUTE_BIT]
-        if not computing:
+        if (family := best_family([each.queueFlags for each in families])) is None:
             raise BackendError(f"vulkan: {physical.name} has no queue that computes")
-        # On a queue that can draw, NVIDIA gives all the groups on a core only 48 KiB of shared memory between them.
-        self.queue_family = min(computing, key=lambda index: families[index].queueFlags & api.QUEUE_GRAPHICS_BIT)
+        self.queue_family = family
         self.timestamp_bits: int = families[self.queue_family].timestampValidBits
         self.memory = api.PhysicalDeviceMemoryProperties()
         instance.vk.GetPhysicalDeviceMemoryProperties(physical.handle, byref(self.memory))

@@ -53,11 +53,11 @@ def _sizes(call: Call) -> dict[str, int]:
     lines = call.output.shape[0] * sizes["in_y"] * sizes["stride_x"] * groups * channel_quads
     pixels, parts = _PIXELS[call.target.limits.stage], 1
     if is_compute(call) and not _is_depthwise(call):
-        if _sum_length(sizes, is_depthwise=False) <= _SHORT_SUM:
+        wanted = _BUSY_INVOCATIONS // (lines * ceil_div(sizes["phase_x"], pixels))
+        if wanted > 1 and _sum_length(sizes, is_depthwise=False) <= _SHORT_SUM:
             pixels = _FEW_PIXELS
-        else:
-            wanted = _BUSY_INVOCATIONS // (lines * ceil_div(sizes["phase_x"], pixels))
-            parts = greatest(1, least(least(wanted, filter_quads), _MOST_PARTS))
+        elif wanted > 1:
+            parts = least(least(wanted, filter_quads), _MOST_PARTS)
     runs = ceil_div(sizes["phase_x"], pixels)
     return sizes | {
         "groups": groups,
