@@ -12,9 +12,9 @@ from shadergrad.passes.projections import join_projections, pair_projections
 from shadergrad.passes.recognise import recognise
 from shadergrad.passes.simplify import simplify
 from shadergrad.passes.unused_outputs import drop_unused_outputs
-from shadergrad.passes.weights import read_weights_in_place
+from shadergrad.passes.weights import read_transposes_in_place, read_weights_in_place
 
 PASSES.extend([recognise, split_attention_gradients, inline, drop_unused_outputs, cast_early, simplify])
 PASSES.extend([fold_scales, choose_layout, simplify])
 PASSES.extend([merge_projections, read_weights_in_place, join_projections, read_heads_in_place])
-PASSES.extend([fuse, pair_projections])
+PASSES.extend([read_transposes_in_place, fuse, pair_projections])

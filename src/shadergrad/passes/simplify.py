@@ -15,7 +15,7 @@ def _is_whole(node: Node) -> bool:
     return node.spec == node.inputs[0].spec and all(step > 0 for step in node.attrs.steps)
 
 
-def _swaps_last_axes(node: Node) -> bool:
+def swaps_last_axes(node: Node) -> bool:
     rank = len(node.spec.shape)
     return node.primitive is TRANSPOSE and node.attrs == (*range(rank - 2), rank - 1, rank - 2)
 
@@ -23,7 +23,7 @@ def _swaps_last_axes(node: Node) -> bool:
 def _undoes_a_swap(node: Node) -> bool:
     """With a reshape of the leading axes between them, as in the gradient of a product with `w.T`."""
     (between,) = node.inputs
-    if between.primitive is not RESHAPE or not (_swaps_last_axes(node) and _swaps_last_axes(between.inputs[0])):
+    if between.primitive is not RESHAPE or not (swaps_last_axes(node) and swaps_last_axes(between.inputs[0])):
         return False
     return is_same(between.spec.shape[-2:], between.inputs[0].spec.shape[-2:])
 

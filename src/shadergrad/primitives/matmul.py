@@ -33,3 +33,8 @@ def _batch(use: Batched) -> Any:
 
 
 MATMUL = with_widening(Primitive("matmul", _rule, _gradient, tangent=multilinear, batch=_batch))
+
+# `a.mT @ b` in float32. A pass makes it, and only where the device has a kernel.
+TRANSPOSED_MATMUL = Primitive(
+    "transposed_matmul", lambda _, a, b: _rule(None, spec_of((a.shape[0], a.shape[2], a.shape[1]), a.dtype), b)
+)

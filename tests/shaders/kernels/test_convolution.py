@@ -39,6 +39,18 @@ def test_backprop_filter(gpu_backend):
         assert_same(dw, case.dw)
 
 
+@pytest.mark.costly
+@pytest.mark.parametrize(("groups", "dtype"), [(1, np.float32), (3, np.float32), (3, np.float16)])
+def test_backprop_filter_reads_a_gradient_in_nhwc_as_it_lies(compute_backend, groups, dtype):
+    if has_matrices(dtype):
+        pytest.skip("the cooperative kernel serves")
+    case = convolution(np.random.default_rng(11), (2, 12, 5, 7), 24, (3, 2), groups=groups, layout="NHWC")
+    backprop_filter = sg.grad(lambda w, x, dy: (sg.nn.conv2d(x, w, **case.settings) * dy).sum())
+    dw, shaders = shaders_run(backprop_filter, *(array.astype(dtype) for array in (case.w, case.x, case.dy)))
+    assert shaders["conv2d_backprop_filter_tiled"]["A_TRANSPOSED"]
+    assert_same(dw, case.dw.astype(dtype))
+
+
 def test_backprop_input_on_webgpu():
     with using("webgpu"):
         for case in random_dense_convolutions(seed=3, count=24):

@@ -47,6 +47,46 @@ def test_every_tile_drops_what_it_loads_past_the_depth(compute_backend, tile):
 
 
 @pytest.mark.costly
+@pytest.mark.parametrize("tile", gemm.TILES[1:], ids=lambda tile: f"{tile.rows}x{tile.columns}")
+def test_every_tile_reads_a_transposed_left_operand(compute_backend, tile):
+    rng = np.random.default_rng([9, *tile])
+    for parts, depth in [(1, 71), (3, 202)]:
+        a, b = small_integers(rng, (2, depth, 140)), small_integers(rng, (2, depth, 132))
+        a[0, -1, 3], b[0, -1] = np.inf, 1  # it is loaded again past the depth
+        product = run_with_tile("matmul_tiled", tile, parts, sg.jit(lambda a, b: a.mT @ b), a, b)
+        assert_same(product, torch.tensor(a).mT @ torch.tensor(b))
+
+
+@pytest.mark.parametrize(
+    ("function", "left", "right", "copies"),
+    [
+        (lambda a, b: a.mT @ b, (30, 12), (30, 21), 0),
+        (lambda a, b: a.mT @ b, (30, 12), (3, 30, 20), 0),
+        (lambda a, b: (a.mT @ b).mT, (30, 12), (30, 20), 0),
+        (lambda a, b: (a.mT @ b).mT, (2, 3, 30, 12), (2, 3, 30, 20), 0),
+        (lambda a, b: (a.mT @ b).mT, (30, 12), (30, 21), 1),
+        (lambda a, b: (a.mT @ b).reshape(20, 12).mT, (30, 12), (30, 20), 1),
+        (lambda a, b: a.mT.reshape(20, 18) @ b, (30, 12), (18, 20), 1),
+        (lambda a, b: a.mT @ b, (30, 13), (30, 20), 1),
+    ],
+)
+def test_a_products_transposes_are_not_made(compute_backend, function, left, right, copies):
+    rng = np.random.default_rng(10)
+    a, b = small_integers(rng, left), small_integers(rng, right)
+    result, names = kernels_run(sg.jit(function), a, b)
+    assert_same(result, function(a, b))
+    assert sum(name.startswith(("transpose", "strided_copy", "view")) for name in names) == copies, names
+
+
+def test_a_product_that_is_wanted_both_ways_is_computed_once(compute_backend):
+    a, b = (small_integers(np.random.default_rng(11), shape) for shape in ((30, 12), (30, 20)))
+    (product, transposed), names = kernels_run(sg.jit(lambda a, b: ((y := a.T @ b), y.T)), a, b)
+    assert names.count("matmul_tiled") == 1
+    assert_same(product, a.T @ b)
+    assert_same(transposed, b.T @ a)
+
+
+@pytest.mark.costly
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_epilogue_operands_of_each_form_that_has_a_rows_length(compute_backend, dtype):
     def layer(a, b, by_column, by_row, by_batch, whole):

@@ -7,7 +7,7 @@ var<private> own_term: i32;
 
 fn select_batch(group: i32) -> i32 {
     own_group = group;
-    a_start = group * u.rows * u.a_row_stride;
+    a_start = group * u.rows * ${1 if A_TRANSPOSED else "u.a_row_stride"};
     return u.depth;
 }
 

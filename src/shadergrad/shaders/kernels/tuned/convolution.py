@@ -149,11 +149,12 @@ def backprop_filter_factors(window: Window, x: Tensor, dy: Tensor) -> tuple[Tens
 @gpu_kernel(BACKPROP_FILTER, _condition(backprop_filter_product, None), priority=10)
 def backprop_filter(call: Call, x: Tensor, dy: Tensor) -> Tensor:
     window: Window = call.attrs
-    x, by_filter = backprop_filter_factors(window, x, dy)
     product, (filters, channels, _, _) = backprop_filter_product(call), call.output.shape
-    sizes = filter_sizes(window, call.output.shape) | {"a_row_stride": product.depth}
+    as_it_lies = window.layout == "NHWC" and gemm.reads_transposed(call, product)
+    x, a = (x, dy) if as_it_lies else backprop_filter_factors(window, x, dy)
+    sizes = filter_sizes(window, call.output.shape) | {"a_row_stride": filters if as_it_lies else product.depth}
     by_tap = gemm.multiply(
-        call._replace(epilogue=None), "conv2d_backprop_filter_tiled.wgsl", product, {"a": by_filter, "image": x}, sizes,
-        WHOLE_ROWS=product.depth % 4 == 0, WHOLE_QUADS=channels % 4 == 0,
+        call._replace(epilogue=None), "conv2d_backprop_filter_tiled.wgsl", product, {"a": a, "image": x}, sizes,
+        A_TRANSPOSED=as_it_lies, WHOLE_ROWS=as_it_lies or product.depth % 4 == 0, WHOLE_QUADS=channels % 4 == 0,
     )  # fmt: skip
     return finish_with(call, TRANSPOSE, (0, 2, 1), by_tap.reshape(filters, window.taps, channels))

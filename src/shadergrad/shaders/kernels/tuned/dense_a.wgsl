@@ -1,6 +1,9 @@
-// A is a row-major matrix.
+// A, or else its transpose, is a row-major matrix.
 var<private> a_start: i32;
 
+#if A_TRANSPOSED
+fn a_rows_load(row: i32, k: i32) -> ${FETCHED} { return a_${FETCH}((a_start + k * u.a_row_stride + row) >> 2u); }
+#else
 fn a_line(row: i32) -> vec4i { return vec4i(a_start + row * u.a_row_stride); }
 
 fn a_load(line: vec4i, k: i32, stop: i32) -> ${FETCHED} {
@@ -20,3 +23,4 @@ fn a_load(line: vec4i, k: i32, stop: i32) -> ${FETCHED} {
     #end
     return lanes;
 }
+#end

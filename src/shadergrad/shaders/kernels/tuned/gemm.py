@@ -189,6 +189,11 @@ def suits(call: Call) -> bool:
     return dtypes.working_dtype(call.output.dtype) in (dtypes.float32, dtypes.int32)
 
 
+def reads_transposed(call: Call, product: Product) -> bool:
+    """Whether `A_TRANSPOSED` may be set."""
+    return is_compute(call) and product.rows % 4 == 0 and not is_thin(product)
+
+
 def padded_to_quads(x: Tensor, *axes: int) -> Tensor:
     """`x` with zeros after these axes, up to a multiple of four."""
     return xp.pad(x, [(0, -size % 4 if axis - x.ndim in axes and size % 4 else 0) for axis, size in enumerate(x.shape)])
@@ -226,7 +231,8 @@ def multiply(
     parts, layout = split(call, product, tile, parts)
     sizes = {**sizes, **layout}
     count = parts * product.tiles(tile)
-    settings["shared_bytes"] = tile.shared_bytes(settings.setdefault("BY_COLUMNS", False))
+    settings = {"A_TRANSPOSED": False, "BY_COLUMNS": False, **settings}
+    settings["shared_bytes"] = tile.shared_bytes(settings["BY_COLUMNS"])
     settings |= {"count": count, "TILE": tile, "COOPERATIVE": False, "ZEROED_LATER": tile != _DIRECT, "trusted": True}
     settings["multiply_adds"] = call.output.size * product.depth * (TERM_WORK // 2 if tile == _DIRECT else 1)
     in_quads = settings.get("WHOLE_ROWS", True) and settings.get("WHOLE_QUADS", True)

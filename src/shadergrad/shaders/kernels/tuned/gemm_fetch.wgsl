@@ -1,5 +1,9 @@
         #for n in range(TILE.a_loads)
+        #if A_TRANSPOSED
+        next_a${n} = a_rows_load(a_rows, min(k + a_term + ${n * THREADS * 4 // TILE.rows}, stop - 1));
+        #else
         next_a${n} = a_load(line${n}, k + 4 * a_step, stop);
+        #end
         #end
         #for n in range(TILE.b_loads)
         #if BY_COLUMNS

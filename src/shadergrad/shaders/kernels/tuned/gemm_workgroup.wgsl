@@ -38,12 +38,19 @@ fn work(group: i32, thread: i32) {
     // What this thread fetches. Past the edge it repeats the last row or column, whose results are dropped.
     let a_row = quotient(thread, DEPTH_QUADS);
     let a_step = modulo(thread, DEPTH_QUADS);
+    #if A_TRANSPOSED
+    let a_term = quotient(thread, ROWS / 4);
+    let a_rows = min(first_row + 4 * modulo(thread, ROWS / 4), u.rows - 4);
+    let a_place = ((a_term & 3) * DEPTH_QUADS + (a_term >> 2u)) * A_LINE + 4 * modulo(thread, ROWS / 4);
+    #end
     #if not BY_COLUMNS
     let b_step = quotient(thread, COLUMN_QUADS);
     b_seek(4 * min(first_quad + modulo(thread, COLUMN_QUADS), u.row_quads - 1));
     #end
     #for n in range(TILE.a_loads)
+    #if not A_TRANSPOSED
     let line${n}: vec4i = a_line(min(first_row + a_row + ${n * THREADS * 4 // TILE.depth}, u.rows - 1));
+    #end
     var next_a${n}: ${FETCHED} = no_terms();
     #end
     #for n in range(TILE.b_loads)
@@ -68,7 +75,10 @@ fn work(group: i32, thread: i32) {
         let a_side = side * A_SIZE;
         let b_side = side * B_SIZE;
         if (k > stop) {
-            #for name in "a" + "b" * BY_COLUMNS
+            #for n in range(TILE.a_loads if A_TRANSPOSED else 0)
+            if (k - DEPTH + a_term + ${n * THREADS * 4 // TILE.rows} >= stop) { next_a${n} = no_terms(); }
+            #end
+            #for name in "a" * (not A_TRANSPOSED) + "b" * BY_COLUMNS
             #for n in range(TILE.a_loads if name == "a" else TILE.b_loads)
             if (k - DEPTH + 4 * a_step >= stop) { next_${name}${n} = no_terms(); }
             #end
@@ -80,7 +90,11 @@ fn work(group: i32, thread: i32) {
         #for n in range(TILE.a_loads)
         let a_lanes${n}: ${T4} = unpacked(next_a${n});
         #for step, lane in enumerate("xyzw")
+        #if A_TRANSPOSED
+        a_tile[a_side + a_place + ${TILE.line_of(n * THREADS * 4 // TILE.rows) * TILE.a_line + step}] = a_lanes${n}.${lane};
+        #else
         a_tile[a_side + (${step} * DEPTH_QUADS + a_step) * A_LINE + a_row + ${n * THREADS * 4 // TILE.depth}] = a_lanes${n}.${lane};
+        #end
         #end
         #end
         #for n in range(TILE.b_loads)

@@ -4,7 +4,7 @@ from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.sizes import greatest, least
 from shadergrad.core.spec import ceil_div
-from shadergrad.primitives.matmul import MATMUL
+from shadergrad.primitives.matmul import MATMUL, TRANSPOSED_MATMUL
 from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, gpu_kernel, group_size, is_compute
 from shadergrad.shaders.kernels.tuned import gemm
 
@@ -14,7 +14,7 @@ _COLUMN_TEAM = 32
 
 def matmul_product(call: Call) -> gemm.Product:
     batches, rows, columns = call.output.shape
-    return gemm.Product(batches, rows, columns, call.inputs[0].shape[2])
+    return gemm.Product(batches, rows, columns, call.inputs[1].shape[1])
 
 
 def batch_strides(a: Tensor, b: Tensor) -> dict[str, int]:
@@ -30,6 +30,19 @@ def matmul(call: Call, a: Tensor, b: Tensor) -> Tensor:
     b = gemm.padded_to_quads(b, -1)
     sizes = {"a_row_stride": product.depth, **batch_strides(a, b)}
     return gemm.multiply(call, "matmul_tiled.wgsl", product, {"a": a, "b": b}, sizes, WHOLE_ROWS=product.depth % 4 == 0)
+
+
+def _suits_transposed(call: Call) -> bool:
+    product = matmul_product(call)
+    return gemm.reads_transposed(call, product) and gemm.has_room(call, product)
+
+
+@gpu_kernel(TRANSPOSED_MATMUL, _suits_transposed, priority=10)
+def transposed_matmul(call: Call, a: Tensor, b: Tensor) -> Tensor:
+    product = matmul_product(call)
+    b = gemm.padded_to_quads(b, -1)
+    sizes = {"a_row_stride": product.rows, **batch_strides(a, b)}
+    return gemm.multiply(call, "matmul_tiled.wgsl", product, {"a": a, "b": b}, sizes, A_TRANSPOSED=True)
 
 
 def _is_long_row(call: Call) -> bool:

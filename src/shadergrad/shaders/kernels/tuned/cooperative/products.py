@@ -64,8 +64,8 @@ def _multiply(
         unit="group", count=parts * product.tiles(tile), threads=tile.threads, trusted=True,
         multiply_adds=call.output.size * product.depth // SPEED_UP,
         shared_bytes=tile.shared_bytes, TILE=tile, SHAPE=tile.shape, FETCH=fetch, FETCHED=fetched,
-        COOPERATIVE=True, ZEROED_LATER=False, WHOLE_ROWS=True, WHOLE_QUADS=True, HALF=tile.shape.operands,
-        columns=product.columns, **{"BY_COLUMNS": False, **settings},
+        COOPERATIVE=True, ZEROED_LATER=False, WHOLE_ROWS=True, WHOLE_QUADS=True, A_TRANSPOSED=False,
+        HALF=tile.shape.operands, columns=product.columns, **{"BY_COLUMNS": False, **settings},
     )  # fmt: skip
     return result if is_whole else gemm.sum_parts(call, [result], layout, parts)
 
