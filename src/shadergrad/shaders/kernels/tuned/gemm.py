@@ -191,7 +191,7 @@ def suits(call: Call) -> bool:
 
 def reads_transposed(call: Call, product: Product) -> bool:
     """Whether `A_TRANSPOSED` may be set."""
-    return is_compute(call) and product.rows % 4 == 0 and not is_thin(product)
+    return is_compute(call) and product.rows % 4 == 0 and choose(product)[0] != _DIRECT
 
 
 def padded_to_quads(x: Tensor, *axes: int) -> Tensor:
