@@ -7,7 +7,7 @@ import torch
 import shadergrad as sg
 from shadergrad.shaders.kernels.tuned import gemm
 from tests.shaders.kernels.cases import run_with_tile
-from tests.support import assert_close, assert_same, has_matrices, kernels_run, small_integers
+from tests.support import assert_close, assert_same, has_matrices, kernels_run, limits, small_integers
 
 pytestmark = pytest.mark.gpu
 
@@ -95,7 +95,7 @@ def test_epilogue_operands_of_each_form_that_has_a_rows_length(compute_backend, 
     shapes = (2, 24, 128), (128, 24), (24,), (24, 1), (2, 1, 24), (2, 24, 24)
     arrays = [small_integers(np.random.default_rng([8, *shape]), shape, dtype) for shape in shapes]
     result, names = kernels_run(sg.jit(layer), *arrays)
-    assert len(names) == 1
+    assert len(names) == 1 or limits().bindings < 7
     assert_same(result, layer(*(x.astype(np.float32) for x in arrays)).astype(dtype))
 
 
