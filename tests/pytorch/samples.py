@@ -304,13 +304,19 @@ def check_sample(op, sample):
     return Verdict(UNTRACED, reason)
 
 
+def _stays_on_the_cpu(sample):
+    """Where there is CUDA, some samples of `to` go there."""
+    devices = (getattr(x, "device", x) for x in pytree.tree_leaves((sample.input, sample.args, sample.kwargs)))
+    return all(device.type == "cpu" for device in devices if isinstance(device, torch.device))
+
+
 def check(name, count):
     """The worst verdict on up to `count` of an operator's samples, spread evenly over them."""
     op = operators()[name]
     torch.manual_seed(0)
     has_gradient = op.supports_autograd and torch.float32 in op.supported_backward_dtypes("cpu")
     with warnings.catch_warnings(action="ignore"), sg.options(strict=False):
-        samples = list(op.sample_inputs_func(op, "cpu", torch.float32, has_gradient))
+        samples = list(filter(_stays_on_the_cpu, op.sample_inputs_func(op, "cpu", torch.float32, has_gradient)))
         places = np.unique(np.linspace(len(samples) - 1, 0, min(count, len(samples))).round().astype(int))
         verdicts = []
         for place in places.tolist():
