@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from shadergrad.core.dtypes import float32, is_half
-from shadergrad.core.graph.nodes import Graph, Node, reshaped, unreshaped
+from shadergrad.core.graph.nodes import Graph, Node, is_read_once, reshaped, unreshaped
 from shadergrad.core.graph.primitive import RESHAPE, Fused
 from shadergrad.core.graph.rewriting import rewrite
 from shadergrad.core.graph.tensor import Tensor
@@ -119,9 +119,6 @@ def _fuse_maps(graph: Graph, target: Target) -> Graph:
 def _fuse_epilogues(graph: Graph, target: Target) -> Graph:
     uses = graph.use_counts()
 
-    def is_only_reader(original: Node) -> bool:
-        return uses[original] == 1 and (original.primitive is not RESHAPE or uses[original.inputs[0]] == 1)
-
     def rule(node: Node, original: Node) -> Node | None:
         if node.primitive is not MAP or not kernel_for(node, target):
             return None
@@ -129,7 +126,7 @@ def _fuse_epilogues(graph: Graph, target: Target) -> Graph:
             head = operand.inputs[0] if operand.primitive is RESHAPE else operand
             if head.primitive in (None, MAP, FUSED) or head.is_constant != node.is_constant:
                 continue
-            if operand.spec.size == node.spec.size and is_only_reader(old):
+            if operand.spec.size == node.spec.size and is_read_once(old, uses):
                 assert head.primitive is not None
                 builder = _FormulaBuilder([operand])
                 attrs = Fused(head.primitive, head.attrs, len(head.inputs), builder.formula(node, {node}))

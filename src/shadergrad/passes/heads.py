@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from shadergrad.core.dtypes import DType
 from shadergrad.core.engine import apply
-from shadergrad.core.graph.nodes import Graph, Node, reshaped, unreshaped
+from shadergrad.core.graph.nodes import Graph, Node, is_read_once, reshaped, unreshaped
 from shadergrad.core.graph.primitive import RESHAPE, Primitive
 from shadergrad.core.graph.rewriting import rewrite
 from shadergrad.core.graph.tensor import Tensor
@@ -111,10 +111,6 @@ def _writing_in_place(transpose: Node, target: Target) -> Node | None:
     return view and _strided(attrs, source.inputs, source.spec.dtype, target)
 
 
-def _is_private(node: Node, uses: Counter[Node]) -> bool:
-    return uses[node] == uses[unreshaped(node)] == 1
-
-
 def _writing_before_map(transpose: Node, uses: Counter[Node], target: Target) -> Node | None:
     """A map between attention and its transpose goes last, if its other operands needn't move."""
     order, (mapped,), inputs = transpose.attrs, transpose.inputs, []
@@ -127,7 +123,7 @@ def _writing_before_map(transpose: Node, uses: Counter[Node], target: Target) ->
             inputs.append(reshaped(unreshaped(operand), shape))
             continue
         alone = Node(spec_of(shape, operand.spec.dtype), operand.device, TRANSPOSE, order, (operand,))
-        is_movable = len(operand.spec.shape) == len(order) and _is_private(operand, uses)
+        is_movable = len(operand.spec.shape) == len(order) and is_read_once(operand, uses)
         if not (moved := _writing_in_place(alone, target) if is_movable else None):
             return None
         inputs.append(moved)
@@ -135,7 +131,7 @@ def _writing_before_map(transpose: Node, uses: Counter[Node], target: Target) ->
 
 
 def _in_place(node: Node, uses: Counter[Node], target: Target) -> Node | None:
-    if node.primitive is TRANSPOSE and _is_private(node.inputs[0], uses):
+    if node.primitive is TRANSPOSE and is_read_once(node.inputs[0], uses):
         return _writing_in_place(node, target) or _writing_before_map(node, uses, target)
     if node.primitive in (QUERY_GRADIENT, KEY_GRADIENT):
         return _reading_in_place(node, target)

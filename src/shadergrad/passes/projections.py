@@ -10,7 +10,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from shadergrad.core.dtypes import DType, float32
-from shadergrad.core.graph.nodes import Graph, Node, reshaped, unreshaped
+from shadergrad.core.graph.nodes import Graph, Node, is_read_once, reshaped, unreshaped
 from shadergrad.core.graph.primitive import RESHAPE, Fused, Primitive
 from shadergrad.core.graph.rewriting import operands, rewrite, substituted
 from shadergrad.core.graph.tensor import Tensor
@@ -255,7 +255,7 @@ def pair_projections(graph: Graph, target: Target) -> Graph:
         inputs, others = node.inputs[: fused.arity], node.inputs[fused.arity :]
         head = _projection(Node(node.spec, node.device, PROJECTIONS, fused.attrs, inputs))
         for number, (operand, old) in enumerate(zip(others, original.inputs[fused.arity :], strict=True)):
-            partner = _projection(unreshaped(operand)) if uses[old] == uses[unreshaped(old)] == 1 else None
+            partner = _projection(unreshaped(operand)) if is_read_once(old, uses) else None
             if head and partner and _are_twins(head, partner):
                 pair = _joined([head, partner], number)
                 attrs = Fused(PROJECTIONS, pair.attrs, len(pair.inputs), fused.formula)

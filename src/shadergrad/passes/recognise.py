@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from shadergrad.core.dtypes import DType, float32, float_info, is_float, is_half, promote
 from shadergrad.core.engine import apply
-from shadergrad.core.graph.nodes import Graph, Node, reshaped, unreshaped
+from shadergrad.core.graph.nodes import Graph, Node, is_read_once, reshaped, unreshaped
 from shadergrad.core.graph.primitive import RESHAPE
 from shadergrad.core.graph.rewriting import rewrite
 from shadergrad.core.graph.tensor import Tensor
@@ -325,7 +325,7 @@ def recognise(graph: Graph, target: Target) -> Graph:
         """Attention never stores its weights, so it saves nothing if they are wanted elsewhere."""
         if not uses:
             uses.update(graph.use_counts())
-        return uses[product.inputs[0]] == uses[unreshaped(product.inputs[0])] == 1
+        return is_read_once(product.inputs[0], uses)
 
     def rule(node: Node, original: Node) -> Tensor | None:
         if not is_float(node.spec.dtype) or not node.spec.size:

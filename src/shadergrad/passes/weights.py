@@ -1,7 +1,7 @@
 """Multiply by a matrix's transpose without making it: a layer's weights, and the input that their gradient needs."""
 
 from shadergrad.core.dtypes import float32, is_half
-from shadergrad.core.graph.nodes import Graph, Node, reshaped, unreshaped
+from shadergrad.core.graph.nodes import Graph, Node, is_read_once, reshaped, unreshaped
 from shadergrad.core.graph.rewriting import rewrite
 from shadergrad.core.planning.kernels import count_named_kernels
 from shadergrad.core.planning.lowering import kernel_for
@@ -75,11 +75,12 @@ def read_transposes_in_place(graph: Graph, target: Target) -> Graph:
             left, right = node.inputs
             batches, rows, depth = left.spec.shape
             return _transposed_product(reshaped(unreshaped(left).inputs[0], (batches, depth, rows)), right, target)
-        if node.primitive is TRANSPOSE and (product := unreshaped(node.inputs[0])).primitive is TRANSPOSED_MATMUL:
-            is_only_use = uses[original.inputs[0]] == uses[unreshaped(original.inputs[0])] == 1
-            if is_only_use and _transposes_into(node, product.spec.shape[:0:-1]):
-                swapped = _transposed_product(product.inputs[1], product.inputs[0], target)
-                return swapped and reshaped(swapped, node.spec.shape)
+        if node.primitive is not TRANSPOSE or not is_read_once(original.inputs[0], uses):
+            return None
+        product = unreshaped(node.inputs[0])
+        if product.primitive is TRANSPOSED_MATMUL and _transposes_into(node, product.spec.shape[:0:-1]):
+            swapped = _transposed_product(product.inputs[1], product.inputs[0], target)
+            return swapped and reshaped(swapped, node.spec.shape)
         return None
 
     return rewrite(graph, rule)

@@ -78,6 +78,11 @@ def unreshaped(node: Node) -> Node:
     return node.inputs[0] if node.primitive is RESHAPE else node
 
 
+def is_read_once(node: Node, uses: Counter[Node]) -> bool:
+    """If it is a reshape, its source must be too."""
+    return uses[node] == uses[unreshaped(node)] == 1
+
+
 def in_order(outputs: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
     """Every node that `outputs` need, inputs first, without entering `known` ones."""
     order: list[Node] = []
