@@ -4,8 +4,9 @@ Expressions are Python over the kernel's parameters. Templates come from the pac
 never from a model file.
 """
 
+import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 from types import CodeType
@@ -25,20 +26,25 @@ def read(path: Path) -> str:
     return "\n".join(lines)
 
 
+def _emitting(lines: Iterable[str]) -> str:
+    """One statement for all of them, which compiles much sooner than one for each."""
+    parts = _SUBSTITUTION.split("\n".join(lines))
+    text = "%s".join(part.replace("%", "%%") for part in parts[::2])
+    return f"_emit({text!r} % ({''.join(f'({part}),' for part in parts[1::2])}))"
+
+
 @lru_cache(256)
 def _as_python(template: str) -> CodeType:
     code, depth = [], 0
-    for line in template.splitlines():
-        if match := _DIRECTIVE.match(line):
+    for match, lines in itertools.groupby(template.splitlines(), _DIRECTIVE.match):
+        if match:
             keyword, rest = match.groups()
             depth -= keyword in ("elif", "else", "end")
             if keyword != "end":
                 code += [f"{' ' * depth}{keyword} {rest}:", f"{' ' * depth} pass"]
                 depth += 1
         else:
-            parts = _SUBSTITUTION.split(line)
-            pieces = (f"str({part})" if position % 2 else repr(part) for position, part in enumerate(parts))
-            code.append(f"{' ' * depth}_emit({' + '.join(pieces)})")
+            code.append(" " * depth + _emitting(lines))
     return compile("\n".join(code), "<shader template>", "exec")
 
 

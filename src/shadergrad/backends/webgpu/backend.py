@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Hashable, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import wgpu
 
 from shadergrad.backends.pacing import Pace
+from shadergrad.backends.threads import meanwhile
 from shadergrad.backends.webgpu import native
 from shadergrad.backends.webgpu.compiler import Compiler, Pipeline
 from shadergrad.core.dtypes import HostArray
@@ -19,6 +21,7 @@ from shadergrad.core.runtime.backend import IN_PLACE, Backend, Launch, Limits, M
 from shadergrad.core.runtime.pool import Shared
 from shadergrad.core.spec import Spec, round_up
 from shadergrad.shaders.family import shader_limits
+from shadergrad.shaders.kernels import register_all
 from shadergrad.shaders.overwriting import over_operand
 from shadergrad.shaders.paging import MAX_PAGES, page_sizes, page_slices, power_of_two_below
 from shadergrad.shaders.program import Arguments
@@ -75,8 +78,7 @@ def _dispatch(
     return native.handle(compiled.pipeline), bind_group, uniforms.offset, *arguments.grid, arguments.work, source
 
 
-def _request_device(adapter: Any) -> Any:
-    portable = current_options().portable_limits
+def _request_device(adapter: Any, portable: bool) -> Any:
     features = [] if portable else list(_FEATURES.intersection(adapter.features))
     required = {name: min(most, adapter.limits[name]) for name, most in _PORTABLE_LIMITS.items() if portable}
     try:
@@ -89,7 +91,9 @@ class WebGPUBackend(Backend):
     def __init__(self, adapter: Any, device: Any = None) -> None:
         """`device` is a renderer's."""
         super().__init__()
-        self.device = device or _request_device(adapter)
+        if device is None:
+            device, _ = meanwhile(partial(_request_device, adapter, current_options().portable_limits), register_all)
+        self.device = device
         process.keep_forever(self.device)
         limits = self.device.limits
         page_bytes = power_of_two_below(

@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import gc
 import sys
 import threading
 from collections.abc import Iterator
@@ -17,17 +16,13 @@ def _load_drivers() -> None:
 
 @contextlib.contextmanager
 def loading_drivers() -> Iterator[None]:
-    """Also pauses the collector, which would search the parse tree of wgpu's header again and again."""
-    collects = gc.isenabled()
+    """Meanwhile the import of an extension module would wait for the system's loader, so cffi has to come first."""
     thread = threading.Thread(target=_load_drivers, name="shadergrad-drivers")
     if sys.platform == "linux":
         with contextlib.suppress(RuntimeError):  # from Python 3.12, exit handlers can't start threads
             thread.start()
     try:
-        gc.disable()
         yield
     finally:
-        if collects:
-            gc.enable()
         if thread.is_alive():
             thread.join()

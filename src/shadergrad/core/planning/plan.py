@@ -7,6 +7,7 @@ from collections.abc import Hashable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
+from shadergrad.core.collector import collector_paused
 from shadergrad.core.graph.nodes import Graph, Node, constant_node, in_order
 from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH
 from shadergrad.core.graph.rewriting import PASSES
@@ -148,6 +149,7 @@ class Plan:
         return self._schedule.run(inputs + (self.make_ready() if constants is None else constants))
 
 
+@collector_paused()
 def make_plan(graph: Graph, device: Device, options: Options, assigned: Sequence[int] = ()) -> Plan:
     """Optimise a traced graph and plan its replay."""
     return Plan(optimise(graph, device, options), device, options, forwarded=False, folds=True, assigned=assigned)

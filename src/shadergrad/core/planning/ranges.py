@@ -7,6 +7,7 @@ from collections.abc import Hashable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
+from shadergrad.core.collector import collector_paused
 from shadergrad.core.graph.nodes import Graph, Node
 from shadergrad.core.graph.primitive import HOST_LAUNCH, LAUNCH
 from shadergrad.core.graph.rewriting import with_sizes
@@ -132,7 +133,8 @@ class Ranges:
             if (values := plan.scope.evaluate(numbers)) is not None:
                 break
         else:
-            plan = _RangePlan(self._graph, self._traced, numbers, self._device, self._options, self._assigned)
+            with collector_paused():
+                plan = _RangePlan(self._graph, self._traced, numbers, self._device, self._options, self._assigned)
             values = plan.scope.values
         plan.numbers = numbers
         self._plans = [plan, *(other for other in self._plans if other is not plan)][:MAX_RANGES]

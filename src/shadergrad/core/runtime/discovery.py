@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from shadergrad.core.collector import collector_paused
 from shadergrad.core.errors import BackendError, FaultyDriverError, warn
 from shadergrad.core.options import current_options
 from shadergrad.core.pickling import restores
@@ -29,10 +30,11 @@ class _Entry:
     faults: dict[int, str] = field(default_factory=dict)  # of the devices that failed their trial
 
     @contextmanager
-    def _as_backend_error(self) -> Iterator[None]:
-        """So that a faulty plug-in or driver doesn't keep the other backends from starting."""
+    def _starting(self) -> Iterator[None]:
+        """Any error becomes a `BackendError`, so that a faulty plug-in doesn't keep the other backends from starting."""
         try:
-            yield
+            with collector_paused():
+                yield
         except BackendError:
             raise
         except Exception as error:
@@ -40,7 +42,7 @@ class _Entry:
 
     def find_adapters(self) -> Sequence[Adapter]:
         if self.adapters is None:
-            with self._as_backend_error():
+            with self._starting():
                 self.adapters = self.discover()
         return self.adapters
 
@@ -51,7 +53,7 @@ class _Entry:
                 raise BackendError(f"there is no device {self.name}:{index}; that backend found {len(adapters)}")
             if index not in self.faults:
                 try:
-                    with self._as_backend_error():
+                    with self._starting():
                         self.started[index] = Device(self.name, index, adapters[index])
                 except FaultyDriverError as error:
                     self.faults[index] = f"{self.name}: {error}"
