@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -130,6 +131,12 @@ def finish_with(call: Call, primitive: Primitive, attrs: Hashable, *inputs: Tens
     return apply(FUSED, Fused(primitive, attrs, len(inputs), call.epilogue), *inputs, *call.epilogue_inputs)
 
 
+@lru_cache(1024)
+def _one_object_for(shader: Shader) -> Shader:
+    """So that the equal launches of a plan with open sizes are made once for a new size."""
+    return shader
+
+
 def _packed(*values: int) -> bytes:
     return struct.pack(f"<{len(values)}i", *values).ljust(round_up(4 * len(values), 16), b"\0")
 
@@ -216,7 +223,7 @@ def dispatch_planes(
         ("first_group" if is_compute(call) else "row_texels", "count", "scalar_zero", *varying), tuple(baked.items()),
         limits.stage, threads, limits.page_bytes, trusted, streamed,
     )  # fmt: skip
-    shader = fixed(shader)
+    shader = _one_object_for(fixed(shader))
     if unit == "group":
         _check_group(shader, shared_bytes, call.target)
     if count is None:

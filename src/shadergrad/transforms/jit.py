@@ -68,10 +68,14 @@ class Jitted(Generic[_Result]):
         if open_tapes and is_watched(*call.tensors):  # by a `grad` in another thread
             return self._call_directly(args, kwargs)
         call, replay = self._replay_for(call, args, kwargs)
-        if open_tapes and is_watched(*(x for x in replay.effects.captured.values() if isinstance(x, Tensor))):
-            return self._call_directly(args, kwargs)
-        result = replay.run(call.tensors, call.holders, call.floats, call.borrowed)
-        return result
+        try:
+            if open_tapes and is_watched(*(x for x in replay.effects.captured.values() if isinstance(x, Tensor))):
+                return self._call_directly(args, kwargs)
+            result = replay.run(call.tensors, call.holders, call.floats, call.borrowed)
+            return result
+        finally:
+            if len(self._replays) > MAX_TRACES:  # only now, so that the device needn't wait for it
+                self._drop_oldest()
 
     def precompile(self, *args: Any, **kwargs: Any) -> Compilation:
         """Start compiling for these arguments, which may be `Spec`s. Nothing runs and nothing is uploaded."""
@@ -95,7 +99,9 @@ class Jitted(Generic[_Result]):
         return result
 
     def _traced(self, args: Any, kwargs: Any) -> Replay:
-        return self._replay_for(Call(args, kwargs), args, kwargs)[1]
+        _, replay = self._replay_for(Call(args, kwargs), args, kwargs)
+        self._drop_oldest()
+        return replay
 
     def _replay_for(self, plain: Call, args: Any, kwargs: Any) -> tuple[Call, Replay]:
         call, replay = self._look_up(plain, args, kwargs)
@@ -179,10 +185,13 @@ class Jitted(Generic[_Result]):
         self._amendments.pop(plain.key, None)
         if call.amendment is not NO_AMENDMENT:
             self._amendments[plain.key] = call.amendment
-        if len(self._replays) > MAX_TRACES:
-            del self._replays[min(self._replays.items(), key=lambda item: item[1].last_use)[0]]
         if len(self._amendments) > MAX_TRACES:
             del self._amendments[next(iter(self._amendments))]
+
+    def _drop_oldest(self) -> None:
+        with self._tracing:
+            while len(self._replays) > MAX_TRACES:
+                del self._replays[min(self._replays.items(), key=lambda item: item[1].last_use)[0]]
 
 
 def jit(function: Callable[..., _Result], *, dynamic: bool = False) -> Jitted[_Result]:

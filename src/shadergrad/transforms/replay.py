@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import repeat
 from typing import Any
 
@@ -19,6 +20,7 @@ from shadergrad.core.planning.ranges import Ranges, SizedPlan
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.storage import Storage, StoredValue, check_indices
 from shadergrad.core.sizes import Scope
+from shadergrad.core.sizes.evaluation import Evaluation
 from shadergrad.transforms.dynamic import resized_objects, sized_objects
 from shadergrad.transforms.holders import writes_for
 from shadergrad.transforms.tracer import Recording
@@ -50,13 +52,17 @@ class Replay:
             self._scope = scope
             self._ranges = Ranges(recorded.graph, scope, device, current_options(), recorded.assigned_inputs)
 
+    @cached_property
+    def _evaluate(self) -> Evaluation:
+        return self._scope.evaluation(self._sized_place)
+
     def resized(self, numbers: Sequence[Any], is_as_traced: bool = False) -> "Replay | None":
         """A copy for these values of its scope's symbols, or `None` if the function would go another way on them."""
-        values = self._scope.values if is_as_traced else self._scope.evaluate(numbers)
-        if values is None:
+        parts = self._scope.values[self._sized_place] if is_as_traced else self._evaluate(numbers)
+        if parts is None:
             return None
         result = copy.copy(self)
-        result._output_specs, result._float_steps, checks, objects = values[self._sized_place]
+        result._output_specs, result._float_steps, checks, objects = parts
         result._index_checks, result._host_checks = checks
         if objects:
             result._outcome = copy.copy(self._outcome)

@@ -248,7 +248,7 @@ class Uniforms:
     A buffer is only appended to, and lives as long as a launch that uses it.
     """
 
-    _BUFFER_BYTES = 64 << 10
+    _BUFFER_BYTES = 512 << 10  # a new buffer needs new bind groups
     _ALIGNMENT = 256  # the most that a device may ask for
 
     def __init__(self, queue: Queue) -> None:

@@ -43,10 +43,10 @@ class _RangePlan(Plan):
             super().__init__(
                 optimise(graph, device, options), device, options, forwarded=False, folds=True, assigned=assigned
             )
-            self._place = self.scope.place_of((self._once_a_size.sized_parts, self._schedule.sized_parts))
-            self.scope.keep_only(self._place)
+            self.place = self.scope.place_of((self._once_a_size.sized_parts, self._schedule.sized_parts))
         finally:
             self.scope.close()
+        self.evaluate = self.scope.evaluation(self.place)
         self.programs: dict[Hashable, Future[Any]] = {}
 
     def _lower(self, options: Options, forwarded: bool) -> Graph:
@@ -78,24 +78,25 @@ class _RangePlan(Plan):
     def launches(self) -> list[Launch]:
         return self._once_a_size.launches() + super().launches
 
-    def resized(self, values: list[Any]) -> SizedPlan:
-        once, each_run = values[self._place]
-        return SizedPlan(self, values, self._once_a_size.resized(once), self._schedule.resized(each_run))
+    def resized(self, numbers: Sequence[Any], parts: tuple[Any, Any]) -> SizedPlan:
+        once, each_run = parts
+        return SizedPlan(self, numbers, self._once_a_size.resized(once), self._schedule.resized(each_run))
 
 
 class SizedPlan:
     """A range's plan at one size. It answers as a `Plan` does."""
 
-    def __init__(self, whole_range: _RangePlan, values: list[Any], once: Schedule, schedule: Schedule) -> None:
+    def __init__(self, whole_range: _RangePlan, numbers: Sequence[Any], once: Schedule, schedule: Schedule) -> None:
         self.device, self.takes_gifts = whole_range.device, whole_range.takes_gifts
         self.start_compiling = whole_range.start_compiling
         self._range, self._once, self._schedule = whole_range, once, schedule
-        self._values = values
+        self._numbers = numbers
         self._constants: list[Storage] | None = None
 
     @property
     def graph(self) -> Graph:
-        return with_sizes(self._range.graph, lambda size: self._values[size.place])
+        values = self._range.scope.values_for(self._numbers)
+        return with_sizes(self._range.graph, lambda size: values[size.place])
 
     @property
     def launches(self) -> list[Launch]:
@@ -130,12 +131,12 @@ class Ranges:
         """`numbers` are values for the traced scope's symbols that pass its guards."""
         # Neighbouring sizes mostly share a range.
         for plan in sorted(self._plans, key=lambda plan: math.dist(plan.numbers, numbers)):
-            if (values := plan.scope.evaluate(numbers)) is not None:
+            if (parts := plan.evaluate(numbers)) is not None:
                 break
         else:
             with collector_paused():
                 plan = _RangePlan(self._graph, self._traced, numbers, self._device, self._options, self._assigned)
-            values = plan.scope.values
+            parts = plan.scope.values[plan.place]
         plan.numbers = numbers
         self._plans = [plan, *(other for other in self._plans if other is not plan)][:MAX_RANGES]
-        return plan.resized(values)
+        return plan.resized(numbers, parts)

@@ -17,6 +17,11 @@ def as_int(number: Any) -> int:
     return number if type(number) is Size and number.free else operator.index(number)  # type: ignore[return-value]
 
 
+def _extreme_of(function: Any, numbers: tuple[int, ...]) -> int:
+    distinct = {id(number): number for number in numbers}
+    return functools.reduce(functools.partial(_extreme, function), distinct.values())
+
+
 def _extreme(function: Any, a: Any, b: Any) -> Any:
     if type(a) is int and type(b) is int:
         return function(a, b)
@@ -29,12 +34,12 @@ def _extreme(function: Any, a: Any, b: Any) -> Any:
 
 def least(first: int, *others: int) -> int:
     """`min`, without a guard on which one it is."""
-    return functools.reduce(functools.partial(_extreme, min), others, first)
+    return _extreme_of(min, (first, *others))
 
 
 def greatest(first: int, *others: int) -> int:
     """`max`, without a guard on which one it is."""
-    return functools.reduce(functools.partial(_extreme, max), others, first)
+    return _extreme_of(max, (first, *others))
 
 
 def is_same(a: Any, b: Any) -> bool:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache, partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from shadergrad.core.sizes import polynomials
+from shadergrad.core.sizes.evaluation import Bound, Evaluation, Step, makes_tuple, require, tuple_maker
 from shadergrad.core.sizes.polynomials import Polynomial
 
 _MOST_TERMS = 32  # a longer polynomial is treated as one more unknown
@@ -17,6 +17,13 @@ _ALGEBRA: dict[Callable[..., Any], Callable[[Polynomial, Polynomial], Polynomial
     operator.mul: polynomials.multiply,
     operator.floordiv: polynomials.exact_quotient,
     operator.mod: lambda a, b: None if polynomials.exact_quotient(a, b) is None else {},
+}
+# For each comparison: whether it says that the first operand is the greater, and whether it excludes equal ones.
+_ORDERS: dict[Callable[..., Any], tuple[bool, bool]] = {
+    operator.gt: (True, True),
+    operator.ge: (True, False),
+    operator.lt: (False, True),
+    operator.le: (False, False),
 }
 
 
@@ -37,45 +44,14 @@ class Symbolic:
         return self is other or bool(derived(operator.eq, self, other))
 
 
-class _Step(NamedTuple):
-    place: int
-    function: Callable[..., Any]
-    operands: tuple[int, ...]
-
-
-def _require(value: Any, expected: Any) -> None:
-    """Marks a step as a guard, which `evaluate` checks itself."""
-
-
-def _tuple_of(cls: type[tuple[Any, ...]], *items: Any) -> tuple[Any, ...]:
-    return tuple.__new__(cls, items)
-
-
-@cache
-def _tuple_maker(cls: type[tuple[Any, ...]]) -> Callable[..., Any]:
-    return partial(_tuple_of, cls)
-
-
-def _prepared(step: _Step) -> tuple[int, Callable[..., Any], Any, Any]:
-    """Its place and function, with two operands' places, or else with what fetches the function's one argument."""
-    place, function, operands = step
-    fetch = operator.itemgetter(*operands)
-    if len(operands) == 1:
-        return place, function, fetch, None
-    if isinstance(function, partial) and function.func is _tuple_of:
-        return place, partial(tuple.__new__, *function.args), fetch, None
-    if len(operands) == 2:
-        return place, function, operands[0], operands[1]
-    return place, lambda arguments: function(*arguments), fetch, None
-
-
 class Scope:
     """Every value has a *place*: the given numbers come first, then constants and results as they were needed."""
 
     def __init__(self, numbers: Sequence[int | float]) -> None:
         self.values: list[Any] = []  # by place, for the given numbers
-        self._steps: list[_Step] = []
-        self._prepared: list[tuple[int, Callable[..., Any], Any, Any]] = []  # the same, quicker to run
+        self._steps: list[Step] = []
+        self._given = len(numbers)
+        self._bounds: dict[tuple[int, ...], Bound] = {}  # by the places of their factors
         self._constants: dict[Hashable, int] = {}
         self._constant_places: set[int] = set()
         self._tuples: dict[Hashable, int] = {}
@@ -90,41 +66,21 @@ class Scope:
             if type(symbol.value) is int and self.compute(operator.ge, symbol, 0):
                 self._never_negative.add(symbol.place)
 
-    def _needed_by(self, *wanted: int) -> list[_Step]:
-        """The steps that these places or a guard need."""
-        needed, kept = set(wanted), []
-        for step in reversed(self._steps):
-            if step.function is _require or step.place in needed:
-                needed.update(step.operands)
-                kept.append(step)
-        return kept[::-1]
-
-    def keep_only(self, wanted: int) -> None:
-        """Drop the steps that neither this place nor a guard needs. Guards come first, so that a miss costs little."""
-        self._steps = list(dict.fromkeys(self._needed_by() + self._needed_by(wanted)))
-
     def close(self) -> None:
         """From now on, its sizes that someone kept are the numbers that they were."""
         for symbolic in self._made:
             symbolic.free = False
         self._made, self.known, self._by_polynomial, self.symbols = [], {}, {}, []
 
-    def evaluate(self, numbers: Sequence[int | float]) -> list[Any] | None:
-        """The value at each place for other numbers, or `None` if the code would have gone another way."""
+    def evaluation(self, place: int) -> Evaluation:
+        """Ask once the scope is closed, and has all its guards."""
+        return Evaluation(self.values, self._given, self._steps, place)
+
+    def values_for(self, numbers: Sequence[int | float]) -> list[Any]:
+        """At every place, for numbers that pass its guards."""
         values = [*numbers, *self.values[len(numbers) :]]
-        if len(self._prepared) != len(self._steps):
-            self._prepared = list(map(_prepared, self._steps))
-        try:
-            for place, function, first, second in self._prepared:
-                if function is _require:
-                    if values[first] != values[second]:
-                        return None
-                elif second is None:
-                    values[place] = function(first(values))
-                else:
-                    values[place] = function(values[first], values[second])
-        except (ArithmeticError, ValueError, IndexError, MemoryError):  # running the code raises it again
-            return None
+        for place, function, operands in self._steps:
+            values[place] = function(*[values[operand] for operand in operands])
         return values
 
     def translate(self, symbols: Sequence[Any]) -> Callable[[Symbolic], Any]:
@@ -135,21 +91,21 @@ class Scope:
         for place, function, operands in self._steps:
             if (other := self._representative(place)) != place:
                 values[place] = values[other]
-            elif getattr(function, "func", None) is _tuple_of:
+            elif makes_tuple(function):
                 values[place] = function(*[values[operand] for operand in operands])
-            elif function is not _require and type(self.values[place]) is not bool:
+            elif function is not require and type(self.values[place]) is not bool:
                 values[place] = derived(function, *[values[operand] for operand in operands])
         return lambda x: values[x.place] if x.scope is self else x.value
 
     def place_of(self, x: Any) -> int:
-        """Where `evaluate` gives `x`, which may be a tuple with sizes at any depth."""
+        """Where an `evaluation` gives `x`, which may be a tuple with sizes at any depth."""
         cls = type(x)
         if cls is int:
             return self._constant(x, x)
         if issubclass(cls, Symbolic):
             return x.place if x.scope is self and x.free else self.place_of(fixed(x))
         if issubclass(cls, tuple):
-            return self._tuple(_tuple_maker(cls), tuple(map(self.place_of, x)))
+            return self._tuple(tuple_maker(cls), tuple(map(self.place_of, x)))
         key: Any = (cls, x if cls in (str, bytes) else x.hex() if cls is float else id(x))
         return self._constant(key, x)
 
@@ -187,7 +143,7 @@ class Scope:
             if self._constant_places.issuperset(items):
                 self._constant_places.add(place)
             else:
-                self._steps.append(_Step(place, make, items))
+                self._steps.append(Step(place, make, items))
         return self._tuples[make, items]
 
     def _polynomial(self, place: int) -> Polynomial:
@@ -213,6 +169,8 @@ class Scope:
         if self._constant_places.issuperset(operands):
             return value
         are_ints = all(type(item) is int for item in given)
+        if are_ints and function in _ORDERS and self._narrow_bound(function, operands, value):
+            return value
         polynomial = self._by_algebra(function, operands) if are_ints and function in _ALGEBRA else None
         if polynomial is not None:
             if polynomials.as_constant(polynomial) is not None:
@@ -220,7 +178,7 @@ class Scope:
             if (known := self._by_polynomial.get(frozenset(polynomial.items()))) is not None:
                 return known
         place = self._append(value)
-        self._steps.append(_Step(place, function, operands))
+        self._steps.append(Step(place, function, operands))
         if type(value) is bool:
             self._guard(place)
             if are_ints and function is (operator.eq if value else operator.ne):
@@ -232,6 +190,21 @@ class Scope:
                 self._never_negative.add(place)
         return self._symbolic(place, polynomial)
 
+    def _narrow_bound(self, comparison: Callable[..., Any], operands: tuple[int, ...], holds: bool) -> bool:
+        """False if the outcome is no bound on a single product."""
+        is_greater, is_strict = _ORDERS[comparison]
+        high, low = map(self._polynomial, operands if is_greater == holds else operands[::-1])
+        terms = polynomials.subtract(high, low)
+        rest = terms.pop((), 0) - int(is_strict == holds)
+        if len(terms) != 1:
+            return False
+        ((factors, coefficient),) = terms.items()
+        if factors not in self._bounds:
+            self._bounds[factors] = Bound()
+            self._result(self._bounds[factors], factors)
+        self._bounds[factors].narrow(coefficient, rest)
+        return True
+
     def _by_algebra(self, function: Callable[..., Any], operands: tuple[int, ...]) -> Polynomial | None:
         polynomial = _ALGEBRA[function](*map(self._polynomial, operands))
         if function in (operator.floordiv, operator.mod) and operands[1] not in self._constant_places:
@@ -240,7 +213,7 @@ class Scope:
 
     def _guard(self, place: int) -> None:
         expected = self.place_of(self.values[place])
-        self._steps.append(_Step(self._append(None), _require, (place, expected)))
+        self._steps.append(Step(self._append(None), require, (place, expected)))
 
     def _representative(self, place: int) -> int:
         while place in self._equal_to:
