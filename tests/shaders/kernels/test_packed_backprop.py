@@ -46,7 +46,7 @@ def test_filters_shared_out_in_uneven_parts(opengl):
 
 @pytest.mark.parametrize(
     ("shape", "filters", "pixels", "stores"),
-    [((1, 9, 7), 8, 2, "quads"), ((1, 9, 7), 3, 2, "values"), ((8, 33, 250), 4, 8, "quads")],
+    [((1, 9, 7), 8, 4, "quads"), ((1, 9, 7), 3, 4, "values"), ((8, 33, 250), 4, 8, "quads")],
 )
 def test_a_short_sum_is_stored_by_its_own_launch_with_its_epilogue(shape, filters, pixels, stores):
     rng = np.random.default_rng(7)

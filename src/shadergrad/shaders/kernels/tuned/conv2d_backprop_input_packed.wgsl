@@ -2,16 +2,30 @@
 // have the same live taps, and see overlapping runs of dy: each dy texel of the run is fetched once, serves every
 // pixel and tap that needs it, and holds four filters. The filter is (rows, columns, filters, channel texels).
 // Where there are too few invocations to fill a GPU, `parts` of them share out the filters. Then, and in the
-// fragment stage, it STORES its runs as they are, for unpack_phases.wgsl.
+// fragment stage, it STORES its runs as they are, for unpack_phases.wgsl. But a short sum goes to a TEAM of PIXELS
+// neighbouring threads, which meet in shared memory and store a pixel each.
 #include live_taps.wgsl
 
 const PIXELS = ${PIXELS};
 const TAPS = ${TAPS};  // live taps along a row that are taken together
 const STEP = ${STEP};
 
+#if TEAM
+const LINE = ${THREADS + 1};  // so that a team reads from different banks
+var<workgroup> shares: array<${T4}, PIXELS * LINE>;
+
+fn work(workgroup_number: i32, thread: i32) {
+    let team = quotient(workgroup_number * ${THREADS} + thread, PIXELS);
+    let n = min(team, u.blocks - 1);
+#else
 fn block(n: i32) {
+#end
     let own_quad = modulo(n, u.pixel_quads);
-    #if DEPTHWISE or FRAGMENT
+    #if TEAM
+    let run = quotient(n, u.pixel_quads);
+    let part = modulo(thread, PIXELS);
+    const parts = PIXELS;
+    #elif DEPTHWISE or FRAGMENT
     let run = quotient(n, u.pixel_quads);
     const part = 0;
     const parts = 1;
@@ -82,14 +96,22 @@ fn block(n: i32) {
             x -= TAPS * STEP;
         }
     }
+    #if TEAM
     #for p in range(PIXELS)
+    shares[${p} * LINE + thread] = sum${p};
+    #end
+    workgroupBarrier();
+    sum0 = ${" + ".join("shares[part * (LINE - 1) + thread + %d]" % member for member in range(PIXELS))};
+    #end
+    let first_pixel = padded_x - u.pad_x${" + part * u.stride_x" if TEAM else ""};
+    #for p in range(1 if TEAM else PIXELS)
     #if FRAGMENT
     store_plane${p}(n, sum${p});
     #elif STORES == "runs"
     store_quad(${p} * u.blocks + n, sum${p});
     #else
-    if (padded_x - u.pad_x + ${p} * u.stride_x < u.in_x) {
-        let pixel = row * u.in_x + padded_x - u.pad_x + ${p} * u.stride_x;
+    if (first_pixel + ${p} * u.stride_x < u.in_x${" && team == n" if TEAM else ""}) {
+        let pixel = row * u.in_x + first_pixel + ${p} * u.stride_x;
         let at = (pixel * u.groups + group) * u.columns + 4 * channel_quad;
         #if STORES == "quads"
         store_quad(at >> 2u, finish_quad(at >> 2u, sum${p}));

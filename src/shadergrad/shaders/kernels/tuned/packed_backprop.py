@@ -27,7 +27,8 @@ from shadergrad.shaders.kernels.tuned.convolution import has_small_stride, live_
 from shadergrad.shaders.types import in_registers
 
 _PIXELS = {"fragment": 4, "compute": 8}
-_FEW_PIXELS, _SHORT_SUM = 2, 64  # a sum of so few texels isn't worth a second launch, so shorter runs fill the GPU
+_TEAM, _SHORT_SUM = 4, 64  # a sum of so few texels isn't worth a second launch, so a team shares it out
+_THREADS = 128
 _MOST_TAPS_TOGETHER = 7  # unrolled
 _BUSY_INVOCATIONS, _MOST_PARTS = 1 << 16, 32
 
@@ -51,11 +52,11 @@ def _sizes(call: Call) -> dict[str, int]:
     channel_quads, filter_quads = (ceil_div(sizes[name] // groups, 4) for name in ("channels", "filters"))
     sizes["filter_quads"] = filter_quads
     lines = call.output.shape[0] * sizes["in_y"] * sizes["stride_x"] * groups * channel_quads
-    pixels, parts = _PIXELS[call.target.limits.stage], 1
+    pixels, parts, is_short = _PIXELS[call.target.limits.stage], 1, False
     if is_compute(call) and not _is_depthwise(call):
         wanted = _BUSY_INVOCATIONS // (lines * ceil_div(sizes["phase_x"], pixels))
         if wanted > 1 and _sum_length(sizes, is_depthwise=False) <= _SHORT_SUM:
-            pixels = _FEW_PIXELS
+            pixels, is_short = _TEAM, True
         elif wanted > 1:
             parts = least(least(wanted, filter_quads), _MOST_PARTS)
     runs = ceil_div(sizes["phase_x"], pixels)
@@ -66,6 +67,7 @@ def _sizes(call: Call) -> dict[str, int]:
         "pixel_quads": groups * channel_quads,
         "dy_quads": groups * filter_quads,
         "pixels": pixels,
+        "is_short": is_short,
         "runs": runs,
         "parts": parts,
         "blocks": parts * lines * runs,
@@ -95,10 +97,10 @@ def backprop_input(call: Call, dy: Tensor, w: Tensor) -> Tensor:
         "w": gemm.padded_to_quads(by_tap, *((-1,) if depthwise else (-2, -1))),
     }
     taps = min(ceil_div(sizes["taps_x"], sizes["period_x"]), _MOST_TAPS_TOGETHER)
-    pixels, in_quads = sizes.pop("pixels"), bool(sizes["columns"] % 4 == 0)
+    pixels, is_short, in_quads = sizes.pop("pixels"), sizes.pop("is_short"), bool(sizes["columns"] % 4 == 0)
     settings: dict[str, Any] = {
         "name": None if PACKED_BACKPROP in call.target.limits.features else "depthwise_backprop_input",
-        "unit": "block", "count": sizes["blocks"], "threads": 128, "trusted": True,
+        "unit": "block", "count": sizes["blocks"], "threads": _THREADS, "trusted": True, "TEAM": False,
         "multiply_adds": 2 * dy.size * (w.size // w.shape[0]), "PIXELS": pixels, "TAPS": taps, "STEP": sizes["step_x"],
         "ALL_LIVE": sizes["taps_x"] % (taps * sizes["period_x"]) == 0, "DEPTHWISE": depthwise,
     }  # fmt: skip
@@ -107,6 +109,9 @@ def backprop_input(call: Call, dy: Tensor, w: Tensor) -> Tensor:
     def in_nhwc(call: Call) -> Tensor:
         stores_values = writes_numbers(call) and not stores_halves(call)
         if is_compute(call) and is_same(sizes["parts"], 1) and (in_quads or stores_values):
+            if is_short:
+                groups, shared_bytes = ceil_div(sizes["blocks"] * pixels, _THREADS), 16 * pixels * (_THREADS + 1)
+                settings.update(TEAM=True, unit="group", count=groups, shared_bytes=shared_bytes)
             return dispatch(call, template, inputs, sizes, STORES="quads" if in_quads else "values", **settings)
         count = 1 if is_compute(call) else pixels
         runs = spec_of((4 * sizes["blocks"] * pixels // count,), in_registers(dy.dtype))
