@@ -83,10 +83,10 @@ DeviceCreateInfo = structure(
 ExtensionProperties = structure(extensionName=c_char * 256, specVersion=u32)
 QueueFamilyProperties = excerpt(24, queueFlags=(0, u32), timestampValidBits=(8, u32))
 PhysicalDeviceLimits = excerpt(
-    504, maxStorageBufferRange=(28, u32), maxPerStageDescriptorStorageBuffers=(76, u32),
-    maxDescriptorSetStorageBuffers=(108, u32), maxComputeSharedMemorySize=(216, u32),
-    maxComputeWorkGroupInvocations=(232, u32), maxComputeWorkGroupSize=(236, u32 * 3),
-    minUniformBufferOffsetAlignment=(320, u64), timestampPeriod=(424, c_float),
+    504, maxStorageBufferRange=(28, u32), maxPushConstantsSize=(32, u32),
+    maxPerStageDescriptorStorageBuffers=(76, u32), maxDescriptorSetStorageBuffers=(108, u32),
+    maxComputeSharedMemorySize=(216, u32), maxComputeWorkGroupInvocations=(232, u32),
+    maxComputeWorkGroupSize=(236, u32 * 3), minUniformBufferOffsetAlignment=(320, u64), timestampPeriod=(424, c_float),
 )
 PhysicalDeviceProperties = excerpt(
     824, apiVersion=(0, u32), driverVersion=(4, u32), deviceType=(16, u32), deviceName=(20, c_char * 256),
@@ -151,6 +151,7 @@ ComputePipelineCreateInfo = structure(
     29, flags=u32, stage=PipelineShaderStageCreateInfo, layout=Handle, basePipelineHandle=Handle,
     basePipelineIndex=c_int32,
 )
+PushConstantRange = structure(stageFlags=u32, offset=u32, size=u32)
 PipelineLayoutCreateInfo = structure(
     30, flags=u32, setLayoutCount=u32, pSetLayouts=pointer, pushConstantRangeCount=u32, pPushConstantRanges=pointer,
 )
@@ -230,6 +231,7 @@ DEVICE_FUNCTIONS = {
     "EndCommandBuffer": function(Handle),
     "CmdBindPipeline": procedure(Handle, u32, Handle, is_hot=True),
     "CmdBindDescriptorSets": procedure(Handle, u32, Handle, u32, u32, pointer, u32, pointer, is_hot=True),
+    "CmdPushConstants": procedure(Handle, Handle, u32, u32, u32, pointer, is_hot=True),
     "CmdDispatch": procedure(Handle, u32, u32, u32, is_hot=True),
     "CmdPipelineBarrier": procedure(Handle, u32, u32, u32, u32, pointer, u32, pointer, u32, pointer, is_hot=True),
     "CmdCopyBuffer": procedure(Handle, Handle, Handle, u32, pointer, is_hot=True),

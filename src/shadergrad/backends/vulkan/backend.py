@@ -43,6 +43,11 @@ def _sizes(offered: Any) -> dict[str, int]:
     }
 
 
+def _pushed_bytes(offered: Any, portable: bool) -> int:
+    """Vulkan promises 128, and hardly a kernel has more than 256."""
+    return 256 if offered.maxPushConstantsSize >= 256 and not portable else 128
+
+
 class VulkanBackend(Backend):
     _overlaps_launches = True
 
@@ -64,7 +69,7 @@ class VulkanBackend(Backend):
         )
         self._device = device
         self._uniform_alignment: int = device.limits.minUniformBufferOffsetAlignment
-        self._compiler = Compiler(device, self._limits)
+        self._compiler = Compiler(device, self._limits, _pushed_bytes(device.limits, options.portable_limits))
         self._heap = Heap(device, TENSORS, smallest_slab=16 << 20)
         self._queue = Queue(device)
         self.pace = self._queue.pace

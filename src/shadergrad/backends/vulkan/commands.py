@@ -27,7 +27,9 @@ class Step:
 
     def __init__(self, pipeline: Pipeline, arguments: Arguments, alignment: int, slots: Sequence[int]) -> None:
         self.pipeline, self.arguments, self.slots = pipeline, arguments, slots
-        self.uniforms = arguments.uniforms + bytes(-len(arguments.uniforms) % alignment)
+        self.uniforms = arguments.uniforms
+        if not pipeline.layout.pushes:
+            self.uniforms += bytes(-len(self.uniforms) % alignment)
         self.grid, self.work = arguments.grid, arguments.work
 
     def split(self, budget: float) -> "list[Step]":
@@ -132,7 +134,8 @@ class CommandBuffer:
         uniforms = None
         if steps := [step for step, blocks in commands if blocks is not None]:
             self._allocate_sets([step.pipeline for step in steps])
-            uniforms = self._write_uniforms(b"".join([step.uniforms for step in steps]))
+            if unpushed := b"".join([step.uniforms for step in steps if not step.pipeline.layout.pushes]):
+                uniforms = self._write_uniforms(unpushed)
         device.check(vk.BeginCommandBuffer(handle, self._begin))
         if timer:
             vk.CmdResetQueryPool(handle, timer, 0, 2)
@@ -172,8 +175,12 @@ class CommandBuffer:
                 continue
             descriptor_set, set_address = next(sets)
             size, layout = len(action.uniforms), pipeline.layout
-            descriptors = describe(uniform_buffer, uniforms_at, size) + b"".join(uses)
-            uniforms_at += size
+            descriptors = b"".join(uses)
+            if layout.pushes:
+                vk.CmdPushConstants(handle, layout.of_pipeline, api.SHADER_STAGE_COMPUTE_BIT, 0, size, action.uniforms)
+            else:
+                descriptors = describe(uniform_buffer, uniforms_at, size) + descriptors
+                uniforms_at += size
             fill_set(device, descriptor_set, layout.template, descriptors)
             if pipeline is not bound_pipeline:
                 vk.CmdBindPipeline(handle, api.PIPELINE_BIND_POINT_COMPUTE, pipeline.handle)

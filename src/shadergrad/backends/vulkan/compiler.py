@@ -34,15 +34,17 @@ def _uses_subgroups(words: Any) -> bool:
 
 
 class Layout:
-    """A uniform buffer, then storage buffers. `template` fills a set from their descriptors, laid end to end."""
+    """A uniform buffer unless it `pushes`, then storage buffers. `template` fills a set from their descriptors."""
 
-    def __init__(self, device: Device, storage_buffers: int) -> None:
+    def __init__(self, device: Device, storage_buffers: int, pushed_bytes: int) -> None:
         vk, stride = device.vk, ctypes.sizeof(api.DescriptorBufferInfo)
-        kinds = [api.DESCRIPTOR_TYPE_UNIFORM_BUFFER] + [api.DESCRIPTOR_TYPE_STORAGE_BUFFER] * storage_buffers
+        self.pushes = pushed_bytes > 0
+        kinds = [] if self.pushes else [api.DESCRIPTOR_TYPE_UNIFORM_BUFFER]
+        kinds += [api.DESCRIPTOR_TYPE_STORAGE_BUFFER] * storage_buffers
         bindings = (api.DescriptorSetLayoutBinding * len(kinds))()
         entries = (api.DescriptorUpdateTemplateEntry * len(kinds))()
         for number, (kind, binding, entry) in enumerate(zip(kinds, bindings, entries, strict=True)):
-            binding.binding = entry.dstBinding = number
+            binding.binding = entry.dstBinding = number + 1 if self.pushes else number
             binding.descriptorType = entry.descriptorType = kind
             binding.descriptorCount = entry.descriptorCount = 1
             binding.stageFlags = api.SHADER_STAGE_COMPUTE_BIT
@@ -51,9 +53,11 @@ class Layout:
             vk.CreateDescriptorSetLayout, api.DescriptorSetLayoutCreateInfo(bindingCount=len(kinds), pBindings=bindings)
         )
         self.of_set = bytes(of_set)
-        self.of_pipeline = device.create(
-            vk.CreatePipelineLayout, api.PipelineLayoutCreateInfo(setLayoutCount=1, pSetLayouts=of_set)
+        pushed = api.PushConstantRange(stageFlags=api.SHADER_STAGE_COMPUTE_BIT, size=pushed_bytes)
+        info = api.PipelineLayoutCreateInfo(
+            setLayoutCount=1, pSetLayouts=of_set, pushConstantRangeCount=int(self.pushes), pPushConstantRanges=pushed
         )
+        self.of_pipeline = device.create(vk.CreatePipelineLayout, info)
         template = api.DescriptorUpdateTemplateCreateInfo(
             descriptorUpdateEntryCount=len(kinds), pDescriptorUpdateEntries=entries, descriptorSetLayout=of_set
         )
@@ -75,9 +79,9 @@ class Pipeline:
 
 
 class Compiler:
-    def __init__(self, device: Device, limits: Limits) -> None:
-        self._device, self._limits = device, limits
-        self._layouts: dict[int, Layout] = {}
+    def __init__(self, device: Device, limits: Limits, pushed_bytes: int) -> None:
+        self._device, self._limits, self._pushed_bytes = device, limits, pushed_bytes
+        self._layouts: dict[tuple[int, bool], Layout] = {}
         self._dead: deque[Handle] = deque()
         # Modules are written one at a time. Side by side they would share the GIL, and all reach the driver late.
         self._writing = threading.Lock()
@@ -100,12 +104,13 @@ class Compiler:
     def _compile(self, shader: Shader) -> Pipeline:
         device, vk, handle = self._device, self._device.vk, Handle()
         buffers = sum(binding.pages for binding in (*shader.inputs, shader.output))
+        pushes = 4 * len(shader.uniforms) <= self._pushed_bytes
         with self._writing:
-            code = spirv_module(shader, self._limits, always_checks=device.features.is_robust)
-            if buffers not in self._layouts:
-                self._layouts[buffers] = Layout(device, buffers)
+            code = spirv_module(shader, self._limits, always_checks=device.features.is_robust, pushes=pushes)
+            if (buffers, pushes) not in self._layouts:
+                self._layouts[buffers, pushes] = Layout(device, buffers, self._pushed_bytes if pushes else 0)
         words = (ctypes.c_uint32 * (len(code) // 4)).from_buffer_copy(code)
-        stage, layout = self._stage(shader, words), self._layouts[buffers]
+        stage, layout = self._stage(shader, words), self._layouts[buffers, pushes]
         module = device.create(vk.CreateShaderModule, api.ShaderModuleCreateInfo(codeSize=len(code), pCode=words))
         try:
             stage.module = module

@@ -51,13 +51,17 @@ def _check_fits(program: Program, module: Module, limits: Limits) -> None:
             raise ShaderError(f"this device has no {matrix}")
 
 
-def spirv_module(shader: Shader, limits: Limits, *, always_checks: bool = False) -> bytes:
-    """Indices are clamped into their arrays unless the shader is trusted. With `always_checks` they are even then."""
+def spirv_module(shader: Shader, limits: Limits, *, always_checks: bool = False, pushes: bool = False) -> bytes:
+    """Indices are clamped into their arrays unless the shader is trusted. With `always_checks` they are even then.
+
+    With `pushes`, the uniforms are push constants.
+    """
     source = wgsl_source(shader)
     rounds = {family.NATIVE_FLOAT16, family.ROUNDS_FLOAT16} <= limits.features
     try:
         program = check(source, ["main"], _offered(shader, limits), _NATIVE_HALVES if rounds else None)
-        module = Module(program.needs, checks_bounds=always_checks or not shader.trusted, rounds_halves=rounds)
+        checks = always_checks or not shader.trusted
+        module = Module(program.needs, checks_bounds=checks, rounds_halves=rounds, pushes=pushes)
         streamed = (each for each in shader.inputs if each.name in shader.streamed)
         module.streamed = {f"{each.name}_page{page}" for each in streamed for page in range(each.pages)}
         entry = write_program(module, program)

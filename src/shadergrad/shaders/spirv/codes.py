@@ -159,6 +159,7 @@ StorageClassUniform = 2
 StorageClassWorkgroup = 4
 StorageClassPrivate = 6
 StorageClassFunction = 7
+StorageClassPushConstant = 9
 StorageClassStorageBuffer = 12
 DecorationBlock = 2
 DecorationArrayStride = 6

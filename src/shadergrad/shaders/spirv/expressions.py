@@ -9,7 +9,7 @@ from shadergrad.shaders.language.types import BOOL, U32, Type
 from shadergrad.shaders.spirv import codes
 from shadergrad.shaders.spirv.blocks import Blocks
 from shadergrad.shaders.spirv.builtins import write_builtin
-from shadergrad.shaders.spirv.module import STORAGE_CLASSES, Module
+from shadergrad.shaders.spirv.module import Module
 
 # For floats, signed and unsigned integers, and booleans. The tree has only unsigned remainders.
 _BINARY_ROWS = {
@@ -131,7 +131,7 @@ class Expressions(Blocks):
     def pointer(self, place: Node, *further: int, of: Type | None = None) -> int:
         if place.op == "variable" and not further:
             return self.ids[place]
-        return self.chain(of or place.type, STORAGE_CLASSES[place.space], *self._path(place), *further)
+        return self.chain(of or place.type, self.module.storage_classes[place.space], *self._path(place), *further)
 
     def access(self, space: str, direction: int) -> tuple[int, ...]:
         """In Vulkan's memory model a barrier orders only the accesses that say they are shared."""

@@ -9,7 +9,7 @@ from shadergrad.shaders.language.types import BF16, BOOL, F16, U32, Type
 from shadergrad.shaders.program import Shader
 from shadergrad.shaders.spirv import codes
 
-STORAGE_CLASSES = {
+_STORAGE_CLASSES = {
     "function": codes.StorageClassFunction,
     "pointer": codes.StorageClassFunction,  # other variables are copied in and out
     "private": codes.StorageClassPrivate,
@@ -49,7 +49,8 @@ class _TypeIds(dict[Type, int]):
 
 
 class Module:
-    def __init__(self, needed: Collection[str], *, checks_bounds: bool, rounds_halves: bool) -> None:
+    def __init__(self, needed: Collection[str], *, checks_bounds: bool, rounds_halves: bool, pushes: bool) -> None:
+        self.storage_classes = _STORAGE_CLASSES | ({"uniform": codes.StorageClassPushConstant} if pushes else {})
         self.checks_bounds = checks_bounds
         self.streamed: Collection[str] = ()  # the names of buffers that are read once
         self.last_id = STANDARD_FUNCTIONS
@@ -164,7 +165,7 @@ class Module:
 
     def declare(self, declaration: Global) -> None:
         variable, _, binding = declaration
-        storage_class = STORAGE_CLASSES[variable.space]
+        storage_class = self.storage_classes[variable.space]
         if binding is None:
             self.ids[variable] = self._variable(self.pointer_type(variable.type, storage_class), storage_class)
             return
@@ -182,6 +183,8 @@ class Module:
         self._decorate(block, codes.DecorationBlock)
         made = self._variable(self.unique_type(codes.OpTypePointer, storage_class, block), storage_class)
         self.ids[variable] = made
+        if storage_class == codes.StorageClassPushConstant:
+            return
         self._decorate(made, codes.DecorationDescriptorSet, 0)
         self._decorate(made, codes.DecorationBinding, binding)
         if variable.space != "uniform":  # as in WebGPU, a buffer that is written is bound only once
