@@ -17,6 +17,7 @@ from shadergrad.core.planning.stages import DeviceStage, HostStage, quietly
 from shadergrad.core.runtime.backend import Launch, Limits, Memory
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.pool import Lease, Shared
+from shadergrad.core.runtime.pool import Sizing
 from shadergrad.core.runtime.storage import Storage, Undo, copied
 
 
@@ -68,8 +69,8 @@ def _revert(device: Device, patches: Sequence[tuple[Launch, Any, Storage]], memo
 class OverwritingStage(DeviceStage):
     """It has all its memory before the first launch. Once one is queued, the rest follow, even through a Ctrl-C."""
 
-    def __init__(self, group: reuse.Group, slots: Mapping[Origin, int], limits: Limits) -> None:
-        super().__init__(group, slots, limits)
+    def __init__(self, group: reuse.Group, slots: Mapping[Origin, int], limits: Limits, sizing: Sizing) -> None:
+        super().__init__(group, slots, limits, sizing)
         place = {slot: index for index, (slot, _, _) in enumerate(self.inputs)}
         turn = {node: index for index, node in enumerate(group.nodes)}
         self.gifts = [(place[slots[gift.source]], gift.target) for gift in group.gifts]

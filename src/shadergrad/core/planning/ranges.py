@@ -17,6 +17,7 @@ from shadergrad.core.planning.plan import Plan, optimise
 from shadergrad.core.planning.schedule import Schedule
 from shadergrad.core.runtime.backend import Launch
 from shadergrad.core.runtime.device import Device
+from shadergrad.core.runtime.pool import kept_bucket
 from shadergrad.core.runtime.storage import Storage
 from shadergrad.core.sizes import Scope, fixed, is_symbolic
 
@@ -67,7 +68,7 @@ class _RangePlan(Plan):
         varying = (node for node in self._nodes if not node.is_constant and node not in self._sized_constants)
         read = [origin_of(child) for node in varying for child in node.inputs] + outputs
         sized = list(dict.fromkeys(origin for origin in read if origin[0] in self._sized_constants))
-        self._once_a_size = Schedule(constants, sized, self._limits)
+        self._once_a_size = Schedule(constants, sized, self._limits, sizing=kept_bucket)
         del self._nodes, self._sized_constants
         return super()._arrange(constants + sized, outputs)
 

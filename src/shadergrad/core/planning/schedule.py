@@ -16,6 +16,7 @@ from shadergrad.core.planning.reuse import Group, arrange
 from shadergrad.core.planning.stages import DeviceStage, HostStage
 from shadergrad.core.planning.waves import waves_of
 from shadergrad.core.runtime.backend import Launch, Limits
+from shadergrad.core.runtime.pool import Sizing, coarse_bucket
 from shadergrad.core.runtime.storage import Storage
 
 _MANY_OUTPUTS = 8
@@ -27,7 +28,7 @@ class NestedStage:
     schedules: Sequence[Schedule]
 
 
-def _stage(group: Group, slots: Mapping[Origin, int], limits: Limits) -> Any:
+def _stage(group: Group, slots: Mapping[Origin, int], limits: Limits, sizing: Sizing) -> Any:
     first = group.nodes[0]
     if first.primitive is HOST_LAUNCH and first.attrs.reason == "checks":
         return CheckStage(first, slots)
@@ -39,7 +40,7 @@ def _stage(group: Group, slots: Mapping[Origin, int], limits: Limits) -> Any:
     if len(group.nodes) > 2 and first.device._runtime.backend._overlaps_launches:
         waves = dict(zip(group.nodes, waves_of(group.nodes, slots), strict=True))
         group = group._replace(nodes=sorted(waves, key=waves.__getitem__), waves=sorted(waves.values()))
-    return (OverwritingStage if group.loans or group.gifts else DeviceStage)(group, slots, limits)
+    return (OverwritingStage if group.loans or group.gifts else DeviceStage)(group, slots, limits, sizing)
 
 
 def _in_frugal_order(outputs: Sequence[Node], sources: set[Node]) -> list[Node]:
@@ -71,6 +72,7 @@ class Schedule:
         assigned: Sequence[int] = (),
         *,
         borrows: bool = False,
+        sizing: Sizing = coarse_bucket,
     ) -> None:
         slots = {origin: index for index, origin in enumerate(sources)}
         nodes = _in_frugal_order([node for node, _ in outputs], {node for node, _ in sources})
@@ -84,7 +86,7 @@ class Schedule:
                 slots[origin] = len(slots)
         for patch in (patch for group in groups for loan in group.loans for patch, _ in loan.patches):
             slots[patch, 0], last_read[patch, 0] = len(slots), stage_of[patch]
-        self.stages = [_stage(group, slots, limits) for group in groups]
+        self.stages = [_stage(group, slots, limits, sizing) for group in groups]
         self.dead: list[list[int]] = [[] for _ in groups]
         for origin, slot in slots.items():
             if slot >= len(sources) and last_read[origin] < len(groups):

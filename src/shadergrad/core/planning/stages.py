@@ -19,7 +19,7 @@ from shadergrad.core.planning.scratch import Need, pack
 from shadergrad.core.runtime.backend import Launch, Limits, Memory
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.discovery import HOST_BACKEND
-from shadergrad.core.runtime.pool import bucket, coarse_bucket
+from shadergrad.core.runtime.pool import Sizing, bucket
 from shadergrad.core.runtime.storage import Storage
 from shadergrad.core.sizes import derived, is_symbolic
 from shadergrad.core.spec import Spec
@@ -83,7 +83,8 @@ class HostStage:
 class DeviceStage:
     """Scratch blocks are borrowed from the pool for each run, so an idle plan holds no memory but its constants."""
 
-    def __init__(self, group: Group, slots: Mapping[Origin, int], limits: Limits) -> None:
+    def __init__(self, group: Group, slots: Mapping[Origin, int], limits: Limits, sizing: Sizing) -> None:
+        """`sizing` gives the block for a value whose size is open."""
         nodes, waves = group.nodes, group.waves or range(len(group.nodes))
         self.device: Device = nodes[0].device
         assert self.device._runtime is not None
@@ -98,7 +99,7 @@ class DeviceStage:
             return self.runtime.backend.memory_kind(limits, spec.dtype)
 
         def block(node: Node) -> tuple[Hashable, int]:
-            return kind(node.spec), derived(coarse_bucket if is_symbolic(node.spec) else bucket, node.spec.nbytes)
+            return kind(node.spec), derived(sizing if is_symbolic(node.spec) else bucket, node.spec.nbytes)
 
         home, reads, writes = accesses_of(nodes)
         kept = [origin for origin in home if origin in slots]

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from functools import partial
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from shadergrad.core.options import current_options
 from shadergrad.core.runtime.backend import Backend, Memory
@@ -16,6 +16,8 @@ _LARGEST_COARSE_BLOCK = 8 << 20  # past it, a run takes far longer than an alloc
 _LARGEST_SPARE_BLOCK, _MOST_SPARE_BLOCKS = 32 << 10, 64
 _ALWAYS_ALLOWED = 16 << 20
 _SERIAL = attrgetter("serial")
+
+Sizing: TypeAlias = Callable[[int], int]
 
 # Each empties a cache that may hold device memory.
 CACHE_CLEARERS: list[Callable[[], None]] = []
@@ -30,6 +32,12 @@ def bucket(nbytes: int) -> int:
 def coarse_bucket(nbytes: int) -> int:
     """For a size that changes from call to call: in powers of two, a block mostly suits the next call too."""
     return bucket(nbytes) if nbytes > _LARGEST_COARSE_BLOCK else max(_SMALLEST_BLOCK, 1 << (nbytes - 1).bit_length())
+
+
+def kept_bucket(nbytes: int) -> int:
+    """For such a value that outlives the call. In a coarse block it would push each next call's scratch to others."""
+    coarse = coarse_bucket(nbytes)
+    return coarse - _SMALLEST_BLOCK if 0 < nbytes <= coarse - _SMALLEST_BLOCK else coarse
 
 
 class Lease:
