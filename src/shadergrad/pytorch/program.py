@@ -1,11 +1,12 @@
 """A forward or backward graph from `torch.compile`, as a function from PyTorch's tensors to PyTorch's tensors."""
 
+import contextlib
 import functools
 import math
 import operator
 import time
 import weakref
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -164,6 +165,20 @@ class Program:
         self._instances.setdefault(weights[0].untyped_storage(), {})[device] = known
         return known
 
+    def _head_start(self, weights: list[torch.Tensor], call: _Call) -> MutableMapping[_Function, list[Any]]:
+        """The first segment's results with the last call's weights, so that the device works while those are checked.
+
+        If they have changed, their function dies and its results with it. An error comes again if it is a true one.
+        """
+        early = weakref.WeakKeyDictionary[_Function, list[Any]]()
+        known = self._instances.get(weights[0].untyped_storage(), {}).get(call.device) if weights else None
+        if known and call.device._runtime and (function := known.functions[0]):
+            step = self._placement.steps[0]
+            if isinstance(step, Segment) and not (step.reads_values or step.interpreter.is_random):
+                with contextlib.suppress(Exception):
+                    early[function] = _start(step, function, call)
+        return early
+
     def __call__(self, arguments: list[Any]) -> list[Any]:
         return self._run(arguments, as_device(), {})
 
@@ -182,18 +197,19 @@ class Program:
         if self._missing:
             self._announce_missing()
         weights = [arguments[place] for place in self._weights]
-        instance = self._instance_for(weights, device)
         call = _Call(self._placement.on_demand, device, zip(self._inputs, arguments, strict=True))
         for node, x in saved.items():
             call.ours[node] = x
             del call.theirs[node]
+        early = self._head_start(weights, call)
+        instance = self._instance_for(weights, device)
         if instance.weights is None and weights:
             call.ours.update(zip(self._weight_nodes, Weights(weights, device).tensors, strict=True))
         for step, function in zip(self._placement.steps, instance.functions, strict=True):
             if isinstance(step, Node):
                 call.theirs[step] = self._in_pytorch(step, call)
             elif function:
-                _run_segment(step, function, call)
+                _keep_results(step, early.pop(function, None) or _start(step, function, call), call)
         return [self._output(place, x, call) for place, x in enumerate(self._outputs)]
 
     def _output(self, place: int, node: Any, call: _Call) -> Any:
@@ -224,11 +240,14 @@ class Program:
         return result
 
 
-def _run_segment(segment: Segment, function: _Function, call: _Call) -> None:
+def _start(segment: Segment, function: _Function, call: _Call) -> list[Any]:
     # From PyTorch's generator, so that `torch.manual_seed` repeats a run.
     key = torch.randint(1 << 32, (2,)).numpy().astype(np.uint32) if segment.interpreter.is_random else None
     arguments = [call.for_us(node, may_borrow=not segment.reads_values) for node in function.inputs]
-    results = function.call(key, *arguments)
+    return function.call(key, *arguments)
+
+
+def _keep_results(segment: Segment, results: list[Any], call: _Call) -> None:
     call.ours.update(zip(segment.outputs, results, strict=False))
     for (node, order), x in zip(segment.downloads, results[len(segment.outputs) :], strict=True):
         call.theirs[node] = _restored(x, order) if isinstance(x, Tensor) else x
