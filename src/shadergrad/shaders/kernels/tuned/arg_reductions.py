@@ -6,7 +6,7 @@ from shadergrad.core.dtypes import int64
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.sizes import least, per_size
-from shadergrad.core.spec import around_axis, ceil_div, spec_of
+from shadergrad.core.spec import around_axis, ceil_div, round_up, spec_of
 from shadergrad.primitives.reductions import ARG_REDUCE
 from shadergrad.shaders.dispatch import dispatch, gpu_kernel, group_size, is_compute
 from shadergrad.shaders.kernels.tuned.reductions import loads_in_flight, power_of_two_above
@@ -39,9 +39,11 @@ def search(call: Call, name: str, merged: tuple[int, int, int], source: Source) 
     tiles_x = ceil_div(inner, width)
     settings = {"READS": "quads" if inner == 1 else "values", "X": source.dtype, "LARGEST": name == "argmax"}
     while True:
-        loads = ceil_div(length, 4) if settings["READS"] == "quads" else length
+        lanes = 4 if settings["READS"] == "quads" else 1
+        loads = ceil_div(length, lanes)
         team = least(threads // width, power_of_two_above(ceil_div(loads, _TURNS)))
         part_length = ceil_div(length, _parts(ceil_div(loads, team), outer * tiles_x))
+        part_length = round_up(part_length, lanes * _TURNS * team)  # a round that isn't full repeats its last load
         parts = ceil_div(length, part_length)
         sizes = {"rows": outer * parts, "length": length, "inner": inner, "parts": parts, "part_length": part_length}
         x = dispatch(
