@@ -1,10 +1,12 @@
 """One tiny launch as a device starts. A driver that drops it, or gets it wrong, reports no error."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import partial
 
 import numpy as np
 
-from shadergrad.core.dtypes import int32
+from shadergrad.backends.threads import meanwhile
+from shadergrad.core.dtypes import HostArray, int32
 from shadergrad.core.errors import FaultyDriverError
 from shadergrad.core.options import Options
 from shadergrad.core.runtime.backend import Adapter, Backend, Launch, Limits, Memory
@@ -29,17 +31,24 @@ def _launch(limits: Limits) -> Launch:
     return Launch("trial", shader, Arguments(uniforms, -(-_QUADS // _THREADS) if is_compute else _QUADS, 1), _SPEC)
 
 
+def _two_copies(backend: Backend, kind: Hashable, x: HostArray) -> list[Memory]:
+    with backend.active:
+        memories = [Memory(backend.allocate(kind, x.nbytes), kind, x.nbytes) for _ in range(2)]
+        for memory in memories:
+            backend.write(memory, x)
+    return memories
+
+
 def _is_right(backend: Backend) -> bool:
     limits = backend.limits(Options())
     launch, kind = _launch(limits), backend.memory_kind(limits, int32)
-    (compiled,) = backend.compile([launch.program], False)
+    x = np.arange(4 * _QUADS, dtype=int32).reshape(_QUADS, 4)
+    (compiled,), memories = meanwhile(
+        partial(backend.compile, [launch.program], False), partial(_two_copies, backend, kind, x)
+    )
     if isinstance(compiled, Exception):
         raise compiled
-    x = np.arange(4 * _QUADS, dtype=int32).reshape(_QUADS, 4)
     with backend.active:
-        memories = [Memory(backend.allocate(kind, _SPEC.nbytes), kind, _SPEC.nbytes) for _ in range(2)]
-        for memory in memories:
-            backend.write(memory, x)
         backend.run([backend.prepare(launch, compiled, (0, 1))], memories)
         result = backend.read(memories[1], _SPEC).reshape(x.shape)
         for memory in memories:
