@@ -112,6 +112,19 @@ def test_launches_in_parts_give_the_same_results(submits):
 
 
 @pytest.mark.gpu
+def test_an_idle_device_gets_a_long_launch_at_once_and_a_short_one_later(submits, monkeypatch):
+    monkeypatch.setattr(runtime().backend.pace, "budget", 1e10)
+    x = sg.ones((512, 512))
+    assert (x @ x).sum().item() == 512**3
+    submits.clear()
+    short = x + 1
+    assert not submits
+    long = x @ x
+    assert sum(submits) >= 512**3
+    assert (long + short).max().item() == 514
+
+
+@pytest.mark.gpu
 def test_a_profile_times_a_launch_in_parts(submits):
     with sg.profile() as profile:
         result = sg.arange(100_000) * 2

@@ -156,3 +156,14 @@ def test_device_memory_goes_with_the_module(webgpu):
     del layer
     gc.collect()
     assert sg.stats().bytes_in_use < before + (1 << 16)
+
+
+@torch.no_grad()
+def test_what_old_weights_would_raise_is_not_raised(webgpu):
+    columns = nn.Parameter(torch.tensor([0, 9]), requires_grad=False)
+    pick = torch.compile(lambda x: x.index_select(1, columns) * 2, backend="shadergrad")
+    for _ in range(2):
+        with pytest.raises(IndexError, match="9"):
+            pick(X)
+    columns[1] = 3
+    assert_close(pick(X), X[:, [0, 3]] * 2)

@@ -11,7 +11,7 @@ import pytest
 import shadergrad as sg
 from shadergrad.extend import custom_op
 from tests.differential.kinds import mismatches
-from tests.support import assert_close, assert_same, counting, kernels_run
+from tests.support import assert_close, assert_same, counting, kernels_run, runtime, using
 from tests.transforms.dynamic_cases import CASES
 
 SHAPES = [(5, 7), (9, 4), (3, 12), (6, 6), (13, 3)]
@@ -270,3 +270,17 @@ def test_the_traces_that_are_kept_are_bounded():
     for length in range(100):
         function(sg.ones(length))
     assert len(function._open_traces) == len(function._replays) == 64
+
+
+def test_the_constants_of_many_sizes_leave_a_call_its_blocks(monkeypatch):
+    with using("webgpu"):
+        function = sg.jit(lambda x: sg.cumulative_sum(x * sg.arange(x.shape[0], dtype=x.dtype)).max(), dynamic=True)
+        function(sg.ones(1100)).item()
+        backend, inputs, used = runtime().backend, [sg.ones(length) for length in range(1101, 1110)], []
+        run = backend.run
+        monkeypatch.setattr(backend, "run", lambda steps, memories: used.append(memories) or run(steps, memories))
+        scratch = set()
+        for x in inputs:
+            assert function(x).item() == len(x) * (len(x) - 1) // 2
+            scratch.add(frozenset(memory for memory in used[-1] if memory.capacity == 8192))
+    assert len(scratch) == 1 and all(scratch)

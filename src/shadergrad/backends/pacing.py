@@ -14,6 +14,8 @@ FIRST_BUDGET = 250_000_000  # what the GPU of a small Arm board does in that tim
 _LEAST_BUDGET = FIRST_BUDGET // 16
 _SUBMITS_BETWEEN_WAITS = 8  # full ones
 _SHORTEST_MEASUREMENT = SUBMIT_SECONDS / 10  # so one launch that was overestimated can't raise the budget far
+_SHARE_WORTH_A_SUBMIT = 1e-3  # of the budget: about as long as the host takes to make one
+_LEAST_WORTH_A_SUBMIT = FIRST_BUDGET // 4  # with only short work, the budget stays far below the device's speed
 _STEEPEST_FALL = 4  # the wait may have been for a transfer, or for another program
 
 # A core that slept wakes late and slow, which a short run would notice. A software device needs the core itself.
@@ -39,6 +41,10 @@ class Pace:
     def is_wait_due(self) -> bool:
         """Without waits the speed would never be measured, and the queue could grow past any patience."""
         return self._work >= _SUBMITS_BETWEEN_WAITS * self.budget
+
+    def should_start(self, works: Iterable[int]) -> bool:
+        """Whether the device is idle, and these launches are too long to wait for a full batch."""
+        return not self._work and sum(works) >= max(_SHARE_WORTH_A_SUBMIT * self.budget, _LEAST_WORTH_A_SUBMIT)
 
     def sending(self, work: int) -> None:
         if not self._work:

@@ -200,7 +200,8 @@ class OpenGLBackend(Backend):
         for step in steps:
             self.steps_queued += 1  # first: Ctrl-C can strike only after the next call
             self._batch.append((step, memories))
-        if len(self._batch) >= _BATCH_LENGTH or len(steps) >= _LONG_REPLAY or self.active is self.context:
+        is_long = len(steps) >= _LONG_REPLAY or self.pace.should_start(step.arguments.work for step in steps)
+        if is_long or len(self._batch) >= _BATCH_LENGTH or self.active is self.context:
             with self.context:
                 self._send()
 

@@ -141,6 +141,8 @@ class VulkanBackend(Backend):
         else:
             self._queue_launches(steps, memories)
             self._queue.send_full_batches()
+            if self.pace.should_start(step.work for step in steps):
+                self._queue.send()
 
     def measure(self, step: Any, memories: Sequence[Memory]) -> float:
         device, queue = self._device, self._queue

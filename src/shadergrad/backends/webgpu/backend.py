@@ -295,7 +295,7 @@ class WebGPUBackend(Backend):
             bound = known[key] = self._bind(compiled, uniforms, ranges), ranges
         return _dispatch(compiled, step.launch.arguments, uniforms, *bound)
 
-    def run(self, steps: Sequence[Any], memories: Sequence[Memory]) -> None:
+    def _queue_launches(self, steps: Sequence[_Step], memories: Sequence[Memory]) -> None:
         if self._uniforms.unsent:
             self._send_uniforms()
         serials = [memory.serial for memory in memories]
@@ -314,7 +314,10 @@ class WebGPUBackend(Backend):
                 self._batch_length = min(2 * self._batch_length, _LONGEST_BATCH)
                 self._submit()
                 marked = False
-        if self._reads_shared:
+
+    def run(self, steps: Sequence[Any], memories: Sequence[Memory]) -> None:
+        self._queue_launches(steps, memories)
+        if self._reads_shared or self.pace.should_start(map(_work_of, self._queue.batch)):
             self.flush()
         if self._queued > _MAX_QUEUED_LAUNCHES:
             self.synchronize()
@@ -329,8 +332,7 @@ class WebGPUBackend(Backend):
         if self._timer is None:
             usage = wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC
             self._timer = self.device.create_query_set(type="timestamp", count=2), self._create_buffer(16, usage)
-        self._reads_shared = False  # the timer has to see the launch
-        self.run([step], memories)
+        self._queue_launches([step], memories)  # the timer has to see the launch
         self._submit(timer=self._timer)
         stamps = np.empty(2, np.int64)
         self._read_bytes(native.handle(self._timer[1]), 0, stamps.view(np.uint8))
