@@ -214,7 +214,9 @@ def test_without_timestamps_a_profile_has_wall_times(driver):
 
 def test_uniforms_too_long_to_push_come_from_a_buffer(driver):
     def pushes_and_launches(rank):
-        a, b = (np.arange(2.0 ** (rank // 2), dtype=np.float32).reshape(pair * (rank // 2)) for pair in [(2, 1), (1, 2)])
+        a, b = (
+            np.arange(2.0 ** (rank // 2), dtype=np.float32).reshape(pair * (rank // 2)) for pair in [(2, 1), (1, 2)]
+        )
         driver.calls.clear()
         assert_same(sg.where(sg.asarray(a) > 2, sg.asarray(a), sg.asarray(b)) + 1, np.where(a > 2, a, b) + 1)
         return driver.calls["CmdPushConstants"], driver.calls["CmdDispatch"]

@@ -54,7 +54,7 @@ def test_a_range_freed_under_a_launch_is_not_handed_out_until_that_ends(driver):
 
 @pytest.fixture
 def small_staging(monkeypatch):
-    for name, size in {"SMALLEST_STAGING": 1 << 12, "LARGEST_STAGING": 1 << 16, "SLICE_BYTES": 1 << 12}.items():
+    for name, size in {"SMALLEST_STAGING": 1 << 12, "LARGEST_STAGING": 1 << 16}.items():
         monkeypatch.setattr(transfers, name, size)
     monkeypatch.setattr(copying, "_SHORTEST_PIECE", 1 << 12)
     monkeypatch.setattr(copying, "_MOST_THREADS", 4)
@@ -75,15 +75,6 @@ def test_staging_memory_is_bounded_and_reused_only_when_idle(small_staging, driv
     driver.answer("GetFenceStatus", api.NOT_READY)
     round_trips(driver.device, SIZES)
     assert driver.backend._transfers._outgoing.size == driver.backend._transfers._incoming.size == 1 << 16
-
-
-def test_a_large_upload_is_sent_while_it_is_still_copied(small_staging, driver, monkeypatch):
-    monkeypatch.setattr(copying, "_MOST_THREADS", 1)
-    sg.asarray(np.ones(1 << 15, np.uint8)).to_device(driver.device)
-    assert driver.calls["QueueSubmit"] == 4 and not driver.queue.pending
-    sg.synchronize()
-    sg.asarray(np.ones(1 << 16, np.uint8)).to_device(driver.device)  # in longer slices
-    assert driver.calls["QueueSubmit"] == 8 and not driver.queue.pending
 
 
 @pytest.mark.gpu
@@ -145,4 +136,4 @@ def test_memory_types_are_chosen_as_a_graphics_card_needs():
 
     assert chosen(memory.TENSORS) == [2, 5] and chosen(memory.TENSORS, size=1 << 30) == [2]
     assert chosen(memory.UNIFORMS) == [5, 3, 4] and chosen(memory.UNIFORMS, allowed=0b11111) == [3, 4]
-    assert chosen(memory.UPLOADS) == [4, 3, 5] and chosen(memory.DOWNLOADS) == [4, 3, 5]
+    assert chosen(memory.UPLOADS) == [5, 3, 4] and chosen(memory.DOWNLOADS) == [4, 3, 5]

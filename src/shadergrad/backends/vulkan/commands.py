@@ -39,7 +39,7 @@ class Step:
 class Copy(NamedTuple):
     source: Range
     target: Range
-    regions: list[bytes]  # each a BufferCopy, with offsets in the slabs
+    region: bytes  # a BufferCopy, with offsets in the slabs
     is_for_host: bool = False
     work: int = 0
 
@@ -191,7 +191,7 @@ class CommandBuffer:
 
     def _write_copy(self, copy: Copy) -> None:
         source, target = copy.source.slab.buffer, copy.target.slab.buffer
-        self._device.vk.CmdCopyBuffer(self.handle, source, target, len(copy.regions), b"".join(copy.regions))
+        self._device.vk.CmdCopyBuffer(self.handle, source, target, 1, copy.region)
         if copy.is_for_host:
             self._before_host()
 

@@ -37,7 +37,7 @@ class Purpose(NamedTuple):
 
 TENSORS = Purpose(api.BUFFER_USAGE_STORAGE_BUFFER_BIT | _COPIED, needs=_LOCAL, prefers=0, avoids=_VISIBLE)
 UNIFORMS = Purpose(api.BUFFER_USAGE_UNIFORM_BUFFER_BIT, needs=_VISIBLE, prefers=_LOCAL, avoids=0)
-UPLOADS = Purpose(api.BUFFER_USAGE_TRANSFER_SRC_BIT, needs=_VISIBLE, prefers=_COHERENT | _CACHED, avoids=_LOCAL)
+UPLOADS = Purpose(api.BUFFER_USAGE_TRANSFER_SRC_BIT, needs=_VISIBLE, prefers=_LOCAL | _COHERENT, avoids=0)
 DOWNLOADS = Purpose(api.BUFFER_USAGE_TRANSFER_DST_BIT, needs=_VISIBLE, prefers=_CACHED, avoids=_LOCAL)
 
 

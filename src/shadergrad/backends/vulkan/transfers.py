@@ -1,11 +1,8 @@
 """Moving bytes within the device, and to and from it through memory that the host can reach too."""
 
-import threading
-from collections import deque
-
 import numpy as np
 
-from shadergrad.backends.copying import in_pieces, piece_count
+from shadergrad.backends.copying import in_pieces
 from shadergrad.backends.vulkan.commands import Copy, Pages
 from shadergrad.backends.vulkan.device import Device
 from shadergrad.backends.vulkan.memory import ALIGNMENT, DOWNLOADS, UPLOADS, Purpose, Range, Slab, describe
@@ -15,8 +12,6 @@ from shadergrad.core.spec import round_up
 from shadergrad.shaders.paging import page_sizes, page_slices
 
 SMALLEST_STAGING, LARGEST_STAGING = 1 << 20, 32 << 20
-SLICE_BYTES = 1 << 20  # what a thread copies before the device may fetch it
-_MOST_SLICES = 8  # beyond these they are twice as long, since each submit keeps the caller from copying
 
 
 class Transfers:
@@ -54,54 +49,24 @@ class Transfers:
         self._filled += round_up(size, ALIGNMENT)
         return staging, start
 
-    def _queue_upload(self, copy: Copy) -> None:
-        end = self._queue.end
-        self._queue.pending += ((copy, None),)
-        self._needed_until = end + 1
-
     def write(self, pages: Pages, array: HostArray) -> None:
         for page, offset, data in page_slices(array, self._page_bytes, LARGEST_STAGING):
-            target, size = pages[page], len(data)
-            staging, start = self._room_for(size)
-            if size >= 2 * SLICE_BYTES:
-                self._write_in_slices(data, staging, start, target, target.start + offset)
-                continue
-            staging.slab.mapped[start : start + size] = data
-            staging.slab.flush(start, size)
-            self._queue_upload(Copy(staging, target, [describe(start, target.start + offset, size)]))
-            self._queue.send_full_batches()
+            self._write_bytes(pages[page], offset, data)
 
-    def _write_in_slices(self, data: HostArray, staging: Range, start: int, target: Range, target_start: int) -> None:
-        """Threads take slices in turn. After each of its own the caller sends those that are ready."""
-        mapped = staging.slab.mapped[start : start + len(data)]
-        step = SLICE_BYTES * (1 if len(data) <= _MOST_SLICES * SLICE_BYTES else 2)
-        waiting, ready = iter(range(0, len(data), step)), deque[int]()
-        caller, threads = threading.get_ident(), piece_count(len(data))
-
-        def send_ready() -> None:
-            regions = []
-            while ready:
-                at = ready.popleft()
-                size = min(step, len(data) - at)
-                staging.slab.flush(start + at, size)
-                regions.append(describe(start + at, target_start + at, size))
-            if regions:
-                self._queue_upload(Copy(staging, target, regions))
-                self._queue.send()
-
-        def copy_slices(_start: int, _stop: int) -> None:
-            for at in waiting:
-                mapped[at : at + step] = data[at : at + step]
-                ready.append(at)
-                if threading.get_ident() == caller and len(ready) >= max(2, threads - 1):
-                    send_ready()
-
-        in_pieces(len(data), copy_slices)
-        send_ready()
+    def _write_bytes(self, target: Range, offset: int, data: HostArray) -> None:
+        queue, size = self._queue, len(data)
+        staging, at = self._room_for(size)
+        mapped = staging.slab.mapped
+        in_pieces(size, lambda start, stop: np.copyto(mapped[at + start : at + stop], data[start:stop]))
+        staging.slab.flush(at, size)
+        copy, end = Copy(staging, target, describe(at, target.start + offset, size)), queue.end
+        queue.pending += ((copy, None),)
+        self._needed_until = end + 1
+        queue.send_full_batches()
 
     def copy(self, source: Pages, target: Pages, nbytes: int) -> None:
         for first, second, size in zip(source, target, page_sizes(round_up(nbytes, 4), self._page_bytes), strict=False):
-            self._queue.pending.append((Copy(first, second, [describe(first.start, second.start, size)]), None))
+            self._queue.pending.append((Copy(first, second, describe(first.start, second.start, size)), None))
         self._queue.send_full_batches()
 
     def read(self, pages: Pages, result: HostArray) -> None:
@@ -115,7 +80,7 @@ class Transfers:
             staging = self._incoming = self._staging(DOWNLOADS, size)
             if old:
                 queue.afterwards(old.slab.destroy)
-        queue.pending.append((Copy(source, staging, [describe(source.start + offset, 0, size)], True), None))
+        queue.pending.append((Copy(source, staging, describe(source.start + offset, 0, size), True), None))
         queue.wait()
         staging.slab.invalidate(0, size)
         mapped = staging.slab.mapped
