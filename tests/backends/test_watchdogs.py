@@ -115,7 +115,7 @@ def test_launches_in_parts_give_the_same_results(submits):
 def test_an_idle_device_gets_a_long_launch_at_once_and_a_short_one_later(submits, monkeypatch):
     monkeypatch.setattr(runtime().backend.pace, "budget", 1e10)
     x = sg.ones((512, 512))
-    assert (x @ x).sum().item() == 512**3
+    assert (x + 1 + x @ x).max().item() == 514  # from here on the pool has the blocks
     submits.clear()
     short = x + 1
     assert not submits

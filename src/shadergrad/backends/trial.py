@@ -1,7 +1,6 @@
 """One tiny launch as a device starts. A driver that drops it, or gets it wrong, reports no error."""
 
 from collections.abc import Callable, Hashable
-from functools import partial
 
 import numpy as np
 
@@ -43,8 +42,8 @@ def _is_right(backend: Backend) -> bool:
     limits = backend.limits(Options())
     launch, kind = _launch(limits), backend.memory_kind(limits, int32)
     x = np.arange(4 * _QUADS, dtype=int32).reshape(_QUADS, 4)
-    (compiled,), memories = meanwhile(
-        partial(backend.compile, [launch.program], False), partial(_two_copies, backend, kind, x)
+    compiled, memories = meanwhile(
+        lambda: backend.compile([launch.program], False)[0], lambda: _two_copies(backend, kind, x)
     )
     if isinstance(compiled, Exception):
         raise compiled

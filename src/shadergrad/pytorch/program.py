@@ -209,7 +209,7 @@ class Program:
             if isinstance(step, Node):
                 call.theirs[step] = self._in_pytorch(step, call)
             elif function:
-                _keep_results(step, early.pop(function, None) or _start(step, function, call), call)
+                _keep_results(step, early.pop(function, []) or _start(step, function, call), call)
         return [self._output(place, x, call) for place, x in enumerate(self._outputs)]
 
     def _output(self, place: int, node: Any, call: _Call) -> Any:

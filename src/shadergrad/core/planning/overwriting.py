@@ -16,8 +16,7 @@ from shadergrad.core.planning.origins import Origin
 from shadergrad.core.planning.stages import DeviceStage, HostStage, quietly
 from shadergrad.core.runtime.backend import Launch, Limits, Memory
 from shadergrad.core.runtime.device import Device
-from shadergrad.core.runtime.pool import Lease, Shared
-from shadergrad.core.runtime.pool import Sizing
+from shadergrad.core.runtime.pool import Lease, Shared, Sizing
 from shadergrad.core.runtime.storage import Storage, Undo, copied
 
 

@@ -152,7 +152,12 @@ class DeviceStage:
         device, backend, take = self.device, self.runtime.backend, self.runtime.pool.take
         try:  # `Runtime.call`, written out to save a call
             with backend.active:
-                leases = [values[slot].on_device(spec, device, kind) for slot, spec, kind in self.inputs]
+                leases = [
+                    lease  # a network has hundreds of weights, and this saves a call for each
+                    if (lease := values[slot].lease) is not None and lease.memory.kind == kind
+                    else values[slot].on_device(spec, device, kind)
+                    for slot, spec, kind in self.inputs
+                ]
                 leases += map(take, self.blocks)
                 memories = [lease.memory for lease in leases]
                 if listeners.get():

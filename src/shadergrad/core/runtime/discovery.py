@@ -31,7 +31,7 @@ class _Entry:
 
     @contextmanager
     def _starting(self) -> Iterator[None]:
-        """Any error becomes a `BackendError`, so that a faulty plug-in doesn't keep the other backends from starting."""
+        """Any error becomes a `BackendError`, so that a faulty plug-in or driver doesn't hold up the others."""
         try:
             with collector_paused():
                 yield
