@@ -165,7 +165,7 @@ def test_a_step_is_one_replay_in_flat_memory(gpu_backend, steps):
         return loss
 
     first = run(1)
-    run(5)
+    run(40)  # until as many steps have shared a batch as ever will: each needs its own blocks for uploads
     with counting() as change:
         run(steps)
     assert (len(traces), change.programs_compiled, change.downloads, change.fallbacks) == (1, 0, 0, 0)

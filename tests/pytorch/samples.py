@@ -305,9 +305,9 @@ def check_sample(op, sample):
 
 
 def _stays_on_the_cpu(sample):
-    """Where there is CUDA, some samples of `to` go there."""
+    """Where there is CUDA, some samples of `to` and of the functions that make tensors go there."""
     devices = (getattr(x, "device", x) for x in pytree.tree_leaves((sample.input, sample.args, sample.kwargs)))
-    return all(device.type == "cpu" for device in devices if isinstance(device, torch.device))
+    return not any(str(device).startswith("cuda") for device in devices if isinstance(device, torch.device | str))
 
 
 def check(name, count):
