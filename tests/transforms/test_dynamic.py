@@ -284,3 +284,15 @@ def test_the_constants_of_many_sizes_leave_a_call_its_blocks(monkeypatch):
             assert function(x).item() == len(x) * (len(x) - 1) // 2
             scratch.add(frozenset(memory for memory in used[-1] if memory.capacity == 8192))
     assert len(scratch) == 1 and all(scratch)
+
+
+@pytest.mark.parametrize("uses_result", [False, True])
+def test_an_error_that_the_function_catches_at_another_size_leads_another_way(backend, uses_result):
+    def scaled(x):
+        try:
+            scale = 1 / (x.shape[0] - 3)
+        except ZeroDivisionError:
+            return -x
+        return x * (scale if uses_result else 2)
+
+    assert on_vectors(scaled, 5, 3, 7) == 2

@@ -47,7 +47,7 @@ class _RangePlan(Plan):
             self.place = self.scope.place_of((self._once_a_size.sized_parts, self._schedule.sized_parts))
         finally:
             self.scope.close()
-        self.evaluate = self.scope.evaluation(self.place)
+        self.evaluate = self.scope.evaluation(self.place, prunes=True)
         self.programs: dict[Hashable, Future[Any]] = {}
 
     def _lower(self, options: Options, forwarded: bool) -> Graph:

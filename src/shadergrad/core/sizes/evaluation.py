@@ -70,19 +70,23 @@ def _needed_by(steps: Sequence[Step], wanted: Iterable[int]) -> list[Step]:
     return kept[::-1]
 
 
+def pruned(steps: Sequence[Step], wanted: int) -> list[Step]:
+    """Only those that this place or a guard needs. Guards come first, so that a miss costs little."""
+    return list(dict.fromkeys(_needed_by(steps, ()) + _needed_by(steps, [wanted])))
+
+
 class Evaluation:
-    """One place's value for other numbers. Guards come first, so that a miss costs little."""
+    """One place's value for other numbers."""
 
     def __init__(self, values: list[Any], given: int, steps: Sequence[Step], wanted: int) -> None:
-        kept = dict.fromkeys(_needed_by(steps, ()) + _needed_by(steps, [wanted]))
         # Slots for only what is read or written, because each run copies them all.
-        used = (place for step in kept for place in (*step.operands, step.place))
+        used = (place for step in steps for place in (*step.operands, step.place))
         slots = {place: slot for slot, place in enumerate(dict.fromkeys([*range(given), wanted, *used]))}
-        unknown = {step.place for step in kept}
+        unknown = {step.place for step in steps}
         self._rest = [None if place in unknown else values[place] for place in slots][given:]
         self._steps = [
             _prepared(Step(slots[place], function, tuple(slots[operand] for operand in operands)))
-            for place, function, operands in kept
+            for place, function, operands in steps
         ]
         self._wanted = slots[wanted]
 

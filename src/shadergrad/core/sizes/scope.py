@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar
 
 from shadergrad.core.sizes import polynomials
-from shadergrad.core.sizes.evaluation import Bound, Evaluation, Step, makes_tuple, require, tuple_maker
+from shadergrad.core.sizes.evaluation import Bound, Evaluation, Step, makes_tuple, pruned, require, tuple_maker
 from shadergrad.core.sizes.polynomials import Polynomial
 
 _MOST_TERMS = 32  # a longer polynomial is treated as one more unknown
@@ -72,9 +72,9 @@ class Scope:
             symbolic.free = False
         self._made, self.known, self._by_polynomial, self.symbols = [], {}, {}, []
 
-    def evaluation(self, place: int) -> Evaluation:
-        """Ask once the scope is closed, and has all its guards."""
-        return Evaluation(self.values, self._given, self._steps, place)
+    def evaluation(self, place: int, *, prunes: bool = False) -> Evaluation:
+        """Ask once the scope is closed. A user's steps aren't pruned: an unused one may raise, and lead another way."""
+        return Evaluation(self.values, self._given, pruned(self._steps, place) if prunes else self._steps, place)
 
     def values_for(self, numbers: Sequence[int | float]) -> list[Any]:
         """At every place, for numbers that pass its guards."""
