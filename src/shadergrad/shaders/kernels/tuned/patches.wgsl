@@ -13,7 +13,7 @@ fn patch_quad(origin: vec4i, term: i32, stop: i32) -> ${FETCHED} {
     #else
     #for step, lane in enumerate("xyzw")
     #if step
-    // Counting on compiles and runs faster than dividing again.
+    // Counting on spares two divisions a term.
     channel++;
     if (channel == patch_channels()) { channel = 0; tap_x++; }
     if (tap_x == patch_width()) { tap_x = 0; tap_y++; }
