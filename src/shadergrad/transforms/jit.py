@@ -74,8 +74,7 @@ class Jitted(Generic[_Result]):
             result = replay.run(call.tensors, call.holders, call.floats, call.borrowed)
             return result
         finally:
-            if len(self._replays) > MAX_TRACES:  # only now, so that the device needn't wait for it
-                self._drop_oldest()
+            self._drop_oldest()  # only now, so that the device needn't wait for it
 
     def precompile(self, *args: Any, **kwargs: Any) -> Compilation:
         """Start compiling for these arguments, which may be `Spec`s. Nothing runs and nothing is uploaded."""
@@ -189,6 +188,8 @@ class Jitted(Generic[_Result]):
             del self._amendments[next(iter(self._amendments))]
 
     def _drop_oldest(self) -> None:
+        if len(self._replays) <= MAX_TRACES:  # nearly always, and then another thread's trace mustn't hold this up
+            return
         with self._tracing:
             while len(self._replays) > MAX_TRACES:
                 del self._replays[min(self._replays.items(), key=lambda item: item[1].last_use)[0]]
