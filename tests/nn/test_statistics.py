@@ -83,6 +83,7 @@ def test_a_norm_is_one_launch(compute_backend):
     x = sg.asarray(noise(4, 384))
     assert kernels_run(nn.layer_norm, x, 384)[1] == ["standardize"]
     assert kernels_run(nn.rms_norm, x, 384)[1] == ["divide_by_rms"]
+    assert kernels_run(pulled_back, x, x, 1e-5)[1] == ["standardize", "standardize_backprop"]
 
 
 def test_gradients_of_awkward_rows(backend):
@@ -93,6 +94,28 @@ def test_gradients_of_awkward_rows(backend):
         found = sg.grad(lambda x, norm=ours: (norm(x, 384, eps=1e-12) * g).sum())(sg.asarray(x))
         for row, expected in zip(found.numpy(), wide.grad, strict=True):
             assert_close(row, expected, 1e-4)
+
+
+def pulled_back(x, g, eps):
+    return sg.vjp(lambda x: nn.layer_norm(x, x.shape[-1], eps=eps), sg.asarray(x))[1](sg.asarray(g))[0]
+
+
+@pytest.mark.parametrize("length", [3, 37, 5001])
+def test_a_layer_norms_gradient_at_any_length(any_kernels, length):
+    x = np.concatenate([noise(9, length), noise(1, length) * 1e30, np.full((1, length), 1e30, np.float32)])
+    g, y = noise(11, length), standardized(x, 1e-5)
+    y[-1] = 0
+    spread = np.sqrt(np.append(x[:-1].astype(np.float64).var(1), 0) + 1e-5)[:, None]
+    expected = (g - g.mean(1, keepdims=True) - y * (g * y).mean(1, keepdims=True)) / spread
+    for row, wanted in zip(pulled_back(x, g, 1e-5).numpy(), expected, strict=True):
+        assert_close(row, wanted, 1e-4)
+
+
+@pytest.mark.parametrize("spoilt", [0, 1], ids=["x", "g"])
+def test_a_nan_spoils_the_gradient_of_its_own_row(backend, spoilt):
+    operands = noise(2, 3, 200)
+    operands[spoilt, 1, 77] = np.nan
+    assert np.isnan(pulled_back(*operands, 1e-5).numpy()).sum(1).tolist() == [0, 200, 0]
 
 
 def test_batch_norm_of_nearly_equal_values(backend):

@@ -44,6 +44,11 @@ WORKS = {
     "matrix_vector": (sg.matmul, (4099, 64), (64, 3)),
     "reduce_shared": (lambda x: x.sum(1), (3, 5000, 130)),
     "softmax": (lambda x: nn.softmax(x, -1), (3, 4500)),
+    "standardize_backprop": (
+        lambda x, g: sg.grad(lambda x: (nn.layer_norm(x, 4500) * g).sum())(x) + g,
+        (3, 4500),
+        (3, 4500),
+    ),
     "standardize": (lambda x, w, b, y: nn.layer_norm(x, (4500,), w, b) + y, (3, 4500), (4500,), (4500,), (3, 1)),
     "transpose_shared": (lambda x: x.T, (517, 515)),
     "depthwise_nchw_shared": (nn.depthwise_conv2d, (1, 3, 40, 40), (3, 1, 3, 3)),

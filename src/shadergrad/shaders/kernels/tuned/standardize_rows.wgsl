@@ -1,5 +1,6 @@
 // Each row is standardised, or divided by its root mean square, by a team of `u.team` threads. A thread keeps its
-// first KEPT elements in registers, so a row of up to KEPT * THREADS is read only once.
+// first KEPT elements in registers, so a row of up to KEPT * THREADS is read only once. With BACKWARD, the result is
+// the row's gradient, from `g`, that of the standardised row.
 const KEPT = ${KEPT};
 
 #include ../generic/row_moments.wgsl
@@ -60,9 +61,12 @@ fn work(group: i32, thread: i32) {
         let x: f32 = deviation(x_at(i), rough.x, scale);
         sums += vec2f(x, x * x);
     }
-    let adjustment: vec2f = offset_and_factor(team_sums(sums, thread), scale);
+    sums = team_sums(sums, thread);
+    let adjustment: vec2f = offset_and_factor(sums, scale);
 
-    #if IN_QUADS
+    #if BACKWARD
+    #include standardize_backprop.wgsl
+    #elif IN_QUADS
     #for n in range(KEPT // 4)
     if (is_kept${n}) {
         let centred: vec4f = vec4f(${", ".join("as_rounded(kept%d - adjustment.x)" % (4 * n + lane) for lane in range(4))});
