@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import shadergrad as sg
-from shadergrad.backends import copying
+from shadergrad.backends import copying, threads
 from tests.support import assert_same, run_python, runtime, using
 
 SIZE = 5 * copying._SHORTEST_PIECE + 3
@@ -102,7 +102,7 @@ def test_ctrl_c_in_the_wait_for_a_helper_waits_on():
 
 def test_idle_helpers_leave_and_the_caller_can_do_without(monkeypatch):
     copy_counts()
-    for helper in copying._helpers:
+    for helper in threads._helpers:
         helper.join(30)
         assert not helper.is_alive()
 

@@ -1,33 +1,14 @@
 """Large host copies on a few threads. One core moves far less than the bus to the GPU does."""
 
-import contextlib
 import os
 import threading
 from collections.abc import Callable
 from functools import partial
-from queue import Empty, SimpleQueue
+
+from shadergrad.backends.threads import offer
 
 _SHORTEST_PIECE = 1 << 20  # a shorter one doesn't repay waking a thread
 _MOST_THREADS = min(4, (os.cpu_count() or 1) // 2)
-_IDLE_SECONDS = 1.0  # helpers stay for the next copy, because starting one takes as long as its piece
-
-_calls_for_help: SimpleQueue[Callable[[], None]] = SimpleQueue()
-_helpers: list[threading.Thread] = []
-
-
-def _serve() -> None:
-    with contextlib.suppress(Empty):
-        while True:
-            _calls_for_help.get(timeout=_IDLE_SECONDS)()
-
-
-def _have_helpers(count: int) -> None:
-    _helpers[:] = [helper for helper in _helpers if helper.is_alive()]
-    with contextlib.suppress(RuntimeError):  # no more threads, or Python is exiting: the caller copies it all
-        while len(_helpers) < count:
-            helper = threading.Thread(target=_serve, name="shadergrad-copy", daemon=True)
-            helper.start()
-            _helpers.append(helper)
 
 
 def _work(turn: "threading.Lock", pieces: list[Callable[[], object]], errors: list[BaseException]) -> None:
@@ -53,14 +34,12 @@ def in_pieces(size: int, copy: Callable[[int, int], object]) -> None:
     if count == 1:
         copy(0, size)
         return
-    _have_helpers(count - 1)
     step = -(-size // (count * 4096)) * 4096
     pieces: list[Callable[[], object]] = [partial(copy, at, min(at + step, size)) for at in range(0, size, step)]
     errors: list[BaseException] = []
     turns = [threading.Lock() for _ in range(1, count)]
     try:
-        for turn in turns[: len(_helpers)]:
-            _calls_for_help.put(partial(_work, turn, pieces, errors))
+        offer([partial(_work, turn, pieces, errors) for turn in turns])
         _work(threading.Lock(), pieces, errors)
     finally:
         while turns:

@@ -35,6 +35,7 @@ _TRANSFER_BYTES = 32 << 20  # the most that waits in staging memory
 _SMALLEST_STAGING = 1 << 16
 # After a wait the GPU is idle, so the first batch is short. Each next one is longer, to spend less on submits.
 _FIRST_BATCH, _LONGEST_BATCH = 8, 128
+_SHORTEST_HANDED_OVER = 128  # of a batch and of its replay. Short or eager work loses more by sharing the GIL.
 _MAX_BIND_GROUPS = 2048
 _MAX_QUEUED_LAUNCHES = 8192  # the driver keeps their resources until someone waits
 
@@ -177,6 +178,10 @@ class WebGPUBackend(Backend):
     def _send_uses_of(self, pages: Pages) -> None:
         if pages.last_batch == self._batch:
             self._submit()
+        try:
+            self._queue.deliver()
+        except wgpu.GPUError as error:
+            raise self._lose(error) from error
 
     def _submit(self, **extras: Any) -> None:
         batch, pace = self._queue.batch, self.pace
@@ -197,9 +202,12 @@ class WebGPUBackend(Backend):
         self._send_uniforms()
         return parts
 
-    def _send(self, count: int, work: int, **extras: Any) -> None:
+    def _send(self, count: int, work: int, hands_over: bool = False, **extras: Any) -> None:
         try:
-            self._queue.submit(count, work, **extras)
+            if hands_over:
+                self._queue.hand_over(count, work)
+            else:
+                self._queue.submit(count, work, **extras)
         except wgpu.GPUError as error:
             raise self._lose(error) from error
         if self.pace.is_wait_due:
@@ -312,7 +320,7 @@ class WebGPUBackend(Backend):
             batch.append(step.dispatch)
             if len(batch) >= self._batch_length:
                 self._batch_length = min(2 * self._batch_length, _LONGEST_BATCH)
-                self._submit()
+                self._submit(hands_over=min(len(batch), len(steps)) >= _SHORTEST_HANDED_OVER)
                 marked = False
 
     def run(self, steps: Sequence[Any], memories: Sequence[Memory]) -> None:

@@ -7,6 +7,7 @@ raise, and a batch is submitted only after `wgpuCommandEncoderFinish` has accept
 import contextlib
 import os
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -22,6 +23,7 @@ from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 from shadergrad.backends.copying import in_pieces
 from shadergrad.backends.pacing import Pace
+from shadergrad.backends.threads import offer
 from shadergrad.backends.vulkan_loader import runtime_directory
 from shadergrad.core.dtypes import HostArray
 
@@ -107,6 +109,8 @@ def shader_module(device: Any, source: str, trusted: bool) -> Any:
 
 # A pipeline's handle, a bind group, its uniforms' offset, the grid's columns and rows, its work, and its source.
 Dispatch: TypeAlias = tuple[Any, Any, Any, int, int, int, Any]
+_Copy: TypeAlias = tuple[Any, int, Any, int, int]  # a source, its offset, a target, its offset, and a size
+_Timer: TypeAlias = tuple[Any, Any]  # a query set, and the buffer that gets the dispatches' two timestamps
 
 
 def _callback_info(kind: str, callback: Any) -> Any:
@@ -125,9 +129,13 @@ class Queue:
         self.pace = pace
         self._queue = device.queue._internal
         self.batch: list[Dispatch] = []
+        # Earlier batches, left to a helper. Each has its encoder in a list, until someone takes it to finish it.
+        self._handed_over: deque[tuple[list[Dispatch], list[Any]]] = deque()
+        self._delivering = threading.Lock()
         # Handles die on any thread and in forked children, so they wait here for the next submit.
         self.dead_bind_groups: deque[Any] = deque()
         self.dead_buffers: deque[Any] = deque()
+        self._dead_encoders: deque[Any] = deque()
         self._is_asking = False
         self._callbacks: list[Any] = []
         self._listen()
@@ -169,32 +177,51 @@ class Queue:
         finally:
             lib.wgpuComputePassEncoderRelease(compute_pass)
 
-    def submit(
-        self,
-        count: int,
-        work: int,
-        copy: tuple[Any, int, Any, int, int] | None = None,
-        timer: tuple[Any, Any] | None = None,
-    ) -> None:
-        """Send the batch's first dispatches. `copy` follows: a source, its offset, a target, its offset, and a size.
+    def _encoder(self, dispatches: list[Dispatch], copy: _Copy | None = None, timer: _Timer | None = None) -> Any:
+        encoder = ffi.gc(lib.wgpuDeviceCreateCommandEncoder(self.device, NULL), self._dead_encoders.append)
+        if dispatches:
+            self._encode(encoder, dispatches, timer[0] if timer else None)
+        if timer:
+            lib.wgpuCommandEncoderResolveQuerySet(encoder, timer[0]._internal, 0, 2, timer[1]._internal, 0)
+        if copy:
+            lib.wgpuCommandEncoderCopyBufferToBuffer(encoder, *copy)
+        return encoder
 
-        `timer` is a query set, and the buffer that gets their two timestamps.
-        """
-        encoder = lib.wgpuDeviceCreateCommandEncoder(self.device, NULL)
-        try:
-            if count:
-                self._encode(encoder, self.batch[:count], timer[0] if timer else None)
-            if timer:
-                lib.wgpuCommandEncoderResolveQuerySet(encoder, timer[0]._internal, 0, 2, timer[1]._internal, 0)
-            if copy:
-                lib.wgpuCommandEncoderCopyBufferToBuffer(encoder, *copy)
-            commands = libf.wgpuCommandEncoderFinish(encoder, NULL)
-        finally:
-            lib.wgpuCommandEncoderRelease(encoder)
+    def hand_over(self, count: int, work: int) -> None:
+        """Let a helper send the batch's first dispatches. wgpu's checks take longer than the encoding, and no GIL."""
+        dispatches = self.batch[:count]
+        encoder = self._encoder(dispatches)
+        self.pace.sending(work)
+        del self.batch[:count]
+        self._handed_over.append((dispatches, [encoder]))
+        offer([self._try_delivering])
+
+    def _try_delivering(self) -> None:
+        with contextlib.suppress(wgpu.GPUError):  # the batch stays, and fails again for a caller who can raise
+            self.deliver()
+
+    def deliver(self) -> None:
+        """Return once all that was handed over is sent."""
+        with self._delivering:
+            while self._handed_over:
+                dispatches, encoders = self._handed_over[0]
+                commands = libf.wgpuCommandEncoderFinish(
+                    encoders.pop() if encoders else self._encoder(dispatches), NULL
+                )
+                del self._handed_over[0]
+                lib.wgpuQueueSubmit(self._queue, 1, [commands])
+                lib.wgpuCommandBufferRelease(commands)
+
+    def submit(self, count: int, work: int, copy: _Copy | None = None, timer: _Timer | None = None) -> None:
+        """Send the batch's first dispatches, and then a `copy`."""
+        commands = libf.wgpuCommandEncoderFinish(self._encoder(self.batch[:count], copy, timer), NULL)
+        self.deliver()
         self.pace.sending(work)
         del self.batch[:count]  # Ctrl-C can strike after any call, and they must be sent exactly once
         lib.wgpuQueueSubmit(self._queue, 1, [commands])
         lib.wgpuCommandBufferRelease(commands)
+        while self._dead_encoders:
+            lib.wgpuCommandEncoderRelease(self._dead_encoders.popleft())
         while self.dead_bind_groups:
             lib.wgpuBindGroupRelease(self.dead_bind_groups.popleft())
         while self.dead_buffers:
@@ -222,6 +249,7 @@ class Queue:
         return self._statuses[0]
 
     def wait(self) -> None:
+        self.deliver()
         self._ask("QueueWorkDone", lib.wgpuQueueOnSubmittedWorkDone, self._queue)
 
     def read_mapped(self, buffer: Any, size: int, target: HostArray) -> bool:
