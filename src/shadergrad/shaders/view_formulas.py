@@ -124,16 +124,26 @@ def _formula(writer: Writer, is_packed: bool) -> list[str]:
     return [*lines, f"    return t{len(terms) - 1};", "}"]
 
 
+def _coordinates(writer: Writer, in_lanes: bool) -> list[str]:
+    """The first steps, from the row-major index `i`. The driver drops the divisions that nothing needs."""
+    shape, kind = writer.view.shape, "vec4i" if in_lanes else "i32"
+    sizes = [writer.uniform(f"view_size{axis}", shape[axis]) for axis in range(len(shape) - 1, 0, -1)]
+    rests = ["i", *(f"rest{n}" for n in range(len(sizes)))]
+    divisions = list(zip(rests[1:], rests, sizes, strict=False))
+    if in_lanes and divisions:
+        # Lanes mostly lie in one row, and then share their divisions.
+        lines = [f"    var {rest}: vec4i = vec4i(quotient({whole}.x, {size}));" for rest, whole, size in divisions]
+        by_lane = " ".join(f"{rest} = quotients({whole}, {size});" for rest, whole, size in divisions)
+        lines.append(f"    if (i.w - rest0.x * {sizes[0]} >= {sizes[0]}) {{ {by_lane} }}")
+    else:
+        lines = [f"    let {rest}: i32 = quotient({whole}, {size});" for rest, whole, size in divisions]
+    values = [*(f"{whole} - {rest} * {size}" for rest, whole, size in divisions), rests[-1]]
+    return lines + [f"    let s{axis}: {kind} = {values[-1 - axis]};" for axis in range(len(shape))]
+
+
 def _steps(writer: Writer, in_lanes: bool) -> list[str]:
-    """`s0`, `s1`, ... from the row-major index `i`. The driver drops the divisions that nothing needs."""
-    view, kind = writer.view, "vec4i" if in_lanes else "i32"
-    lines, rest = [], "i"
-    for axis in range(len(view.shape) - 1, 0, -1):
-        size = writer.uniform(f"view_size{axis}", view.shape[axis])
-        lines.append(f"    let rest{axis}: {kind} = {'quotients' if in_lanes else 'quotient'}({rest}, {size});")
-        lines.append(f"    let s{axis}: {kind} = {rest} - rest{axis} * {size};")
-        rest = f"rest{axis}"
-    lines += [f"    let s0: {kind} = {rest};"] if view.shape else []
+    """`s0`, `s1`, ..."""
+    view, kind, lines = writer.view, "vec4i" if in_lanes else "i32", _coordinates(writer, in_lanes)
     for place in range(len(view.shape), len(view.steps)):
         value = "i" if is_own_position(view, place) else writer.step(place, "s{}".format, in_lanes)
         lines.append(f"    let s{place}: {kind} = {value};")
@@ -162,7 +172,7 @@ def _lanes_reader(source: int, dtype: DType) -> str:
 
 
 def by_lanes(view: ViewFormula, tensors: Sequence[Tensor], is_stored: bool = False, is_packed: bool = False) -> Source:
-    """Defines `viewed_lanes(i)`, the values at four row-major indices. They cost least if those are neighbours.
+    """Defines `viewed_lanes(i)`, the values at four ascending row-major indices. Neighbours cost least.
 
     With `is_stored` they are a quad of the output, and with `is_packed` storing it rounds them.
     """
