@@ -121,7 +121,7 @@ def _solved_in_registers(call: Call, a: Tensor, b: Tensor | None) -> tuple[Tenso
         shared_bytes=8 * _SMALL_THREADS * (side + 4), SIDE=side, COLUMNS=columns, IN_QUADS=bool(rows % 4 == 0),
         HAS_B=b is not None, OF="lu",
     )  # fmt: skip
-    return both[size:], both[:size]
+    return both[size:], both
 
 
 def _doubts_and_solution(call: Call, a: Tensor, b: Tensor | None) -> tuple[Tensor, Tensor]:
