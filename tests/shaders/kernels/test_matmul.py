@@ -104,6 +104,7 @@ def test_each_tile_is_chosen_for_some_product_and_a_deep_one_is_split():
     sizes += [(64, 64, 512), (8192, 1024, 256)]
     assert {gemm.choose(gemm.Product(1, *size))[0] for size in sizes} == set(gemm.TILES)
     assert gemm.choose(gemm.Product(1, 64, 64, 384))[1] == 1 < gemm.choose(gemm.Product(1, 64, 64, 4096))[1]
+    assert gemm.choose(gemm.Product(1, 3072, 512, 1024))[1] == 1 < gemm.choose(gemm.Product(1, 3072, 512, 8192))[1]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int32, np.float16])

@@ -18,7 +18,7 @@ _WIDEST = 32  # columns that a workgroup reads together
 _ITEMS = 8  # of a thread in a tile
 _TILES_WORTH_A_LAUNCH, _MOST_TILES = 4, 2048  # in a part
 _MOST_TOTALS = 32  # that a thread combines for its part's carry
-_BUSY_GROUPS = 2048
+_BUSY_GROUPS = 1024
 
 
 @per_size
