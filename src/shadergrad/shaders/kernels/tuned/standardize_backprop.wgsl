@@ -14,13 +14,15 @@
     means = team_sums(means, thread);
     means = vec2f(divide_f(means.x, f32(u.length)), means.y * share);
     // Unscaled, because beside huge values the scaled epsilon underflows.
-    let spread: f32 = hypot_f(divide_f(sqrt(variance_of(sums)), scale), sqrt(epsilon()));
+    let steepness: f32 = 1.0 / hypot_f(sqrt(variance_of(sums)) / scale, sqrt(epsilon()));
+    // Outside the branches, the epilogue's loads are all under way together.
     #for k in range(KEPT)
-    if (first + ${k} * u.team < stop) {
-        store(first + ${k} * u.team, finish(first + ${k} * u.team, divide_f(g${k} - means.x - y${k} * means.y, spread)));
-    }
+    let result${k}: ${OUT} = finish(max(min(first + ${k} * u.team, stop - 1), 0), (g${k} - means.x - y${k} * means.y) * steepness);
+    #end
+    #for k in range(KEPT)
+    if (first + ${k} * u.team < stop) { store(first + ${k} * u.team, result${k}); }
     #end
     for (var i = rest; i < stop; i += u.team) {
         let y: f32 = as_rounded(deviation(x_at(i), rough.x, scale) - adjustment.x) * adjustment.y;
-        store(i, finish(i, divide_f(g_at(i) - means.x - y * means.y, spread)));
+        store(i, finish(i, (g_at(i) - means.x - y * means.y) * steepness));
     }
