@@ -109,6 +109,11 @@ class Bench:
                 run()
             wait()
 
+        self._repeat(one_round)
+        return self._record(work, contender, self._benchmark.stats.stats.median / calls, **rate)
+
+    def _repeat(self, one_round):
+        """Returns the number of rounds that follow the warm-up."""
         if is_full_size():
             is_asleep = time.perf_counter() - self._results.last_busy > _SECONDS_OF_PAUSE
             raise_clocks(_SECONDS_OF_WAKING if is_asleep else _SECONDS_OF_WARM_UP)
@@ -119,7 +124,25 @@ class Bench:
         rounds = max(3, int(_SECONDS_OF_ROUNDS * warm_rounds / (time.perf_counter() - start)))
         self._benchmark.pedantic(one_round, rounds=rounds)
         self._results.last_busy = time.perf_counter()
-        return self._record(work, contender, self._benchmark.stats.stats.median / calls, **rate)
+        return rounds
+
+    def in_turns(self, work, runs, *, expected, tolerance=1e-4):
+        """For contenders that differ by less than the host's speed drifts. Each run must wait for its own result."""
+        seconds = {contender: [] for contender in runs}
+        for run in runs.values():
+            assert_close(run(), expected, tolerance)
+
+        turns = sized(16, 2)
+
+        def one_round():
+            for contender, run in [*runs.items(), *reversed(runs.items())] * (turns // 2):
+                start = time.perf_counter()
+                run()
+                seconds[contender].append(time.perf_counter() - start)
+
+        rounds = self._repeat(one_round)
+        for contender, times in seconds.items():
+            self._record(work, contender, statistics.median(times[-rounds * turns :]))
 
     def self_timed(self, work, contender, measure, rounds=3):
         """For work in another process: `measure()` checks its own result and returns its own seconds."""

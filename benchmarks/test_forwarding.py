@@ -60,7 +60,7 @@ def ssdlite(nn, x, weights):
 
 
 @pytest.mark.parametrize("read_first", [True, False], ids=["heads read back first", "heads left on the device"])
-def test_behind_a_network(bench, forwarding, read_first):
+def test_behind_a_network(bench, read_first):
     widths = [3, *sized([32, 64, 128, 256, 512, 256, 256, 128], [4] * 8)]
     weights = [
         (normal(old, 1, 3, 3) / 2, normal(new, old, 1, 1) * (2 / old) ** 0.5, normal(54, new, 1, 1) / new**0.5)
@@ -73,15 +73,22 @@ def test_behind_a_network(bench, forwarding, read_first):
 
     heads = ssdlite(F, torch.tensor(image), [tuple(map(torch.tensor, block)) for block in weights])
     expected = post_process(np, [head.numpy() for head in heads], anchors())
-    with using("webgpu", cpu_forward=forwarding == "forwarded"):
-        network, fixed = sg.jit(lambda x: ssdlite(sg.nn, x, weights)), [sg.asarray(level) for level in anchors()]
+    with using("webgpu"):
+        network = sg.jit(lambda x: ssdlite(sg.nn, x, weights))
 
-        def run():
-            heads = [sg.asarray(head.numpy()) if read_first else head for head in network(image)]
-            return post_process(sg, heads, fixed).numpy()
+        def runner(forwards):
+            fixed = [sg.asarray(level) for level in anchors()]
+
+            @sg.options(cpu_forward=forwards)
+            def run():
+                heads = [sg.asarray(head.numpy()) if read_first else head for head in network(image)]
+                return post_process(sg, heads, fixed).numpy()
+
+            return run
 
         heads_are = "read back first" if read_first else "left on the device"
-        bench(f"SSDLite-style network and post-processing, heads {heads_are}", forwarding, run, expected=expected)
+        runs = {"forwarded": runner(True), "not forwarded": runner(False)}
+        bench.in_turns(f"SSDLite-style network and post-processing, heads {heads_are}", runs, expected=expected)
 
 
 @pytest.mark.parametrize("elements", [1 << 12, 1 << 14, 1 << 16, 1 << 17, 1 << 18, 1 << 20])
