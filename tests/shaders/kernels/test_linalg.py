@@ -200,6 +200,16 @@ def test_lstsq_without_full_rank_gives_the_shortest_solution(device, side):
     assert_close(found.solution, np.linalg.lstsq(a, b, 1e-6)[0], 3e-5)
 
 
+def test_a_doubtful_matrix_is_solved_again_and_its_neighbours_stand(device):
+    a = np.float32([[[2, 1], [1, 3]], [[1, 3], [1 / 3, 1]], [[0, 1], [4, 0]]])  # the second is singular in float32
+    b = normal(3, 2, 1)
+    with sg.options(strict=False), counting() as counts:
+        solutions = linalg.solve(a, b)
+    assert counts.fallbacks == 1
+    for found, wanted in zip((solutions + 0).numpy(), np.linalg.solve(a, b), strict=True):
+        assert_close(found, wanted)
+
+
 def test_only_the_doubts_are_read_back(device):
     a = sg.asarray(definite(4, 9, 9)) + 0
     with counting() as counts:

@@ -205,9 +205,8 @@ class Queue:
         with self._delivering:
             while self._handed_over:
                 dispatches, encoders = self._handed_over[0]
-                commands = libf.wgpuCommandEncoderFinish(
-                    encoders.pop() if encoders else self._encoder(dispatches), NULL
-                )
+                encoder = encoders.pop() if encoders else self._encoder(dispatches)
+                commands = libf.wgpuCommandEncoderFinish(encoder, NULL)
                 del self._handed_over[0]
                 lib.wgpuQueueSubmit(self._queue, 1, [commands])
                 lib.wgpuCommandBufferRelease(commands)

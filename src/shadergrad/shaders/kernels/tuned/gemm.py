@@ -167,10 +167,8 @@ def _tile_for(product: Product, is_open: bool) -> Tile:
     if depth >= 1024 and giants > 4 * _CORES and _fills(giants, 2 * _CORES) and not pads_much(rows, 128):
         return _GIANT
     parts = _parts(product, _HUGE)
-    if parts == 2 and depth <= 2048:  # as many square tiles need no sum of parts
-        return _SQUARE
     if huge >= 5.5 * _CORES or _fills(huge * parts, 3 * _CORES):
-        return _HUGE
+        return _SQUARE if parts == 2 and depth <= 2048 else _HUGE  # as many square tiles need no sum of parts
     return _WIDE if 2 * product.tiles(_SQUARE) <= _BUSY_GROUPS else _SQUARE  # the wide one is better split
 
 
