@@ -22,12 +22,13 @@ def offers(request, monkeypatch):
     def offer_slowly(jobs):
         made.extend(jobs)
         if request.param != "never":
-            offer([lambda: (time.sleep(0.002 * (request.param == "late")), jobs[0]())])
+            offer([lambda: (time.sleep(0.002 * (request.param == "late")), made and jobs[0]())])
 
     monkeypatch.setattr(native, "offer", offer_slowly)
     monkeypatch.setattr(webgpu, "_SHORTEST_HANDED_OVER", 1)
     with using("webgpu"):
         yield made
+    made.clear()  # so that no late job delivers the next test's batch
 
 
 def hashed(x, steps):
