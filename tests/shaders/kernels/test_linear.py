@@ -82,6 +82,16 @@ def test_cooperative(monkeypatch, name, split):
         assert check(name, 70, 296, 132 + split % 3, sg.float16, 3e-3)[0] == "linear_cooperative"
 
 
+@pytest.mark.parametrize("depth", [288, 272, 264])
+@pytest.mark.parametrize("name", KERNEL_FORMATS)
+def test_cooperative_tiles_fetch_as_long_a_run_of_codes_as_groups_and_rows_allow(monkeypatch, name, depth):
+    with using("vulkan"):
+        if not has_matrices("float16"):
+            pytest.skip("this device multiplies no float16 matrices")
+        monkeypatch.setattr(tiles, "choose", lambda _, choices, tuning: (choices[1], 1))
+        assert check(name, 20, depth, 36, sg.float16, 3e-3) == ["linear_cooperative"]
+
+
 def test_the_gradient_unpacks_nothing(backend):
     (w, values), x, g = random_packed("offsets", 22, 70), normal(9, 70), normal(9, 22)
     gradient, names = kernels_run(sg.jit(sg.grad(lambda x: (sg.nn.linear(x, w) * g).sum())), sg.asarray(x))

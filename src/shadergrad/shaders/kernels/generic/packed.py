@@ -1,6 +1,7 @@
 """Rows of packed weights, and what every kernel that reads such weights needs to know of them."""
 
 from pathlib import Path
+from typing import Any
 
 from shadergrad.core.dtypes import float32, working_dtype
 from shadergrad.core.graph.tensor import Tensor
@@ -21,6 +22,17 @@ def packing_sizes(name: str, packing: Packing | None) -> dict[str, int]:
     sizes = {f"{name}_{key}": section.start for key, section in layout.items()}
     sizes |= {f"{name}_line{field.span}": layout[field.name].shape[1] for field in packing.format.fields}
     return sizes | {f"{name}_row_quads": packing.padded_columns // 4}
+
+
+def _placed(word: str, source: int, bits: int, target: int) -> str:
+    """Code for those bits of a word, moved from one place to another."""
+    shift = f"<< {target - source}u" if target >= source else f">> {source - target}u"
+    return f"(({word} {shift}) & {((1 << bits) - 1) << target}u)"
+
+
+def run_settings(run: int) -> dict[str, Any]:
+    """The parameters of packed_runs.wgsl."""
+    return {"RUN": run, "placed": _placed}
 
 
 @gpu_kernel(UNPACK, lambda call: working_dtype(call.output.dtype) == float32)

@@ -13,7 +13,7 @@ from shadergrad.primitives.linear import LINEAR
 from shadergrad.primitives.projections import PROJECTED_UPDATE, PROJECTIONS, Part, Projections
 from shadergrad.shaders.dispatch import LOOP_LIMIT, dispatch, gpu_kernel, group_size, has_bindings, is_compute
 from shadergrad.shaders.kernels.generic import updates
-from shadergrad.shaders.kernels.generic.packed import packing_sizes
+from shadergrad.shaders.kernels.generic.packed import packing_sizes, run_settings
 from shadergrad.shaders.kernels.tuned.gemm import HERE
 from shadergrad.shaders.paging import power_of_two_below
 from shadergrad.shaders.tuning import Knob, numbers
@@ -84,12 +84,6 @@ def _suits(call: Call) -> bool:
     )
 
 
-def _placed(word: str, source: int, bits: int, target: int) -> str:
-    """Code for those bits of a word, moved from one place to another."""
-    shift = f"<< {target - source}u" if target >= source else f">> {source - target}u"
-    return f"(({word} {shift}) & {((1 << bits) - 1) << target}u)"
-
-
 def _stream(
     call: Call, attrs: Projections, inputs: dict[str, Tensor], region: dict[str, int], **parameters: Any
 ) -> Tensor:
@@ -120,7 +114,7 @@ def _stream(
         STEP=team.step, ROWS=team.rows, SUMS=sums, GATHERED=16 if team.threads > 64 else 8, JOBS=tuple(jobs),
         WEIGHTS=tuple((f"w{n}", part.packing and part.packing.format) for n, part in enumerate(parts)),
         DTYPES=tuple((name, x.dtype) for name, x in inputs.items()), NORM=bool(norm), GAINS="gains" in inputs,
-        BIASES=tuple(part.has_bias for part in parts), PARTNER=partner, placed=_placed,
+        BIASES=tuple(part.has_bias for part in parts), PARTNER=partner, **run_settings(team.step),
         TURNS=tuple(part.turn and ("neighbours" if part.turn.interleaved else "halves") for part in parts),
         **parameters,
     )  # fmt: skip

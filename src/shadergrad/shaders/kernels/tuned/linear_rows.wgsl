@@ -1,7 +1,7 @@
 // A few rows of x times weights that are read once, straight from memory. A workgroup takes two fours of one matrix's
 // lines, or a four from each of two. A TEAM of threads deals out the depth, STEP terms at a time, and meets in shared
 // memory. With two SIDES, each four has a team of its own.
-#include ../generic/packed_weights.wgsl
+#include ../generic/packed_runs.wgsl
 #if PLACES
 #include ../generic/region.wgsl
 #end
@@ -65,35 +65,20 @@ fn ${w}_dots(line: i32, k: i32${"".join(", x%d: x_Step, totals%d: vec4f" % (m, m
     #end
     #end
     #else
-    let place = line * u.${w}_row_quads + (k >> 2u);
-    #for p, bits in enumerate(form.planes)
-    #for n in range(bits * STEP // 128)
-    let quad${p}_${n}: vec4u = ${w}_quad((u.${w}_plane${p} >> 2u) + quotient(place, ${32 // bits}) + ${n});
-    #end
-    #for n in range(max(1, bits * STEP // 32))
-    #if bits * STEP >= 128
-    let word${p}_${n}: u32 = quad${p}_${n // 4}[${n % 4}];
-    #else
-    let word${p}_${n}: u32 = ${w}_at(u.${w}_plane${p} + quotient(place, ${8 // bits}) + ${n})${" >> u32((k * %d) & 31)" % bits if bits * STEP < 32 else ""};
-    #end
-    #end
-    #end
+    let run: ${w}_Run = ${w}_run(line, k);
     #for first in range(0, STEP, min(STEP, form.group_size))
     {
         let group: vec3f = ${w}_group(${w}_fields(line, k + ${first}), line, k + ${first});
         var own: vec4f = vec4f(0.0);
         var plain: vec4f = vec4f(0.0);
         #for at in range(first, first + min(STEP, form.group_size), 4)
-        #if form.lift
-        #for lane in range(4)
-        let bits${at + lane}: u32 = ${" | ".join(placed("word%d_%d" % (p, (at + lane) * bits // 32), (at + lane) * bits % 32, bits, 23 - form.bits + sum(form.planes[:p])) for p, bits in enumerate(form.planes))} | ${w}_exponent();
+        let terms${at}: vec4f = ${w}_lifted${at}(run, k);
         #for m in range(ROWS)
-        own[${m}] = fma(bitcast<f32>(bits${at + lane}), x${m}.q${at // 4}[${lane}], own[${m}]);
-        #end
+        #if form.lift
+        #for lane in "xyzw"
+        own[${m}] = fma(terms${at}.${lane}, x${m}.q${at // 4}.${lane}, own[${m}]);
         #end
         #else
-        let terms${at}: vec4f = ${w}_lifted(vec2u(word0_${at * form.planes[0] // 32}, ${"word1_%d" % (at * form.planes[1] // 32) if form.planes[1:] else "0u"}), ${at});
-        #for m in range(ROWS)
         own[${m}] += dot(terms${at}, x${m}.q${at // 4});
         #end
         #end

@@ -1,6 +1,10 @@
 #include fetched.wgsl
 #include dense_a.wgsl
+#if COOPERATIVE
+#include ../generic/packed_runs.wgsl
+#else
 #include ../generic/packed_weights.wgsl
+#end
 
 #if not BY_COLUMNS
 var<private> b_column: i32;
@@ -26,26 +30,28 @@ fn b_column_load(column: i32, k: i32, stop: i32) -> vec4f {
 #end
 
 #if COOPERATIVE and WEIGHTS[0][1]
-// Eight codes are fetched as they are, and become halves only on their way into shared memory.
-struct Octet { low: vec2u, high: vec2u, fields: b_Fields }
+// A run of one group's codes is fetched as it is, and becomes halves only on its way into shared memory.
+struct ColumnRun { codes: b_Run, fields: b_Fields }
 
-fn b_octet_load(column: i32, k: i32, stop: i32) -> Octet {
+fn b_run_load(column: i32, k: i32, stop: i32) -> ColumnRun {
     let line = min(column, u.columns - 1);
-    let at = min(k, stop - 8);
-    return Octet(b_codes(line, at), b_codes(line, at + 4), b_fields(line, at));
+    let at = min(k, stop - ${RUN});
+    return ColumnRun(b_run(line, at), b_fields(line, at));
 }
 
-fn b_halves(octet: Octet, column: i32, k: i32, stop: i32) -> vec4u {
-    let group: vec3f = b_group(octet.fields, min(column, u.columns - 1), k);
-    let low: vec2u = pack_${HALF}(b_values(b_lifted(octet.low, k), group));
-    let high: vec2u = pack_${HALF}(b_values(b_lifted(octet.high, k + 4), group));
-    return select(vec4u(0u), vec4u(low, high), k < stop);
+#for at in range(0, RUN, 8)
+fn b_halves${at}(run: ColumnRun, column: i32, k: i32, stop: i32) -> vec4u {
+    let group: vec3f = select(vec3f(0.0), b_group(run.fields, min(column, u.columns - 1), k), k < stop);
+    let low: vec2u = pack_${HALF}(b_values(b_lifted${at}(run.codes, k), group));
+    let high: vec2u = pack_${HALF}(b_values(b_lifted${at + 4}(run.codes, k), group));
+    return ${"select(vec4u(0u), vec4u(low, high), k < stop)" if WEIGHTS[0][1].has_levels else "vec4u(low, high)"};  // a level may be infinite
 }
+#end
 #elif COOPERATIVE
-alias Octet = vec4u;
+alias ColumnRun = vec4u;
 
-fn b_octet_load(column: i32, k: i32, stop: i32) -> Octet { return b_column_load(column, k, stop); }
-fn b_halves(octet: Octet, column: i32, k: i32, stop: i32) -> vec4u { return octet; }
+fn b_run_load(column: i32, k: i32, stop: i32) -> ColumnRun { return b_column_load(column, k, stop); }
+fn b_halves0(run: ColumnRun, column: i32, k: i32, stop: i32) -> vec4u { return run; }
 #elif WEIGHTS[0][1]
 fn b_terms_at(line: i32, k: i32) -> vec4f { return b_terms(line, k, k); }
 #end

@@ -62,14 +62,19 @@ fn work(group: i32, local_index: i32) {
     // What this thread fetches. Past the edge it repeats the last row or columns, whose results are dropped.
     let a_row = fetched_row(thread);
     let a_step = modulo(thread, DEPTH_OCTETS);
+    #if BY_COLUMNS
+    let b_own_column = ${"a_row" if RUN == 8 else "quotient(thread, DEPTH / %d)" % RUN};
+    let b_step = modulo(thread, DEPTH / ${RUN}) * ${RUN // 8};
+    #else
     let b_step = quotient(thread, COLUMN_OCTETS);
     let b_column_octet = modulo(thread, COLUMN_OCTETS);
+    #end
     #for row in TILE.a_rows
     let line${row}: vec4i = a_line(min(first_row + a_row + ${row}, u.rows - 1));
     var next_a${row}: vec4u = vec4u(0u);
     #end
     #for row in TILE.b_rows
-    var next_b${row}: ${"Octet" if BY_COLUMNS else "vec4u"};
+    var next_b${row}: ${"ColumnRun" if BY_COLUMNS else "vec4u"};
     #end
 
     // What its subgroup computes: every `subgroups_y`th row of matrices from y on, in the zth share of each slice.
@@ -106,8 +111,10 @@ fn work(group: i32, local_index: i32) {
         #end
         #for row in TILE.b_rows
         #if BY_COLUMNS
-        if (${"a_row < COLUMNS" if TILE.b_rows.step > TILE.columns else "true"}) {
-            tile[B_START + (a_row + ${row}) * B_LINE + a_step] = b_halves(next_b${row}, first_column + a_row + ${row}, k - DEPTH + 8 * a_step, stop);
+        if (${"b_own_column < COLUMNS" if TILE.b_rows.step > TILE.columns else "true"}) {
+            #for at in range(0, RUN, 8)
+            tile[B_START + (b_own_column + ${row}) * B_LINE + b_step + ${at // 8}] = b_halves${at}(next_b${row}, first_column + b_own_column + ${row}, k - DEPTH + 8 * b_step, stop);
+            #end
         }
         #else
         if (${"b_step < DEPTH" if TILE.b_rows.step > TILE.depth else "true"}) { tile[B_START + (b_step + ${row}) * B_LINE + b_column_octet] = next_b${row}; }

@@ -3,6 +3,7 @@
 A pointwise or NCHW convolution arrives here after the tiled kernels have turned it into a matmul, or into NHWC.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,10 +17,12 @@ from shadergrad.primitives.convolution import BACKPROP_FILTER, BACKPROP_INPUT, C
 from shadergrad.primitives.linear import LINEAR, Linear
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.movement import TRANSPOSE
+from shadergrad.primitives.packing import CHUNK
 from shadergrad.primitives.windows import Window
 from shadergrad.shaders.dispatch import dispatch, finish_with, gpu_kernel
 from shadergrad.shaders.family import COOPERATIVE_MATRIX
 from shadergrad.shaders.kernels.generic.contractions import filter_sizes
+from shadergrad.shaders.kernels.generic.packed import run_settings
 from shadergrad.shaders.kernels.tuned import convolution, gemm
 from shadergrad.shaders.kernels.tuned.cooperative import tiles
 from shadergrad.shaders.kernels.tuned.cooperative.hardware import PRIORITY, SPEED_UP, matrix_shape, padded
@@ -28,9 +31,11 @@ from shadergrad.shaders.kernels.tuned.matmul import batch_strides, matmul_produc
 
 
 def _tiles(call: Call) -> tuple[tiles.Tile, ...]:
-    is_linear = isinstance(call.attrs, Linear)
-    shape = matrix_shape(call, 1 if is_linear and call.attrs.packing else 2)
-    return tiles.tiles_of(shape, call.target.limits, is_linear) if shape else ()
+    operands, run = 2, 8 if isinstance(call.attrs, Linear) else 0
+    if run and (packing := call.attrs.packing):
+        operands, run = 1, math.gcd(CHUNK, packing.columns, packing.format.group_size)
+    shape = matrix_shape(call, operands)
+    return tiles.tiles_of(shape, call.target.limits, run) if shape else ()
 
 
 def _has_room(call: Call, product: gemm.Product, *padded_axes: int) -> bool:
@@ -65,7 +70,7 @@ def _multiply(
         multiply_adds=call.output.size * product.depth // SPEED_UP,
         shared_bytes=tile.shared_bytes, TILE=tile, SHAPE=tile.shape, FETCH=fetch, FETCHED=fetched,
         COOPERATIVE=True, ZEROED_LATER=False, WHOLE_ROWS=True, WHOLE_QUADS=True, A_TRANSPOSED=False,
-        HALF=tile.shape.operands, columns=product.columns, **{"BY_COLUMNS": False, **settings},
+        HALF=tile.shape.operands, columns=product.columns, **run_settings(tile.run), **{"BY_COLUMNS": False, **settings},
     )  # fmt: skip
     return result if is_whole else gemm.sum_parts(call, [result], layout, parts)
 

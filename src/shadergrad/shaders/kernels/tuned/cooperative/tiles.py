@@ -27,7 +27,7 @@ class Tile(NamedTuple):
     split: Split
     shape: MatrixShape
     subgroup_size: int
-    by_columns: bool = False  # B is read, and kept in shared memory, as A is
+    longest_run: int = 0  # where B is read by columns, and kept in shared memory as A is: the terms it gives at once
 
     @property
     def threads(self) -> int:
@@ -61,9 +61,18 @@ class Tile(NamedTuple):
         return range(0, self.rows, 8 * self.threads // self.depth)
 
     @property
+    def by_columns(self) -> bool:
+        return self.longest_run > 0
+
+    @property
+    def run(self) -> int:
+        """The terms of a column that a thread fetches together. Packed ones then share their scale, and their loads."""
+        return max(8, min(self.longest_run, self.depth, self.columns * self.depth // self.threads))
+
+    @property
     def b_rows(self) -> range:
         if self.by_columns:
-            return range(0, self.columns, self.a_rows.step)
+            return range(0, self.columns, self.run * self.threads // self.depth)
         return range(0, self.depth, 8 * self.threads // self.columns)
 
     @property
@@ -120,9 +129,9 @@ _MOST_SLICES = 8  # a lone group that waits for more, one after another, takes l
 
 
 @cache
-def tiles_of(shape: MatrixShape, limits: Limits, by_columns: bool = False) -> tuple[Tile, ...]:
+def tiles_of(shape: MatrixShape, limits: Limits, longest_run: int = 0) -> tuple[Tile, ...]:
     """One for each of `SPLITS`, with the small one in place of those that don't fit. None if that doesn't either."""
-    small, *others = (Tile(split, shape, limits.subgroup_size, by_columns) for split in SPLITS)
+    small, *others = (Tile(split, shape, limits.subgroup_size, longest_run) for split in SPLITS)
     return (small, *(tile if tile.fits(limits) else small for tile in others)) if small.fits(limits) else ()
 
 
