@@ -17,11 +17,12 @@ fn deviation(x: f32, rough_mean: f32, scale: f32) -> f32 {
 }
 
 fn offset_of(sums: vec2f) -> f32 { return ${"divide_f(sums.x, f32(u.length))" if CENTRES else "0.0"}; }
-fn variance_of(sums: vec2f) -> f32 { return maximum_f(sums.y / f32(u.length) - offset_of(sums) * offset_of(sums), 0.0); }
+fn variance_of(sums: vec2f, offset: f32) -> f32 { return maximum_f(sums.y / f32(u.length) - offset * offset, 0.0); }
 
 // What to take off each deviation and then multiply it by, from the sum of the deviations and that of their squares.
 fn offset_and_factor(sums: vec2f, scale: f32) -> vec2f {
     // Beside huge values the scaled epsilon underflows, and equal ones would then give 0 / 0.
     let cushion: f32 = max(as_rounded(epsilon() * scale) * scale, min(epsilon(), 1e-30));
-    return vec2f(offset_of(sums), inverseSqrt(variance_of(sums) + cushion));
+    let offset: f32 = offset_of(sums);
+    return vec2f(offset, inverseSqrt(variance_of(sums, offset) + cushion));
 }

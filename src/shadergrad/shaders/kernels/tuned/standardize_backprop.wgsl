@@ -14,7 +14,7 @@
     means = team_sums(means, thread);
     means = vec2f(divide_f(means.x, f32(u.length)), means.y * share);
     // Unscaled, because beside huge values the scaled epsilon underflows.
-    let steepness: f32 = 1.0 / hypot_f(sqrt(variance_of(sums)) / scale, sqrt(epsilon()));
+    let steepness: f32 = 1.0 / hypot_f(sqrt(variance_of(sums, adjustment.x)) / scale, sqrt(epsilon()));
     // Outside the branches, the epilogue's loads are all under way together.
     #for k in range(KEPT)
     let result${k}: ${OUT} = finish(max(min(first + ${k} * u.team, stop - 1), 0), (g${k} - means.x - y${k} * means.y) * steepness);
