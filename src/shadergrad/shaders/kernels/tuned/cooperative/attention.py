@@ -25,7 +25,7 @@ from shadergrad.shaders.kernels.tuned.cooperative.hardware import (
 
 _SUBGROUPS = 4
 _WIDEST_HEAD = 256
-_KEY_MATRICES = 2  # the width of a round's scores. Wider ones leave room for fewer groups, and are slower.
+_NARROW_HEAD = 64
 
 
 class Tile(NamedTuple):
@@ -103,12 +103,13 @@ class Tile(NamedTuple):
         )
 
 
-def tile_for(call: Call) -> Tile | None:
+def tile_for(call: Call, key_matrices: int = 2) -> Tile | None:
+    """`key_matrices` is the width of a round's scores."""
     problem, limits, shape = Problem.of(call), call.target.limits, matrix_shape(call, 3)
     keys, key_width, value_width = problem.keys, problem.key_width, problem.value_width
     if shape is None or not 0 < key_width <= _WIDEST_HEAD or value_width > _WIDEST_HEAD:
         return None
-    round_keys = max(_KEY_MATRICES * shape.n, shape.k, 8 * limits.subgroup_size // shape.m)
+    round_keys = max(key_matrices * shape.n, shape.k, 8 * limits.subgroup_size // shape.m)
     tile = Tile(shape, limits.subgroup_size, round_keys, int(key_width), int(value_width))
     return tile if tile.fits(limits) and keys <= LOOP_LIMIT * tile.keys else None
 
@@ -124,7 +125,10 @@ def _is_in_quads(column_stride: int, *steps: int) -> int:
 
 @attention_kernel(_suits, priority=PRIORITY, features=[COOPERATIVE_MATRIX])
 def attention(call: Call, *operands: Tensor) -> Tensor:
-    problem, tile = Problem.of(call), tile_for(call)
+    problem = Problem.of(call)
+    # Longer rounds need fewer barriers. With wider heads they would leave room for too few groups.
+    has_room = max(int(problem.key_width), int(problem.value_width)) <= _NARROW_HEAD
+    tile = (has_room and tile_for(call, key_matrices=4)) or tile_for(call)
     assert tile is not None
     inputs = problem.inputs(operands)
     sizes = {**problem.sizes(), "tiles": ceil_div(problem.queries, tile.queries)}
