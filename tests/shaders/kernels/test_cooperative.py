@@ -10,6 +10,7 @@ import torch.nn.functional as F
 
 import shadergrad as sg
 from shadergrad.core.runtime.backend import MatrixShape
+from shadergrad.core.spec import round_up
 from shadergrad.shaders import family
 from shadergrad.shaders.kernels.tuned import gemm
 from shadergrad.shaders.kernels.tuned.cooperative import tiles
@@ -352,6 +353,20 @@ def test_each_tile_is_chosen_for_some_product_and_a_deep_one_is_split():
     assert {tiles.choose(gemm.Product(1, *size), offered)[0].split for size in sizes} == set(tiles.SPLITS)
     shallow, deep = (tiles.choose(gemm.Product(1, 64, 64, depth), offered)[1] for depth in (1024, 8192))
     assert shallow == 1 < deep
+
+
+@pytest.mark.parametrize("size", [(512, 4096, 4096), (256, 8192, 2048), (512, 5120, 5120), (512, 3072, 8192)])
+def test_a_deep_product_of_few_tiles_is_split_until_its_last_round_is_nearly_full(size):
+    product = gemm.Product(1, *size)
+    tile, parts = tiles.choose(product, tiles.tiles_of(DEVICES[0][0], limits_of(*DEVICES[0])))
+    groups = parts * product.tiles(tile)
+    assert groups >= 0.9 * round_up(groups, 2 * tiles._CORES)
+
+
+def test_with_less_shared_memory_the_largest_tile_is_shallower_and_no_smaller():
+    shape = DEVICES[0][0]
+    roomy, tight = (tiles.tiles_of(shape, limits_of(shape, 32, nbytes))[-1] for nbytes in (49152, 32768))
+    assert (tight.rows, tight.columns, 2 * tight.depth) == (roomy.rows, roomy.columns, roomy.depth)
 
 
 @pytest.mark.parametrize("device", DEVICES, ids=lambda device: "-".join(map(str, (*device[0], device[1]))))

@@ -70,7 +70,8 @@ def _multiply(
         multiply_adds=call.output.size * product.depth // SPEED_UP,
         shared_bytes=tile.shared_bytes, TILE=tile, SHAPE=tile.shape, FETCH=fetch, FETCHED=fetched,
         COOPERATIVE=True, ZEROED_LATER=False, WHOLE_ROWS=True, WHOLE_QUADS=True, A_TRANSPOSED=False,
-        HALF=tile.shape.operands, columns=product.columns, **run_settings(tile.run), **{"BY_COLUMNS": False, **settings},
+        HALF=tile.shape.operands, columns=product.columns, **run_settings(tile.run),
+        **{"BY_COLUMNS": False, **settings},
     )  # fmt: skip
     return result if is_whole else gemm.sum_parts(call, [result], layout, parts)
 

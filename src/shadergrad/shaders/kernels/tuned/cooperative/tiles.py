@@ -115,8 +115,8 @@ SPLITS = (
     Split(4, 1, 1, 2, 2, 2),  # narrow: 128, 32, 32
     Split(2, 2, 1, 2, 2, 4),  # square and deep: 64, 64, 64
     Split(2, 2, 1, 2, 2, 2),  # square: 64, 64, 32
-    Split(2, 2, 1, 3, 4, 2),  # large: 96, 128, 32
-    Split(2, 2, 1, 4, 4, 2),  # huge: 128, 128, 32
+    Split(2, 2, 1, 3, 4, 4),  # large: 96, 128, 64
+    Split(2, 2, 1, 4, 4, 4),  # huge: 128, 128, 64
 )
 _PLACES = {
     name: place
@@ -125,40 +125,51 @@ _PLACES = {
 _IN_PLACE_OF = [Knob(f"{name} half products", _PLACES, name) for name in _PLACES]
 _CORES = 132  # about as many as a large GPU has. Each runs two of the largest tiles at once, or several smaller ones.
 _SHORTEST_PART = 192
+_STORING = 300  # one of the largest tiles takes as long to store as to multiply so many terms
 _MOST_SLICES = 8  # a lone group that waits for more, one after another, takes longer than adding up parts would
 
 
 @cache
 def tiles_of(shape: MatrixShape, limits: Limits, longest_run: int = 0) -> tuple[Tile, ...]:
-    """One for each of `SPLITS`, with the small one in place of those that don't fit. None if that doesn't either."""
-    small, *others = (Tile(split, shape, limits.subgroup_size, longest_run) for split in SPLITS)
-    return (small, *(tile if tile.fits(limits) else small for tile in others)) if small.fits(limits) else ()
+    """One for each of `SPLITS`. One that doesn't fit is half as deep, or else small. None if that doesn't fit."""
+
+    def fitting(split: Split) -> Tile | None:
+        splits = (split, split._replace(steps=split.steps // 2), SPLITS[0])
+        tiles = (Tile(each, shape, limits.subgroup_size, longest_run) for each in splits)
+        return next((tile for tile in tiles if tile.fits(limits)), None)
+
+    found = tuple(filter(None, map(fitting, SPLITS)))
+    return found if len(found) == len(SPLITS) else ()
 
 
-def _places(product: Product, tile: Tile) -> int:
-    """For one of the largest tiles: how many groups the rounds that it needs have room for."""
-    return round_up(product.tiles(tile), 2 * _CORES)
+def _parts(product: Product, tile: Tile, groups: int) -> int:
+    return greatest(1, least(groups // product.tiles(tile), product.depth // _SHORTEST_PART)) if groups else 1
+
+
+def _largest_plan(product: Product, large: Tile, huge: Tile) -> tuple[Tile, int] | None:
+    """These multiply fastest. But they store slowly, and a last round of few groups leaves most cores idle."""
+    if product.depth < 384 or pads_much(product.columns, huge.columns):
+        return None
+    costs, a_round = {}, 2 * _CORES
+    for tile, slowness, groups in ((large, 1.15, 0), (huge, 1, 0), (huge, 1, a_round), (huge, 1, 2 * a_round)):
+        parts = _parts(product, tile, groups)
+        count = parts * product.tiles(tile)
+        places = round_up(count, a_round)
+        is_deep_enough = not groups or (parts > 1 and product.depth >= max(2048, 256 * parts))
+        if is_deep_enough and count >= 0.7 * places and not pads_much(product.rows, tile.rows):
+            costs[tile, groups] = places * tile.rows * (slowness * product.depth / parts + _STORING)
+    return min(costs, key=costs.__getitem__, default=None)
 
 
 @decided
 def _plan_for(product: Product, tiles: tuple[Tile, ...]) -> tuple[Tile, int]:
     """The tile, and the number of groups to split the depth for."""
     small, deep, medium, narrow, square_deep, square, large, huge = tiles
-    _, rows, columns, depth = product[:4]
+    columns, depth = product.columns, product.depth
     if pads_much(columns, square.columns) and product.tiles(narrow) >= 2 * _CORES:
         return narrow, 0
-    # The two largest multiply fastest. But they store slowly, and a last round of few groups leaves most cores idle.
-    if depth >= 384 and not pads_much(columns, huge.columns):
-        costs = {
-            tile: _places(product, tile) * tile.rows * slowness
-            for tile, slowness in ((large, 1.15), (huge, 1.0))
-            if not pads_much(rows, tile.rows) and product.tiles(tile) >= 0.7 * _places(product, tile)
-        }
-        if costs:
-            return min(costs, key=costs.__getitem__), 0
-        count = product.tiles(huge)
-        if depth >= 2048 and not pads_much(rows, huge.rows) and count < _CORES <= count * (depth // 768):
-            return huge, 2 * _CORES
+    if plan := _largest_plan(product, large, huge):
+        return plan
     if product.tiles(square) > 2 * _CORES:
         return square, 0
     # From here on all groups run at once, and their time is that of the loads they wait for.
@@ -175,4 +186,4 @@ def choose(product: Product, tiles: tuple[Tile, ...], tuning: Tuning = ()) -> tu
     """The tile, and the number of parts to split the depth into so that a large GPU has enough to do at once."""
     tile, groups = _plan_for(product, tiles)
     tile = tiles[_IN_PLACE_OF[tiles.index(tile)].of(tuning)]
-    return tile, greatest(1, least(groups // product.tiles(tile), product.depth // _SHORTEST_PART)) if groups else 1
+    return tile, _parts(product, tile, groups)
