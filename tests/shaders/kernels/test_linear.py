@@ -7,7 +7,7 @@ import shadergrad as sg
 from shadergrad.shaders.kernels.tuned import gemm, linear_rows
 from shadergrad.shaders.kernels.tuned.cooperative import tiles
 from tests.shaders.kernels.packed_formats import FORMATS, random_packed
-from tests.support import assert_close, counting, has_matrices, kernels_run, using
+from tests.support import assert_close, counting, has_matrices, kernels_run, shaders_run, using
 
 pytestmark = pytest.mark.gpu
 slow = pytest.mark.slow
@@ -82,14 +82,17 @@ def test_cooperative(monkeypatch, name, split):
         assert check(name, 70, 296, 132 + split % 3, sg.float16, 3e-3)[0] == "linear_cooperative"
 
 
-@pytest.mark.parametrize("depth", [288, 272, 264])
+@pytest.mark.parametrize(("depth", "longest"), [(288, 32), (272, 16), (264, 8)])
 @pytest.mark.parametrize("name", KERNEL_FORMATS)
-def test_cooperative_tiles_fetch_as_long_a_run_of_codes_as_groups_and_rows_allow(monkeypatch, name, depth):
+def test_cooperative_tiles_fetch_as_long_a_run_of_codes_as_groups_and_rows_allow(monkeypatch, name, depth, longest):
     with using("vulkan"):
         if not has_matrices("float16"):
             pytest.skip("this device multiplies no float16 matrices")
         monkeypatch.setattr(tiles, "choose", lambda _, choices, tuning: (choices[1], 1))
         assert check(name, 20, depth, 36, sg.float16, 3e-3) == ["linear_cooperative"]
+        x, (w, _) = sg.asarray(normal(20, depth, dtype=sg.float16)), weights(name, 36, depth)
+        _, shaders = shaders_run(sg.nn.linear, x, w)
+        assert shaders["linear_cooperative"]["TILE"].longest_run == min(longest, FORMATS[name][1])
 
 
 def test_the_gradient_unpacks_nothing(backend):
