@@ -172,8 +172,8 @@ def test_opengl_is_asked_to_tell_of_resets(gpu_backend):
 @pytest.mark.parametrize("stamps", [(0, 0), (0, 10**15), (10**15, 0)])
 def test_timestamps_of_zero_give_the_hosts_time(gpu_backend, monkeypatch, stamps):
     x, backend = sg.arange(8.0), runtime().backend
-    read = backend._read_bytes
+    receive = backend._receive
     with monkeypatch.context() as patch, sg.profile() as profile:
-        patch.setattr(backend, "_read_bytes", lambda *args: (read(*args), np.copyto(args[2].view(np.int64), stamps)))
+        patch.setattr(backend, "_receive", lambda got: (receive(got), np.copyto(got.target.view(np.int64), stamps)))
         x + 1
     assert 0 < profile.kernels[0].ms < 60_000

@@ -68,6 +68,18 @@ def test_at_every_point_of_a_run(gpu_backend):
     assert point > 100 and sg.stats().bytes_in_use == before
 
 
+@pytest.mark.parametrize("is_another_read", [False, True], ids=["itself", "another read"])
+def test_a_read_that_was_begun_survives_every_point(gpu_backend, is_another_read):
+    x = sg.arange(3)
+    for point in itertools.count():
+        read, other = (x + point).numpy_later(), x * 2
+        was_interrupted = interrupted(point, other.numpy if is_another_read else read)
+        assert other.tolist() == [0, 2, 4] and read().tolist() == [point, point + 1, point + 2]
+        if not was_interrupted:
+            break
+    assert point > 2
+
+
 @pytest.mark.validated
 @pytest.mark.parametrize("repeats", [0, 3], ids=["as it is recorded", "as it is sent again"])
 def test_at_every_point_of_a_vulkan_recording(repeats):

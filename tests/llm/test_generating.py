@@ -79,6 +79,20 @@ def test_steps_stay_on_the_device_and_are_read_together(any_backend, folder, exp
     assert change.traces == 0 and change.downloads <= 2 and change.uploads <= 3
 
 
+@pytest.mark.gpu
+@only_on("vulkan", "webgpu")
+def test_the_next_steps_are_queued_before_tokens_are_given(any_backend, folder, expected, long_queues, monkeypatch):
+    monkeypatch.setattr(decoding, "MOST_QUEUED_STEPS", 3)
+    monkeypatch.setattr(decoding, "FIRST_CAPACITY", 16)
+    model, prompt, steps = sg.llm.load(folder), some_ids(6), []
+    run = model._decoder._step
+    model._decoder._step = lambda *args: steps.append(run(*args))
+    ids, queued = zip(*((token.id, len(steps)) for token in model.generate(prompt, max_tokens=16)), strict=True)
+    assert list(ids) == expected(prompt, 16)
+    # None goes past the cache before its tokens are out, or past the reply's end.
+    assert queued == (0, 1, 7, 7, 7, 10, 10, 10, 10, 10, 10, 15, 15, 15, 15, 15)
+
+
 @only_on("vulkan")
 def test_tokens_computed_past_a_stop_are_forgotten(any_backend, folder, expected, long_queues):
     model, prompt = sg.llm.load(folder), some_ids(3)

@@ -3,9 +3,12 @@
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
+
+import numpy as np
 
 import shadergrad as sg
 from shadergrad.llm.network import Network
@@ -14,7 +17,8 @@ from shadergrad.llm.sampling import NO_TOKEN, Sampler, choose
 CHUNK_SIZES = (16, 64, 128, 256, 512)  # each is a trace, so a chunk is padded to the next of them
 FIRST_CAPACITY, GROWTH = 512, 4
 MOST_QUEUED_STEPS = 64
-SECONDS_BETWEEN_READS = 0.02
+SECONDS_BETWEEN_READS = 0.01
+_READS_TIMED = 4  # some backends do a step's work as it is queued, so one interval doesn't tell the pace
 
 
 class _Cursor(NamedTuple):
@@ -22,6 +26,21 @@ class _Cursor(NamedTuple):
 
     recent: sg.Tensor  # the tokens chosen, the newest last
     position: sg.Tensor  # of the newest, which is not in the cache yet
+
+
+class _Writing:
+    """A reply under way."""
+
+    def __init__(self, cursor: _Cursor, sampler: Sampler | None) -> None:
+        self.cursor, self.sampler = cursor, sampler
+        self.unread = 0  # steps that are queued
+        self._reads = deque[tuple[float, int]](maxlen=_READS_TIMED)
+
+    def pace_at(self, length: int) -> int:
+        """Note that the text has come to this length. Returns the steps for one read, or 0 if they are that slow."""
+        self._reads.append((now := time.perf_counter(), length))
+        then, earlier_length = self._reads[0]
+        return min(round(SECONDS_BETWEEN_READS * (length - earlier_length) / max(now - then, 1e-9)), MOST_QUEUED_STEPS)
 
 
 def _all_logits(network: Network, caches: list[sg.Tensor], ids: sg.Tensor, span: sg.Tensor) -> sg.Tensor:
@@ -64,8 +83,8 @@ class Decoder:
         self._advance, self._step = sg.jit(_advance), sg.jit(partial(_step, network))
         self._held: list[int] = []  # the tokens that the cache's first rows stand for
         self._last_prompt: tuple[list[int], sg.Tensor] | None = None  # with its logits, while its rows are untouched
-        self._writer: _Cursor | None = None  # of the reply that may go on from the cache as it is
-        self._steps_per_read = 1
+        self._writer: _Writing | None = None  # of the reply that may go on from the cache as it is
+        self._steps_per_read = 0
         self._lock = threading.Lock()
 
     def logits(self, ids: list[int]) -> sg.Tensor:
@@ -74,15 +93,16 @@ class Decoder:
 
     def continuation(self, prompt: list[int], count: int, sampler: Sampler | None) -> Iterator[int]:
         """`count` tokens, which must fit in the context. They are computed a few ahead of the reader."""
-        ids, end, cursor = list(prompt), len(prompt) + count, None
+        ids, end, writing = list(prompt), len(prompt) + count, None
         while len(ids) < end:
             with self._lock, sg.options(device=self.device):
-                if cursor is None or cursor is not self._writer:  # another call may have used the cache meanwhile
-                    cursor = self._begin(ids, sampler)
-                    new = cursor.recent.tolist()[-1:]
+                if writing is None or writing is not self._writer:  # another call may have used the cache meanwhile
+                    writing = _Writing(self._begin(ids, sampler), sampler)
+                    new = writing.cursor.recent.tolist()[-1:]
+                    writing.pace_at(len(ids) + 1)
                 else:
-                    new = self._steps(cursor, ids, end - len(ids), sampler)
-                self._writer = cursor
+                    new = self._next_tokens(writing, ids, end)
+                self._writer = writing
             ids += new
             for token in new:
                 if token == NO_TOKEN:
@@ -102,19 +122,23 @@ class Decoder:
         self._advance(cursor, self._last_prompt[1], sg.asarray(len(prompt)), sampler)
         return cursor
 
-    def _steps(self, cursor: _Cursor, ids: list[int], most: int, sampler: Sampler | None) -> list[int]:
-        """Queue as many steps as the device runs between two reads, and read their tokens in one transfer."""
+    def _next_tokens(self, writing: _Writing, ids: list[int], end: int) -> list[int]:
+        """Read the tokens of the queued steps in one transfer. The device meanwhile runs the steps that follow."""
         position, self._writer = len(ids) - 1, None
         del self._held[position:]
-        count = min(self._steps_per_read, most, self._reserve(position + 1) - position)
-        start = time.perf_counter()
-        for _ in range(count):
-            self._step(self.caches, cursor, sampler)
-        new: list[int] = cursor.recent.tolist()[-count:]
-        pace = round(SECONDS_BETWEEN_READS * count / max(time.perf_counter() - start, 1e-9))
-        self._steps_per_read = max(1, min(pace, MOST_QUEUED_STEPS))
+        room = min(end - 1, self._reserve(position + 1)) - position
+        count = writing.unread or self._queue_steps(writing, min(max(self._steps_per_read, 1), room))
+        read = writing.cursor.recent.numpy_later()
+        writing.unread = self._queue_steps(writing, min(self._steps_per_read, room - count))
+        new: list[int] = read()[-count:].tolist()
+        self._steps_per_read = writing.pace_at(len(ids) + count)
         self._held += [ids[-1], *new[:-1]]
         return new
+
+    def _queue_steps(self, writing: _Writing, count: int) -> int:
+        for _ in range(count):
+            self._step(self.caches, writing.cursor, writing.sampler)
+        return count
 
     def _read(self, run: Callable[..., sg.Tensor], ids: list[int], first: int) -> Iterator[tuple[sg.Tensor, int]]:
         """Put the tokens from `first` on into the cache. Yields each chunk's result and length."""
@@ -125,7 +149,7 @@ class Decoder:
             chunk = ids[start : start + CHUNK_SIZES[-1]]
             size = next(size for size in CHUNK_SIZES if size >= len(chunk))
             size = min(size, self._reserve(start + size) - start)  # a write past the end would be moved back
-            padded = sg.asarray(chunk + chunk[-1:] * (size - len(chunk)))
+            padded = sg.asarray(np.array(chunk + chunk[-1:] * (size - len(chunk)), np.int32))
             result = run(self.caches, padded, sg.asarray([start, len(chunk) - 1]))
             self._held += chunk
             yield result, len(chunk)

@@ -2,7 +2,7 @@
 
 import ctypes
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -99,9 +99,12 @@ class VulkanBackend(Backend):
         self._transfers.write(memory.handle, array)
 
     def read(self, memory: Memory, spec: Spec) -> HostArray:
+        return self._read_later(memory, spec)()
+
+    def _read_later(self, memory: Memory, spec: Spec) -> Callable[[], HostArray]:
         result = np.empty(*spec)
-        self._transfers.read(memory.handle, result)
-        return result
+        self._transfers.start_reading(memory.handle, result)
+        return partial(self._transfers.finish_reading, result)
 
     def copy(self, source: Memory, target: Memory, nbytes: int) -> None:
         self._transfers.copy(source.handle, target.handle, nbytes)

@@ -1,5 +1,7 @@
 """Moving bytes within the device, and to and from it through memory that the host can reach too."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from shadergrad.backends.copying import in_pieces
@@ -14,11 +16,19 @@ from shadergrad.shaders.paging import page_sizes, page_slices
 SMALLEST_STAGING, LARGEST_STAGING = 1 << 20, 32 << 20
 
 
+class _Download(NamedTuple):
+    staging: Slab
+    position: int  # of the queue, once the bytes are there
+    target: HostArray  # some bytes of
+    result: HostArray
+
+
 class Transfers:
     def __init__(self, device: Device, queue: Queue, page_bytes: int) -> None:
         self._device, self._queue, self._page_bytes = device, queue, page_bytes
         self._outgoing: Range | None = None
         self._incoming: Range | None = None
+        self._awaited: _Download | None = None
         self._filled = 0  # how much of `_outgoing` may still be needed,
         self._needed_until = 0  # and until which position
 
@@ -69,11 +79,18 @@ class Transfers:
             self._queue.pending.append((Copy(first, second, describe(first.start, second.start, size)), None))
         self._queue.send_full_batches()
 
-    def read(self, pages: Pages, result: HostArray) -> None:
+    def start_reading(self, pages: Pages, result: HostArray) -> None:
         for page, offset, data in page_slices(result, self._page_bytes, LARGEST_STAGING):
-            self._read_bytes(pages[page], offset, data)
+            self._receive()
+            self._request(pages[page], offset, data, result)
 
-    def _read_bytes(self, source: Range, offset: int, target: HostArray) -> None:
+    def finish_reading(self, result: HostArray) -> HostArray:
+        if self._awaited and self._awaited.result is result:  # or else a later read has done it
+            self._queue.send()  # so that the device has work meanwhile
+            self._receive()
+        return result
+
+    def _request(self, source: Range, offset: int, target: HostArray, result: HostArray) -> None:
         queue, size = self._queue, len(target)
         staging = old = self._incoming
         if staging is None or staging.size < size:
@@ -81,7 +98,15 @@ class Transfers:
             if old:
                 queue.afterwards(old.slab.destroy)
         queue.pending.append((Copy(source, staging, describe(source.start + offset, 0, size), True), None))
-        queue.wait()
-        staging.slab.invalidate(0, size)
-        mapped = staging.slab.mapped
-        in_pieces(size, lambda start, stop: np.copyto(target[start:stop], mapped[start:stop]))
+        queue.send()
+        self._awaited = _Download(staging.slab, queue.sent, target, result)
+
+    def _receive(self) -> None:
+        """Empty the staging memory."""
+        if self._awaited:
+            staging, position, target, _ = self._awaited
+            self._queue.wait_for(position)
+            staging.invalidate(0, len(target))
+            mapped = staging.mapped
+            in_pieces(len(target), lambda start, stop: np.copyto(target[start:stop], mapped[start:stop]))
+            self._awaited = None

@@ -1,7 +1,9 @@
 """A WebGPU device: buffers, batched launches, and read-back."""
 
+import contextlib
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -70,6 +72,14 @@ class _Step:
         self.serials_of = itemgetter(*slots)
         self.bound: Any = None
         self.dispatch: Any = None
+
+
+@dataclass(slots=True)
+class _Download:
+    staging: Any  # until its bytes are in `target`
+    target: HostArray
+    next_batch: int
+    was_begun: bool = False  # Ctrl-C may then have left the buffer mapped
 
 
 def _dispatch(
@@ -236,25 +246,48 @@ class WebGPUBackend(Backend):
             self._staged_bytes += len(data)
 
     def read(self, memory: Memory, spec: Spec) -> HostArray:
-        self.check_usable()  # it may have been lost while this thread waited for its turn
-        result = np.empty(*spec)
-        for page, offset, data in page_slices(result, self._limits.page_bytes, _TRANSFER_BYTES):
-            self._read_bytes(native.handle(memory.handle.buffers[page]), offset, data)
-        return result
+        return self._read_later(memory, spec)()
 
-    def _read_bytes(self, buffer: Any, offset: int, target: HostArray) -> None:
+    def _read_later(self, memory: Memory, spec: Spec) -> Callable[[], HostArray]:
+        self.check_usable()  # it may have been lost while this thread waited for its turn
+        result, download = np.empty(*spec), None
+
+        def finish() -> HostArray:
+            if download and download.staging:
+                self._receive(download)
+            return result
+
+        for page, offset, data in page_slices(result, self._limits.page_bytes, _TRANSFER_BYTES):
+            finish()
+            download = self._request(native.handle(memory.handle.buffers[page]), offset, data)
+        return finish
+
+    def _request(self, buffer: Any, offset: int, target: HostArray) -> _Download:
         size = round_up(len(target), 4)
-        # Until the read ends, the staging buffer is nobody's: one that an interrupt left mapped is never used again.
+        # Until the read ends, the staging buffer is its own: no other gets one that an interrupt left mapped.
         staging, self._staging = self._staging, None
         if staging is None or staging.size < size:
             staging = self._create_buffer(max(_SMALLEST_STAGING, 1 << (size - 1).bit_length()), _STAGING)
         self._submit(copy=(buffer, offset, native.handle(staging), 0, size))
+        return _Download(staging, target, self._batch)
+
+    def _receive(self, download: _Download) -> None:
+        self.check_usable()
+        if self._queue.batch:  # so that the device has work meanwhile
+            self._submit()
+        staging, is_last = download.staging, download.next_batch == self._batch
+        if download.was_begun:
+            with contextlib.suppress(wgpu.GPUError):  # it may not be mapped
+                native.unmap(native.handle(staging))
+        download.was_begun = True
         try:
-            if not self._queue.read_mapped(native.handle(staging), size, target):
+            if not self._queue.read_mapped(native.handle(staging), download.target, is_last):
                 raise self._lose("a result could not be read back")
         except (wgpu.GPUError, TimeoutError) as error:
             raise self._lose(error) from error
-        self._staging, self._queued, self._batch_length = staging, 0, _FIRST_BATCH
+        download.staging, self._staging = None, staging
+        if is_last:
+            self._queued, self._batch_length = 0, _FIRST_BATCH
 
     def copy(self, source: Memory, target: Memory, nbytes: int) -> None:
         sizes = page_sizes(round_up(nbytes, 4), self._limits.page_bytes)
@@ -343,7 +376,7 @@ class WebGPUBackend(Backend):
         self._queue_launches([step], memories)  # the timer has to see the launch
         self._submit(timer=self._timer)
         stamps = np.empty(2, np.int64)
-        self._read_bytes(native.handle(self._timer[1]), 0, stamps.view(np.uint8))
+        self._receive(self._request(native.handle(self._timer[1]), 0, stamps.view(np.uint8)))
         if not 0 < stamps[0] < stamps[1]:  # Metal may leave either at 0
             return (time.perf_counter() - start) * 1e3
         return int(stamps[1] - stamps[0]) * self._queue.nanoseconds_per_tick() / 1e6

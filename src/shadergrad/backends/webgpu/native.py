@@ -26,6 +26,7 @@ from shadergrad.backends.pacing import Pace
 from shadergrad.backends.threads import offer
 from shadergrad.backends.vulkan_loader import runtime_directory
 from shadergrad.core.dtypes import HostArray
+from shadergrad.core.spec import round_up
 
 libf = _api.libf
 NULL = ffi.NULL
@@ -235,32 +236,38 @@ class Queue:
                 return bool(self._statuses)
             time.sleep(min(_SHORTEST_SLEEP + (now - start) / 100, seconds))
 
-    def _ask(self, kind: str, request: Callable[..., Any], *arguments: Any) -> int:
-        """The status that comes once all work is done. Raises `TimeoutError` if none does."""
+    def _ask(self, kind: str, request: Callable[..., Any], *arguments: Any, is_last: bool = True) -> int:
+        """The status of a request, which `is_last` if all that was sent comes before. `TimeoutError` if none comes."""
+        self.deliver()
         if self._is_asking:  # the answer to an interrupted request mustn't be taken for this one's
             self._listen()
         self._is_asking = True
         self._statuses.clear()
         request(*arguments, self._when[kind][0])
-        if not self.pace.wait_until_idle(partial(self._has_answer, time.perf_counter())):
+        wait = self.pace.wait_until_idle if is_last else self.pace.wait
+        if not wait(partial(self._has_answer, time.perf_counter())):
             raise TimeoutError(self.pace.complaint)
         self._is_asking = False
         return self._statuses[0]
 
     def wait(self) -> None:
-        self.deliver()
         self._ask("QueueWorkDone", lib.wgpuQueueOnSubmittedWorkDone, self._queue)
 
-    def read_mapped(self, buffer: Any, size: int, target: HostArray) -> bool:
+    def read_mapped(self, buffer: Any, target: HostArray, is_last: bool) -> bool:
         """Wait for a staging buffer, and copy its first bytes to `target`. False if the driver couldn't map it."""
-        status = self._ask("BufferMap", libf.wgpuBufferMapAsync, buffer, lib.WGPUMapMode_Read, 0, size)
+        size = round_up(len(target), 4)
+        status = self._ask("BufferMap", libf.wgpuBufferMapAsync, buffer, lib.WGPUMapMode_Read, 0, size, is_last=is_last)
         if status != lib.WGPUMapAsyncStatus_Success:
             return False
         mapped = ffi.buffer(lib.wgpuBufferGetConstMappedRange(buffer, 0, size), target.nbytes)
         source = np.frombuffer(mapped, np.uint8)
         in_pieces(len(source), lambda start, stop: np.copyto(target[start:stop], source[start:stop]))
-        libf.wgpuBufferUnmap(buffer)
+        unmap(buffer)
         return True
+
+
+def unmap(buffer: Any) -> None:
+    libf.wgpuBufferUnmap(buffer)
 
 
 class UniformRange(NamedTuple):

@@ -138,6 +138,18 @@ class Tensor:
         array = xp.ops.transfer.concrete(self)
         return array.storage.copy_to_host(array.spec, array.device)
 
+    def numpy_later(self) -> Callable[[], HostArray]:
+        """Start reading its present values. The function that gives them doesn't wait for work queued since.
+
+        >>> x = sg.arange(3)
+        >>> read = x.numpy_later()
+        >>> x += 1
+        >>> read().tolist()
+        [0, 1, 2]
+        """
+        array = xp.ops.transfer.concrete(self)
+        return array.storage.copy_to_host_later(array.spec, array.device)
+
     def item(self) -> Any:
         if self.size != 1:
             raise ValueError(f"item: a tensor of shape {self.shape} is not one number")

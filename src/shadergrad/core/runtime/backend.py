@@ -224,6 +224,11 @@ class Backend(ABC):
         """Whether a `write` to this block would first have to send the launches that wait in a batch."""
         return False
 
+    def _read_later(self, memory: Memory, spec: Spec) -> Callable[[], HostArray]:
+        """Begin a `read`. The function that ends it needn't wait for later launches, and may never be called."""
+        result = self.read(memory, spec)
+        return lambda: result
+
     def overwriting(self, launch: Launch, place: int) -> Launch | None:
         """For `IN_PLACE`: the same launch, writing its result over the input at `place`, if it can."""
         return None

@@ -8,12 +8,14 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from shadergrad.core.dtypes import HostArray, is_integer
 from shadergrad.core.events import listeners, record
+from shadergrad.core.runtime.backend import Memory
 from shadergrad.core.runtime.device import Device
 from shadergrad.core.runtime.pool import Lease, Shared, bucket
 from shadergrad.core.spec import Spec
@@ -113,12 +115,25 @@ class Storage:
             record("download", str(spec), device.backend, start, nbytes=host.nbytes)
         return host
 
-    def _read(self, spec: Spec, device: Device) -> HostArray:
-        assert device._runtime is not None
+    def copy_to_host_later(self, spec: Spec, device: Device) -> Callable[[], HostArray]:
+        """The function holds no reference to this value, whose memory an update may take meanwhile."""
+        runtime = device._runtime
+        if runtime is None or self.host is not None or listeners.get():  # a profile times each transfer alone
+            host = self.copy_to_host(spec, device)
+            return lambda: host
+        device._counters.downloads += 1
+        finish = runtime.call(lambda: runtime.backend._read_later(self._readable(spec, device), spec))
+        return partial(runtime.call, finish)
+
+    def _readable(self, spec: Spec, device: Device) -> Memory:
         memory = (self.lease or self._rebuilt_on_device(spec, device)).memory
         if type(memory.kind) is Shared:
             memory.kind.claim(memory)
-        return device._runtime.backend.read(memory, spec)
+        return memory
+
+    def _read(self, spec: Spec, device: Device) -> HostArray:
+        assert device._runtime is not None
+        return device._runtime.backend.read(self._readable(spec, device), spec)
 
     def on_device(self, spec: Spec, device: Device, kind: Hashable) -> Lease:
         """The device copy in memory of this kind, uploaded if need be. Call with the backend active."""
