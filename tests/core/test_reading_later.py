@@ -50,7 +50,8 @@ def test_the_queue_is_not_drained(gpu_backend, monkeypatch):
     y = (x * 2).numpy()
     monkeypatch.setattr(runtime().backend.pace, "wait_until_idle", lambda _: pytest.fail("it waited for all"))
     read = x.numpy_later()
-    later = x * 2
+    for _ in range(300):  # more than a batch
+        later = x * 2
     assert read().tolist() == [1, 2, 3, 4]
     monkeypatch.undo()
     assert_same(later, y)

@@ -117,8 +117,7 @@ class Model:
         room = self.context - len(ids)
         wanted = room + 1 if max_tokens is None else require_count("generate: max_tokens", max_tokens)
         stop_texts, stop_ids = self._stops(stop)
-        with sg.options(device=self.device):
-            sampler = sampler_for(self._decoder.network.config.vocabulary, temperature, top_k, top_p, seed)
+        sampler = sampler_for(self._decoder.network.config.vocabulary, temperature, top_k, top_p, seed, self.device)
         reason = "context" if wanted > room else "max_tokens"
 
         def reply_ids() -> Iterator[int]:

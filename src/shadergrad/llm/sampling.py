@@ -41,19 +41,21 @@ def _require_number(name: str, value: Any, most: float) -> float:
 
 
 def sampler_for(
-    vocabulary: int, temperature: float, top_k: int | None, top_p: float | None, seed: Any
+    vocabulary: int, temperature: float, top_k: int | None, top_p: float | None, seed: Any, device: Any = None
 ) -> Sampler | None:
     """`None` stands for taking the likeliest token."""
     temperature = _require_number("generate: temperature", temperature, 1e6)
     top_k = 0 if top_k is None else require_count("generate: top_k", top_k)
     top_p = 1 if top_p is None else _require_number("generate: top_p", top_p, 1)
-    key = sg.random.key(secrets.randbits(64) if seed is None else require_count("generate: seed", seed, -(2**63)))
+    key = None if seed is None else sg.random.key(require_count("generate: seed", seed, -(2**63)), device=device)
     if temperature < _COLDEST or top_k == 1 or top_p == 0:
         return None
+    key = sg.random.key(secrets.randbits(64), device=device) if key is None else key
     kept = top_k if 0 < top_k < vocabulary else None
-    nucleus = sg.asarray(top_p * (1 - _SLACK)) if top_p < 1 else None
+    nucleus = sg.asarray(top_p * (1 - _SLACK), device=device) if top_p < 1 else None
     tries = next((tries for tries in _TRIES if (1 - top_p) ** tries < _NEGLIGIBLE), None)
-    return Sampler(key, sg.asarray(temperature), kept, nucleus, None if kept or nucleus is None else tries)
+    tries = None if kept or nucleus is None else tries
+    return Sampler(key, sg.asarray(temperature, device=device), kept, nucleus, tries)
 
 
 def _draw_by_rejection(logits: sg.Tensor, sampler: Sampler, key: sg.Tensor) -> sg.Tensor:

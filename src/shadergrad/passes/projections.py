@@ -97,11 +97,14 @@ def _normed(x: Node, dtype: DType) -> tuple[Norm, tuple[Node, ...]] | None:
     return Norm(norm.attrs, bool(gains)), (reshaped(unwidened(norm.inputs[0]), x.spec.shape), *gains)
 
 
+def _plain(linear: Node) -> _Projection:
+    (x, weights), part = linear.inputs, Part(linear.attrs.packing, linear.spec.shape[1])
+    return _Projection(Projections((part,), linear.attrs.dtype), (x,), (weights,), ())
+
+
 def _from_linear(node: Node) -> list[_Projection]:
     """The ways to write it, best first."""
-    (x, weights), (packing, dtype, _) = node.inputs, node.attrs
-    plain = _Projection(Projections((Part(packing, node.spec.shape[1]),), dtype), (x,), (weights,), ())
-    found = _normed(x, dtype)
+    plain, found = _plain(node), _normed(node.inputs[0], node.attrs.dtype)
     return [plain._replace(attrs=plain.attrs._replace(norm=found[0]), shared=found[1]), plain] if found else [plain]
 
 
@@ -242,20 +245,25 @@ def join_projections(graph: Graph, target: Target) -> Graph:
     return _side_by_side(graph, target) if LINEAR in primitives else graph
 
 
+def _product(node: Node) -> _Projection | None:
+    return _plain(node) if node.primitive is LINEAR and not node.attrs.is_backward else _projection(node)
+
+
 def pair_projections(graph: Graph, target: Target) -> Graph:
     """A formula of two products of the same rows, such as a gated MLP's, becomes one launch."""
-    if not any(node.primitive is PROJECTIONS for node in graph.nodes()):
+    if not any(node.primitive in (PROJECTIONS, LINEAR) for node in graph.nodes()):
         return graph
     uses = graph.use_counts()
 
     def rule(node: Node, original: Node) -> Node | None:
-        if node.primitive is not FUSED or node.attrs.primitive is not PROJECTIONS:
+        if node.primitive is not FUSED or node.attrs.primitive not in (PROJECTIONS, LINEAR):
             return None
         fused: Fused = node.attrs
         inputs, others = node.inputs[: fused.arity], node.inputs[fused.arity :]
-        head = _projection(Node(node.spec, node.device, PROJECTIONS, fused.attrs, inputs))
+        spec = fused.primitive.rule(fused.attrs, *(x.spec for x in inputs))
+        head = _product(Node(spec, node.device, fused.primitive, fused.attrs, inputs))
         for number, (operand, old) in enumerate(zip(others, original.inputs[fused.arity :], strict=True)):
-            partner = _projection(unreshaped(operand)) if is_read_once(old, uses) else None
+            partner = _product(unreshaped(operand)) if is_read_once(old, uses) else None
             if head and partner and _are_twins(head, partner):
                 pair = _joined([head, partner], number)
                 attrs = Fused(PROJECTIONS, pair.attrs, len(pair.inputs), fused.formula)

@@ -36,6 +36,7 @@ class Linear(NamedTuple):
     packing: Packing | None  # `None` for a matrix of floats, which needn't have x's type
     dtype: DType  # of the result
     is_backward: bool = False  # `x @ weights`, in place of `x @ weights.T`
+    columns_beside: int = 0  # of other products of the same x, which may run at the same time
 
 
 def _linear_rule(linear: Linear, x: Spec, weights: Spec) -> Spec:

@@ -273,8 +273,6 @@ class WebGPUBackend(Backend):
 
     def _receive(self, download: _Download) -> None:
         self.check_usable()
-        if self._queue.batch:  # so that the device has work meanwhile
-            self._submit()
         staging, is_last = download.staging, download.next_batch == self._batch
         if download.was_begun:
             with contextlib.suppress(wgpu.GPUError):  # it may not be mapped

@@ -238,7 +238,6 @@ class Queue:
 
     def _ask(self, kind: str, request: Callable[..., Any], *arguments: Any, is_last: bool = True) -> int:
         """The status of a request, which `is_last` if all that was sent comes before. `TimeoutError` if none comes."""
-        self.deliver()
         if self._is_asking:  # the answer to an interrupted request mustn't be taken for this one's
             self._listen()
         self._is_asking = True
@@ -251,6 +250,7 @@ class Queue:
         return self._statuses[0]
 
     def wait(self) -> None:
+        self.deliver()
         self._ask("QueueWorkDone", lib.wgpuQueueOnSubmittedWorkDone, self._queue)
 
     def read_mapped(self, buffer: Any, target: HostArray, is_last: bool) -> bool:

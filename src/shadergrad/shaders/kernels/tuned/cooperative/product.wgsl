@@ -1,5 +1,6 @@
 // A workgroup computes a ROWS x COLUMNS tile, DEPTH terms at a time through shared memory, and each subgroup keeps a
 // block of it in cooperative matrices. The next slice is fetched while this one is multiplied.
+// With a PARTNER, the lines of a second matrix, c, follow b's in the tile, and their sums are that operand of the epilogue.
 #include matrices.wgsl
 const ROWS = ${TILE.rows};
 const COLUMNS = ${TILE.columns};
@@ -49,6 +50,11 @@ fn sum_quad(line: i32, quad: i32) -> vec4f {
     return total;
 }
 
+#if PARTNER is not None
+var<private> partner: vec4f;
+fn operand${PARTNER}_quad(q: i32) -> vec4f { return partner; }
+#end
+
 fn work(group: i32, local_index: i32) {
     let thread = subgroupId() * ${TILE.subgroup_size} + subgroupInvocationId();
     let tile_row = quotient(group, u.tiles_x);
@@ -74,7 +80,7 @@ fn work(group: i32, local_index: i32) {
     var next_a${row}: vec4u = vec4u(0u);
     #end
     #for row in TILE.b_rows
-    var next_b${row}: ${"ColumnRun" if BY_COLUMNS else "vec4u"};
+    var next_b${row}: ${"bc"[row // TILE.columns] + "_Fetched" if BY_COLUMNS else "vec4u"};
     #end
 
     // What its subgroup computes: every `subgroups_y`th row of matrices from y on, in the zth share of each slice.
@@ -113,7 +119,7 @@ fn work(group: i32, local_index: i32) {
         #if BY_COLUMNS
         if (${"b_own_column < COLUMNS" if TILE.b_rows.step > TILE.columns else "true"}) {
             #for at in range(0, RUN, 8)
-            tile[B_START + (b_own_column + ${row}) * B_LINE + b_step + ${at // 8}] = b_halves${at}(next_b${row}, first_column + b_own_column + ${row}, k - DEPTH + 8 * b_step, stop);
+            tile[B_START + (b_own_column + ${row}) * B_LINE + b_step + ${at // 8}] = ${"bc"[row // TILE.columns]}_halves${at}(next_b${row}, first_column + b_own_column + ${row % TILE.columns}, k - DEPTH + 8 * b_step, stop);
             #end
         }
         #else
@@ -150,7 +156,7 @@ fn work(group: i32, local_index: i32) {
         let is_kept${r}: bool = ${"own_line < %d && " % TILE.band if TILE.stored_rows.step > TILE.band else ""}row${r} < u.rows && place${r} >= 0 && result_quad < u.result_quads;
         let at${r} = select(0, part * u.part_quads + place${r} * u.result_quads + result_quad, is_kept${r});
         #for k, (dtype, operand) in enumerate(OPERANDS)
-        #if has_quads(dtype)
+        #if has_quads(dtype) and k != PARTNER
         let lanes${k}_${r}: ${quad_type(dtype)} = ${"lanes%d" % k if operand.by_column else "operand%d_lanes(at%d)" % (k, r)};
         #end
         #end
@@ -168,6 +174,11 @@ fn work(group: i32, local_index: i32) {
         }
         #for r in TILE.stored_rows
         let head${r}: vec4f = sum_quad(modulo(own_line + ${r}, ${TILE.band}), quad);
+        #if PARTNER is not None
+        let second${r}: vec4f = sum_quad(modulo(own_line + ${r}, ${TILE.band}), COLUMN_QUADS + quad);
+        partner = vec4f(${", ".join(narrowed("second%d.%s" % (r, lane), RESULT) for lane in "xyzw")});
+        let lanes${PARTNER}_${r}: vec4f = partner;
+        #end
         #if OPERANDS and has_quads(*(dtype for dtype, _ in OPERANDS))
         #for lane in "xyzw"
         let ${lane}${r}: ${OUT} = formula(head${r}.${lane}${"".join(", lanes%d_%d.%s" % (k, r, lane) for k in range(len(OPERANDS)))});

@@ -7,7 +7,7 @@
         #end
         #for row in TILE.b_rows
         #if BY_COLUMNS
-        next_b${row} = b_run_load(first_column + b_own_column + ${row}, k + 8 * b_step, stop);
+        next_b${row} = ${"bc"[row // TILE.columns]}_fetch(first_column + b_own_column + ${row % TILE.columns}, k + 8 * b_step, stop);
         #else
         next_b${row} = vec4u(0u);
         if (k + b_step + ${row} < stop) { next_b${row} = b_terms(k + b_step + ${row}, first_column + 8 * b_column_octet); }

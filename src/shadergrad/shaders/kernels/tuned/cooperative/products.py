@@ -3,7 +3,6 @@
 A pointwise or NCHW convolution arrives here after the tiled kernels have turned it into a matmul, or into NHWC.
 """
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,10 +13,8 @@ from shadergrad.core.planning.kernels import Call
 from shadergrad.core.sizes import greatest
 from shadergrad.core.spec import ceil_div, round_up, spec_of
 from shadergrad.primitives.convolution import BACKPROP_FILTER, BACKPROP_INPUT, CONV
-from shadergrad.primitives.linear import LINEAR, Linear
 from shadergrad.primitives.matmul import MATMUL
 from shadergrad.primitives.movement import TRANSPOSE
-from shadergrad.primitives.packing import CHUNK
 from shadergrad.primitives.windows import Window
 from shadergrad.shaders.dispatch import dispatch, finish_with, gpu_kernel
 from shadergrad.shaders.family import COOPERATIVE_MATRIX
@@ -26,16 +23,12 @@ from shadergrad.shaders.kernels.generic.packed import run_settings
 from shadergrad.shaders.kernels.tuned import convolution, gemm
 from shadergrad.shaders.kernels.tuned.cooperative import tiles
 from shadergrad.shaders.kernels.tuned.cooperative.hardware import PRIORITY, SPEED_UP, matrix_shape, padded
-from shadergrad.shaders.kernels.tuned.linear import linear_product, reads_in_runs, weight_settings
 from shadergrad.shaders.kernels.tuned.matmul import batch_strides, matmul_product
 
 
 def _tiles(call: Call) -> tuple[tiles.Tile, ...]:
-    operands, run = 2, 8 if isinstance(call.attrs, Linear) else 0
-    if run and (packing := call.attrs.packing):
-        operands, run = 1, math.gcd(CHUNK, packing.columns, packing.format.group_size)
-    shape = matrix_shape(call, operands)
-    return tiles.tiles_of(shape, call.target.limits, run) if shape else ()
+    shape = matrix_shape(call, operands=2)
+    return tiles.tiles_of(shape, call.target.limits) if shape else ()
 
 
 def _has_room(call: Call, product: gemm.Product, *padded_axes: int) -> bool:
@@ -52,28 +45,37 @@ def _kernel(primitive: Primitive, suits: Callable[[Call], bool]) -> Callable[...
     )
 
 
-def _multiply(
-    call: Call, name: str, product: gemm.Product, inputs: Mapping[str, Tensor], sizes: Mapping[str, int],
-    a_run: int, b_run: int, **settings: Any,
+def multiply_by_plan(
+    call: Call, name: str, product: gemm.Product, plan: tuple[tiles.Tile, int], inputs: Mapping[str, Tensor],
+    sizes: Mapping[str, int], *, in_octets: bool, partner: int | None = None, **settings: Any,
 ) -> Tensor:  # fmt: skip
-    """As `gemm.multiply` does. Each operand's terms lie in runs of whole quads: a row, or a group's channels."""
-    tile, parts = tiles.choose(product, _tiles(call), call.target.limits.tuning)
+    """As `gemm.multiply` does, with this tile and about so many parts."""
+    tile, parts = plan
     parts, layout = gemm.split(call, product, tile, parts)
     row_quads = inputs["b"].shape[-1] // 4 if "b" in inputs and not tile.by_columns else layout["row_quads"]
     sizes = {**sizes, **layout, "result_quads": layout["row_quads"], "row_quads": row_quads}
-    fetch, fetched = ("quad_pair", "vec4u") if a_run % 8 == 0 and b_run % 8 == 0 else ("element", "vec2u")
+    fetch, fetched = ("quad_pair", "vec4u") if in_octets else ("element", "vec2u")
     is_whole = parts == 1 and product.columns % 4 == 0
     result = dispatch(
         call, gemm.HERE / f"{name}_tiled.wgsl", inputs, sizes, name=f"{name}_cooperative",
         output=None if is_whole else spec_of((4 * parts * layout["part_quads"],), float32),
         unit="group", count=parts * product.tiles(tile), threads=tile.threads, trusted=True,
-        multiply_adds=call.output.size * product.depth // SPEED_UP,
+        multiply_adds=tile.sides * call.output.size * product.depth // SPEED_UP, own_operand=partner, PARTNER=partner,
         shared_bytes=tile.shared_bytes, TILE=tile, SHAPE=tile.shape, FETCH=fetch, FETCHED=fetched,
         COOPERATIVE=True, ZEROED_LATER=False, WHOLE_ROWS=True, WHOLE_QUADS=True, A_TRANSPOSED=False,
         HALF=tile.shape.operands, columns=product.columns, **run_settings(tile.run),
         **{"BY_COLUMNS": False, **settings},
     )  # fmt: skip
     return result if is_whole else gemm.sum_parts(call, [result], layout, parts)
+
+
+def _multiply(
+    call: Call, name: str, product: gemm.Product, inputs: Mapping[str, Tensor], sizes: Mapping[str, int],
+    a_run: int, b_run: int,
+) -> Tensor:  # fmt: skip
+    """Each operand's terms lie in runs of whole quads: a row, or a group's channels."""
+    plan = tiles.choose(product, _tiles(call), call.target.limits.tuning)
+    return multiply_by_plan(call, name, product, plan, inputs, sizes, in_octets=a_run % 8 == 0 and b_run % 8 == 0)
 
 
 def _padded_groups(x: Tensor, axis: int, groups: int) -> Tensor:
@@ -92,17 +94,6 @@ def matmul(call: Call, a: Tensor, b: Tensor) -> Tensor:
     a, b = padded(a, 2), padded(b, 2)
     sizes = {"a_row_stride": a.shape[2], **batch_strides(a, b)}
     return _multiply(call, "matmul", matmul_product(call), {"a": a, "b": b}, sizes, a.shape[2], b.shape[2])
-
-
-def _suits_linear(call: Call) -> bool:
-    product = linear_product(call)
-    return not (call.attrs.is_backward or gemm.is_thin(product)) and product.depth % 8 == 0 and reads_in_runs(call, 8)
-
-
-@_kernel(LINEAR, _suits_linear)
-def linear(call: Call, x: Tensor, weights: Tensor) -> Tensor:
-    sizes, settings = weight_settings(call)
-    return _multiply(call, "linear", linear_product(call), {"a": x, "b": weights}, sizes, 8, 8, **settings)
 
 
 def _suits_filter(call: Call, product: gemm.Product, filter_shape: tuple[int, ...], *padded_axes: int) -> bool:

@@ -28,6 +28,7 @@ class Tile(NamedTuple):
     shape: MatrixShape
     subgroup_size: int
     longest_run: int = 0  # where B is read by columns, and kept in shared memory as A is: the terms it gives at once
+    sides: int = 1  # the matrices that it takes its columns from, which each give a tile of results
 
     @property
     def threads(self) -> int:
@@ -43,8 +44,12 @@ class Tile(NamedTuple):
         return self.split.matrices_y * self.band
 
     @property
-    def columns(self) -> int:
+    def width(self) -> int:
         return self.split.subgroups_x * self.split.matrices_x * self.shape.n
+
+    @property
+    def columns(self) -> int:
+        return self.width // self.sides
 
     @property
     def depth(self) -> int:
@@ -72,7 +77,7 @@ class Tile(NamedTuple):
     @property
     def b_rows(self) -> range:
         if self.by_columns:
-            return range(0, self.columns, self.run * self.threads // self.depth)
+            return range(0, self.width, self.run * self.threads // self.depth)
         return range(0, self.depth, 8 * self.threads // self.columns)
 
     @property
@@ -91,7 +96,7 @@ class Tile(NamedTuple):
 
     @property
     def sum_line(self) -> int:
-        return self.columns // 4 + 2
+        return self.width // 4 + 2
 
     @property
     def shared_bytes(self) -> int:
@@ -102,6 +107,7 @@ class Tile(NamedTuple):
         return (
             max(self.depth // 8, self.columns // 4) <= self.threads <= limits.threads
             and (self.rows % self.a_rows.step == 0 or self.rows < self.a_rows.step)
+            and (self.sides == 1 or (self.b_rows.step <= self.columns and self.columns % 4 == 0))
             and self.shared_bytes <= limits.shared_bytes
             and len(self.sums) * self.shape.m * self.shape.n <= MOST_SUMS * self.subgroup_size
         )
@@ -130,12 +136,12 @@ _MOST_SLICES = 8  # a lone group that waits for more, one after another, takes l
 
 
 @cache
-def tiles_of(shape: MatrixShape, limits: Limits, longest_run: int = 0) -> tuple[Tile, ...]:
+def tiles_of(shape: MatrixShape, limits: Limits, longest_run: int = 0, sides: int = 1) -> tuple[Tile, ...]:
     """One for each of `SPLITS`. One that doesn't fit is half as deep, or else small. None if that doesn't fit."""
 
     def fitting(split: Split) -> Tile | None:
         splits = (split, split._replace(steps=split.steps // 2), SPLITS[0])
-        tiles = (Tile(each, shape, limits.subgroup_size, longest_run) for each in splits)
+        tiles = (Tile(each, shape, limits.subgroup_size, longest_run, sides) for each in splits)
         return next((tile for tile in tiles if tile.fits(limits)), None)
 
     found = tuple(filter(None, map(fitting, SPLITS)))
