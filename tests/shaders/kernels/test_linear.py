@@ -95,6 +95,25 @@ def test_cooperative_tiles_fetch_as_long_a_run_of_codes_as_groups_and_rows_allow
         assert shaders["linear_cooperative"]["TILE"].longest_run == min(longest, FORMATS[name][1])
 
 
+@pytest.mark.parametrize("scale_type", ["float16", "float32"])
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_cooperative_tiles_round_each_code_at_each_place_to_its_half(bits, scale_type):
+    """With scales of half precision nothing else is rounded."""
+    with using("vulkan"):
+        if not has_matrices("float16"):
+            pytest.skip("this device multiplies no float16 matrices")
+        codes = (np.add.outer(np.arange(256), 3 * np.arange(64)) % 2**bits).astype(np.uint8)
+        scales, zero = normal(256, 2, dtype=getattr(sg, scale_type)), 2 ** (bits - 1)
+        w = sg.nn.PackedWeight(codes, scales, bits=bits, group_size=32, zero_points=zero)
+        result, names = kernels_run(sg.nn.linear, sg.asarray(np.eye(64, dtype=np.float16)), w)
+        each_scale = scales.astype(np.float64).repeat(32, 1).T
+        exact = (codes.T.astype(np.float64) - zero) * each_scale
+        assert names == ["linear_cooperative"]
+        if scale_type == "float16":
+            assert np.array_equal(result.numpy(), exact.astype(np.float16))
+        assert (abs(result.numpy() - exact) <= 2**-11 * abs(exact) + 2**-15 * abs(each_scale) + 2**-25).all()
+
+
 def test_the_gradient_unpacks_nothing(backend):
     (w, values), x, g = random_packed("offsets", 22, 70), normal(9, 70), normal(9, 22)
     gradient, names = kernels_run(sg.jit(sg.grad(lambda x: (sg.nn.linear(x, w) * g).sum())), sg.asarray(x))
