@@ -53,6 +53,17 @@ def test_uploads_and_frees_dont_overtake_a_batch(offers):
     assert offers
 
 
+@pytest.mark.gpu
+def test_a_read_ends_while_later_batches_are_handed_over(offers):
+    x, expected = sg.arange(100), np.arange(100, dtype=np.int32)
+    for _ in range(10):
+        read = (x + 0).numpy_later()
+        x = hashed(x, 150)
+        assert read().tolist() == expected.tolist()
+        expected = hashed(expected, 150)
+    assert offers
+
+
 def test_only_a_long_replays_batches_are_handed_over(monkeypatch):
     monkeypatch.setattr(native, "offer", lambda jobs: None)
     with using("webgpu"):

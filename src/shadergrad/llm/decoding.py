@@ -83,7 +83,7 @@ class Decoder:
         self._advance, self._step = sg.jit(_advance), sg.jit(partial(_step, network))
         self._held: list[int] = []  # the tokens that the cache's first rows stand for
         self._last_prompt: tuple[list[int], sg.Tensor] | None = None  # with its logits, while its rows are untouched
-        self._writer: _Writing | None = None  # of the reply that may go on from the cache as it is
+        self._writer: _Writing | None = None  # the reply that may go on from the cache as it is
         self._steps_per_read = 0
         self._lock = threading.Lock()
 

@@ -1,7 +1,7 @@
 """Make the work around products of a few rows part of their launch. There a launch costs more than its arithmetic.
 
 Products take in the RMS norm before them, and a rotary embedding or a cache's update after them. Those of one row join
-each other.
+each other. On matrix hardware, products of many rows form pairs too.
 """
 
 import math

@@ -19,7 +19,7 @@ SMALLEST_STAGING, LARGEST_STAGING = 1 << 20, 32 << 20
 class _Download(NamedTuple):
     staging: Slab
     position: int  # of the queue, once the bytes are there
-    target: HostArray  # some bytes of
+    target: HostArray  # the bytes of `result` that they go to
     result: HostArray
 
 
