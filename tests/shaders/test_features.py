@@ -9,7 +9,7 @@ from shadergrad.core.engine import apply
 from shadergrad.core.graph.primitive import Primitive
 from shadergrad.core.runtime.backend import Limits, MatrixShape
 from shadergrad.shaders import family
-from shadergrad.shaders.dispatch import dispatch, gpu_kernel
+from shadergrad.shaders.dispatch import dispatch, dispatch_planes, gpu_kernel
 from shadergrad.shaders.spirv import spirv_module
 from tests.spirv_val import is_recent, spirv_errors
 from tests.support import assert_same, small_integers, using
@@ -246,3 +246,12 @@ def test_halves_are_rounded_to_nearest_even(compute_backend, kernel):
     with np.errstate(over="ignore"):
         expected = np.stack([a, -a], axis=1).astype(np.float16).view(np.uint32)[:, 0]
     assert_same(kernel(text, sg.Spec(a.size, np.uint32), unit="value", count=None, threads=64)(a), expected)
+
+
+@pytest.mark.gpu
+def test_a_second_plane(compute_backend, scratch_registry):
+    text = "fn block(n: i32) { store(n, x_at(n) + 1.0); second_store(n, 2.0 * x_at(n)); }"
+    both = Primitive("both", lambda _, x: [x, x], several_outputs=True)
+    gpu_kernel(both)(lambda call, x: dispatch_planes(call, text, {"x": x}, {}, unit="block", planes=2))
+    first, second = sg.jit(lambda x: [-y for y in apply(both, None, x)])(sg.arange(300.0))
+    assert first.tolist() == [-n - 1 for n in range(300)] and second.tolist() == [-2 * n for n in range(300)]

@@ -25,7 +25,8 @@ from tests.nn.reference import normal
 NEVER_TRANSFORMED = {
     "launch", "host_launch", "output", "captured", "repeat", "branch", "fused", "composite", "optimizer_step",
     "strided_attention", "strided_structured_attention", "attention_query_gradient", "attention_key_gradient",
-    "projections", "projected_update", "view_map", "view_reduce", "view_arg_reduce", "transposed_matmul",
+    "projections", "projected_update", "residual_norm", "view_map", "view_reduce", "view_arg_reduce",
+    "transposed_matmul",
 }  # fmt: skip
 WITHOUT_INPUTS = {"iota", "table"}
 MAPPED_BY_A_LOOP = {"custom"}

@@ -10,6 +10,7 @@ from shadergrad.passes.inline import inline
 from shadergrad.passes.layout import choose_layout
 from shadergrad.passes.projections import join_projections, pair_projections
 from shadergrad.passes.recognise import recognise
+from shadergrad.passes.residual_norms import join_residual_norms
 from shadergrad.passes.siblings import note_siblings
 from shadergrad.passes.simplify import simplify
 from shadergrad.passes.unused_outputs import drop_unused_outputs
@@ -18,4 +19,4 @@ from shadergrad.passes.weights import read_transposes_in_place, read_weights_in_
 PASSES.extend([recognise, split_attention_gradients, inline, drop_unused_outputs, cast_early, simplify])
 PASSES.extend([fold_scales, choose_layout, simplify])
 PASSES.extend([merge_projections, read_weights_in_place, join_projections, read_heads_in_place])
-PASSES.extend([read_transposes_in_place, fuse, pair_projections, note_siblings])
+PASSES.extend([read_transposes_in_place, join_residual_norms, fuse, pair_projections, note_siblings])

@@ -87,7 +87,7 @@ def _with_row(node: Node, name: str, source: Primitive, length: int) -> tuple[No
     return None
 
 
-def _normed(x: Node, dtype: DType) -> tuple[Norm, tuple[Node, ...]] | None:
+def normed(x: Node, dtype: DType) -> tuple[Norm, tuple[Node, ...]] | None:
     """If `x` comes from an RMS norm: that, and its input and gains."""
     depth, norm, gains = x.spec.shape[1], _uncast(x, dtype), []
     if both := _with_row(norm, "multiply", DIVIDE_BY_RMS, depth):
@@ -104,7 +104,7 @@ def _plain(linear: Node) -> _Projection:
 
 def _from_linear(node: Node) -> list[_Projection]:
     """The ways to write it, best first."""
-    plain, found = _plain(node), _normed(node.inputs[0], node.attrs.dtype)
+    plain, found = _plain(node), normed(node.inputs[0], node.attrs.dtype)
     return [plain._replace(attrs=plain.attrs._replace(norm=found[0]), shared=found[1]), plain] if found else [plain]
 
 

@@ -1,10 +1,11 @@
-"""A few rows times several matrices, with the work around them. Only passes make it, where it has a kernel."""
+"""Rows times matrices, with the work around them. Only passes make these, where they have a kernel."""
 
 from typing import NamedTuple
 
 from shadergrad.core.dtypes import DType
 from shadergrad.core.graph.primitive import Primitive, like_first_input
 from shadergrad.core.spec import Spec, spec_of
+from shadergrad.primitives.linear import Linear
 from shadergrad.primitives.packing import Packing
 from shadergrad.primitives.updates import Region
 
@@ -65,3 +66,12 @@ class ProjectedUpdate(NamedTuple):
 
 # `update_slice` with projections for its values. Their inputs stand in the values' place.
 PROJECTED_UPDATE = Primitive("projected_update", like_first_input)
+
+
+class ResidualNorm(NamedTuple):
+    linear: Linear
+    epsilon: float
+
+
+# Inputs: those of `linear`, a residual, and perhaps gains. Outputs: the product plus the residual, and its RMS norm.
+RESIDUAL_NORM = Primitive("residual_norm", lambda _, x, weights, residual, *gains: [residual] * 2, several_outputs=True)

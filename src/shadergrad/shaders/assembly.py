@@ -122,7 +122,7 @@ def assemble(shader: Shader) -> Assembled:
         code = _part("textures.wgsl", parameters) + code
     else:
         read = [_buffer(binding, binding.name, code, shader.page_bytes) for binding in shader.inputs]
-        written = [_buffer(shader.output, "store", code, shader.page_bytes)]
+        written = [_buffer(binding, "store", code, shader.page_bytes) for binding in shader.outputs]
         readers = [(buffer.name, buffer) for buffer in read]
         if shader.overwritten and not written[0].element.startswith("atomic"):
             readers.append((shader.overwritten, written[0]))

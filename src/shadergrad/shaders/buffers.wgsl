@@ -28,7 +28,7 @@ fn ${name}_at(i: i32) -> ${scalar_type(dtype)} { return ${lane_of(dtype, name + 
 #end
 #end
 
-#for name, dtype, pages, element, per_page in WRITTEN
+#for store, (name, dtype, pages, element, per_page) in zip(["store", "second_store"], WRITTEN)
 #if element.startswith("atomic")
 #for operation in ["Add", "Min", "Max", "And", "Or", "Xor", "Exchange"]
 fn result_atomic_${operation.lower()}(i: i32, x: ${OUT}) -> ${OUT} {
@@ -39,25 +39,25 @@ fn result_atomic_${operation.lower()}(i: i32, x: ${OUT}) -> ${OUT} {
 }
 #end
 #else
-fn store_element(n: i32, element: ${element}) {
+fn ${store}_element(n: i32, element: ${element}) {
     #for page in range(pages - 1, 0, -1)
     if (n >= ${page * per_page}) { ${name}_page${page}[n - ${page * per_page}] = element; return; }
     #end
     ${name}_page0[n] = element;
 }
 #if dtype.itemsize == 2 and element == "vec4u"
-fn store_octet(n: i32, low: vec4f, high: vec4f) { store_element(n, vec4u(pack_${dtype.name}(low), pack_${dtype.name}(high))); }
+fn ${store}_octet(n: i32, low: vec4f, high: vec4f) { ${store}_element(n, vec4u(pack_${dtype.name}(low), pack_${dtype.name}(high))); }
 #elif dtype.itemsize < 4
 #if dtype.name == "float16" and ONLY_COPIES and not FINISH
 // Copies of halves need no rounding.
-fn store_quad(q: i32, lanes: vec4f) { store_element(q, vec2u(pack_exact_halves(lanes.xy), pack_exact_halves(lanes.zw))); }
+fn ${store}_quad(q: i32, lanes: vec4f) { ${store}_element(q, vec2u(pack_exact_halves(lanes.xy), pack_exact_halves(lanes.zw))); }
 #else
-fn store_quad(q: i32, lanes: ${OUT4}) { store_element(q, pack_${dtype.name}(lanes)); }
+fn ${store}_quad(q: i32, lanes: ${OUT4}) { ${store}_element(q, pack_${dtype.name}(lanes)); }
 #end
 #elif element == OUT
-fn store(i: i32, element: ${OUT}) { store_element(i, element); }
+fn ${store}(i: i32, element: ${OUT}) { ${store}_element(i, element); }
 #else
-fn store_quad(q: i32, lanes: ${OUT4}) { store_element(q, lanes); }
+fn ${store}_quad(q: i32, lanes: ${OUT4}) { ${store}_element(q, lanes); }
 #end
 #end
 #end

@@ -210,7 +210,9 @@ def dispatch_planes(
     check_fits(name, output, call.target)
     bindings = tuple(Binding(key, x.dtype, limits.pages(x._value.spec)) for key, x in inputs.items())
     written = Binding("result", output.dtype, limits.pages(output))
-    if (needed := sum(binding.pages for binding in (*bindings, written))) > limits.bindings:
+    if (
+        needed := sum(binding.pages for binding in (*bindings, *[written] * (planes if is_compute(call) else 1)))
+    ) > limits.bindings:
         raise MemoryError(
             f"{name}: its tensors, {output.nbytes:,} bytes of output among them, need {needed} bindings of "
             f"{limits.page_bytes:,} bytes, and the limit on {call.target.backend} is {limits.bindings}"

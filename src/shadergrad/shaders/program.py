@@ -61,6 +61,12 @@ class Shader(NamedTuple):
     overwritten: str = ""  # the name of an input that has no binding, because it is read from the output's
 
     @property
+    def outputs(self) -> tuple[Binding, ...]:
+        """The compute stage may write a second plane, with `second_store` and the like."""
+        has_second = self.planes == 2 and self.stage == "compute"
+        return (self.output, self.output._replace(name="second_result")) if has_second else (self.output,)
+
+    @property
     def values_per_invocation(self) -> int:
         """For the unit "value": a texel is written whole, and so is a word."""
         if self.stage == "fragment":

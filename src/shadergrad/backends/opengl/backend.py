@@ -41,7 +41,7 @@ class _Step:
         self.is_draw = shader.stage == "fragment"
         self._take(launch.arguments)
         self.inputs, self.outputs = slots[: len(shader.inputs)], slots[len(shader.inputs) :]
-        bindings = zip(slots, (*shader.inputs, shader.output), strict=False)
+        bindings = zip(slots, (*shader.inputs, *shader.outputs), strict=False)
         self.pages = list(enumerate((slot, page) for slot, binding in bindings for page in range(binding.pages)))
 
     def _take(self, arguments: Arguments) -> None:

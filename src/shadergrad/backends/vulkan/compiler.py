@@ -73,9 +73,9 @@ class Pipeline:
     def __init__(self, shader: Shader, handle: Handle, layout: Layout, dead: deque[Handle]) -> None:
         self.__del__ = partial(dead.append, handle)
         self.handle, self.layout = handle, layout
-        bindings = enumerate((*shader.inputs, shader.output))
+        bindings = enumerate((*shader.inputs, *shader.outputs))
         self.pages = [(argument, page) for argument, binding in bindings for page in range(binding.pages)]
-        self.first_written = len(self.pages) - shader.output.pages
+        self.first_written = sum(binding.pages for binding in shader.inputs)
 
 
 class Compiler:
@@ -103,7 +103,7 @@ class Compiler:
 
     def _compile(self, shader: Shader) -> Pipeline:
         device, vk, handle = self._device, self._device.vk, Handle()
-        buffers = sum(binding.pages for binding in (*shader.inputs, shader.output))
+        buffers = sum(binding.pages for binding in (*shader.inputs, *shader.outputs))
         pushes = 4 * len(shader.uniforms) <= self._pushed_bytes
         with self._writing:
             code = spirv_module(shader, self._limits, always_checks=device.features.is_robust, pushes=pushes)

@@ -329,7 +329,7 @@ class WebGPUBackend(Backend):
             if len(known) >= _MAX_BIND_GROUPS:
                 known.clear()
             shader = step.launch.program
-            bindings = zip(step.slots, (*shader.inputs, shader.output), strict=True)
+            bindings = zip(step.slots, (*shader.inputs, *shader.outputs), strict=True)
             ranges = [memories[slot].handle.ranges[page] for slot, binding in bindings for page in range(binding.pages)]
             bound = known[key] = self._bind(compiled, uniforms, ranges), ranges
         return _dispatch(compiled, step.launch.arguments, uniforms, *bound)

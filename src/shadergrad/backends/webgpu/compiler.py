@@ -49,7 +49,8 @@ class Compiler:
         source = ""
         try:
             source = wgsl_source(shader)
-            group, layout = self._layout(sum(binding.pages for binding in shader.inputs), shader.output.pages)
+            read, written = (sum(binding.pages for binding in side) for side in (shader.inputs, shader.outputs))
+            group, layout = self._layout(read, written)
             module = native.shader_module(self._device, source, shader.trusted and TRUST_KERNELS)
             stage = {"module": module, "entry_point": "main"}
             return Pipeline(self._device.create_compute_pipeline(layout=layout, compute=stage), group)

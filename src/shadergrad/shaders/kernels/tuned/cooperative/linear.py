@@ -1,13 +1,17 @@
 """Many rows times weights that lie as (out, in), packed or not, on matrix hardware."""
 
 import math
+from pathlib import Path
+from typing import Any
 
+from shadergrad.core.dtypes import encode, float32, is_half, working_dtype
 from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.planning.kernels import Call
+from shadergrad.core.spec import ceil_div, spec_of
 from shadergrad.primitives.linear import LINEAR, Linear
 from shadergrad.primitives.packing import CHUNK, Packing
-from shadergrad.primitives.projections import PROJECTIONS, Projections
-from shadergrad.shaders.dispatch import gpu_kernel
+from shadergrad.primitives.projections import PROJECTIONS, RESIDUAL_NORM, Projections
+from shadergrad.shaders.dispatch import dispatch_planes, gpu_kernel, group_size, has_bindings
 from shadergrad.shaders.family import COOPERATIVE_MATRIX
 from shadergrad.shaders.kernels.generic.packed import packing_sizes
 from shadergrad.shaders.kernels.tuned import gemm
@@ -15,6 +19,10 @@ from shadergrad.shaders.kernels.tuned.cooperative import tiles
 from shadergrad.shaders.kernels.tuned.cooperative.hardware import PRIORITY, matrix_shape
 from shadergrad.shaders.kernels.tuned.cooperative.products import multiply_by_plan
 from shadergrad.shaders.kernels.tuned.linear import linear_product, reads_in_runs, weight_settings
+from shadergrad.shaders.kernels.tuned.reductions import power_of_two_above
+from shadergrad.shaders.types import constant_uniforms
+
+_MOST_KEPT = 8  # quads of a row, by one thread
 
 
 def _longest_run(packing: Packing | None) -> int:
@@ -70,4 +78,42 @@ def pair(call: Call, x: Tensor, first: Tensor, second: Tensor) -> Tensor:
     return multiply_by_plan(
         call, "linear", linear_product(call), (tile, 1), {"a": x, "b": first, "c": second},
         sizes | packing_sizes("c", packing), in_octets=True, partner=call.attrs.partner, **settings,
+    )  # fmt: skip
+
+
+def _product_of(call: Call) -> Call:
+    return call._replace(attrs=call.attrs.linear, inputs=call.inputs[:2], output=call.inputs[2])
+
+
+def _split_plan(call: Call) -> tuple[tiles.Tile, int] | None:
+    """For a residual norm, whose rows must fit in a workgroup's registers."""
+    own, (residual, *gains) = _product_of(call), call.inputs[2:]
+    columns, choices = residual.shape[1], _tiles(own)
+    if not choices or columns % 4 or columns > 4 * _MOST_KEPT * group_size(call) or not is_half(residual.dtype):
+        return None
+    tile, parts = tiles.choose(linear_product(own), choices, call.target.limits.tuning)
+    count, _ = gemm.split(own, linear_product(own), tile, parts)
+    tensors = (spec_of((count * residual.size,), float32), *gains, *[residual] * 3)
+    are_floats = all(working_dtype(spec.dtype) == float32 for spec in gains)
+    return (tile, parts) if count > 1 and are_floats and has_bindings(call, *tensors) else None
+
+
+@gpu_kernel(
+    RESIDUAL_NORM, lambda call: bool(_split_plan(call)), priority=PRIORITY, fuses=False, features=[COOPERATIVE_MATRIX]
+)
+def residual_norm(call: Call, x: Tensor, weights: Tensor, residual: Tensor, *gains: Tensor) -> Any:
+    own, plan, (rows, columns), threads = _product_of(call), _split_plan(call), residual.shape, group_size(call)
+    assert plan is not None
+    sizes, settings = weight_settings(own)
+    parts = multiply_by_plan(
+        own, "linear", linear_product(own), plan, {"a": x, "b": weights}, sizes, in_octets=True, adds_parts=False,
+        **settings,
+    )  # fmt: skip
+    sizes = {"parts": parts.size // residual.size, "part_quads": residual.size // 4, "row_quads": columns // 4}
+    sizes |= constant_uniforms("epsilon", encode(call.attrs.epsilon, float32), float32)
+    inputs = dict(zip(("parts", "residual", "gains"), (parts, residual, *gains), strict=False))
+    return dispatch_planes(
+        own, Path(__file__).with_name("residual_norm.wgsl"), inputs, sizes, output=own.output, planes=2, unit="group",
+        count=rows, threads=threads, shared_bytes=8 * threads, trusted=True,
+        KEPT=power_of_two_above(ceil_div(columns, 4 * threads)), GAINS=bool(gains),
     )  # fmt: skip

@@ -47,7 +47,8 @@ def _kernel(primitive: Primitive, suits: Callable[[Call], bool]) -> Callable[...
 
 def multiply_by_plan(
     call: Call, name: str, product: gemm.Product, plan: tuple[tiles.Tile, int], inputs: Mapping[str, Tensor],
-    sizes: Mapping[str, int], *, in_octets: bool, partner: int | None = None, **settings: Any,
+    sizes: Mapping[str, int], *, in_octets: bool, partner: int | None = None, adds_parts: bool = True,
+    **settings: Any,
 ) -> Tensor:  # fmt: skip
     """As `gemm.multiply` does, with this tile and about so many parts."""
     tile, parts = plan
@@ -66,7 +67,7 @@ def multiply_by_plan(
         HALF=tile.shape.operands, columns=product.columns, **run_settings(tile.run),
         **{"BY_COLUMNS": False, **settings},
     )  # fmt: skip
-    return result if is_whole else gemm.sum_parts(call, [result], layout, parts)
+    return result if is_whole or not adds_parts else gemm.sum_parts(call, [result], layout, parts)
 
 
 def _multiply(
