@@ -79,10 +79,12 @@ fn work(group: i32, thread: i32) {
         store_quad(q, finish_quad(q, centred * adjustment.y));
     }
     #else
+    // Outside the branches, the epilogue's loads are all under way together.
     #for k in range(KEPT)
-    if (first + ${k} * u.team < stop) {
-        store(first + ${k} * u.team, finish(first + ${k} * u.team, as_rounded(kept${k} - adjustment.x) * adjustment.y));
-    }
+    let result${k}: ${OUT} = finish(max(min(first + ${k} * u.team, stop - 1), 0), as_rounded(kept${k} - adjustment.x) * adjustment.y);
+    #end
+    #for k in range(KEPT)
+    if (first + ${k} * u.team < stop) { store(first + ${k} * u.team, result${k}); }
     #end
     for (var i = rest; i < stop; i += u.team) {
         store(i, finish(i, as_rounded(deviation(x_at(i), rough.x, scale) - adjustment.x) * adjustment.y));
