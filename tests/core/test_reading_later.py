@@ -8,6 +8,8 @@ import pytest
 import shadergrad as sg
 from tests.support import assert_same, counting, runtime
 
+pytestmark = pytest.mark.gpu
+
 
 def test_later_updates_and_other_reads_change_nothing(backend):
     x, reads = sg.zeros(100_000).to_device(sg.ones(1).device), []
