@@ -7,7 +7,7 @@ import shadergrad as sg
 from shadergrad.shaders.kernels.tuned import gemm, linear_rows
 from shadergrad.shaders.kernels.tuned.cooperative import tiles
 from tests.shaders.kernels.packed_formats import FORMATS, random_packed
-from tests.support import assert_close, counting, has_matrices, kernels_run, shaders_run, using
+from tests.support import assert_close, assert_same, counting, has_matrices, kernels_run, shaders_run, using
 
 pytestmark = pytest.mark.gpu
 slow = pytest.mark.slow
@@ -112,6 +112,25 @@ def test_cooperative_tiles_round_each_code_at_each_place_to_its_half(bits, scale
         if scale_type == "float16":
             assert np.array_equal(result.numpy(), exact.astype(np.float16))
         assert (abs(result.numpy() - exact) <= 2**-11 * abs(exact) + 2**-15 * abs(each_scale) + 2**-25).all()
+
+
+@pytest.mark.parametrize("half", ["float16", "bfloat16"])
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_cooperative_tiles_make_no_nan_of_a_huge_or_infinite_scale(bits, half):
+    """But for a code at the zero point, where zero meets the infinity. The depth ends within a slice."""
+    with using("vulkan"):
+        if not has_matrices(half):
+            pytest.skip(f"this device multiplies no {half} matrices")
+        zero, dtype = 2 ** (bits - 1), getattr(sg, half)
+        codes, scales = np.full((40, 48), zero + 1, np.uint8), np.ones((40, 3), np.float32)
+        codes[7], codes[9, 29] = zero - 1, zero
+        scales[[3, 5, 7, 9, 39], [0, 1, 2, 1, 2]] = 2.0**122, -np.inf, np.inf, np.inf, np.inf
+        w = sg.nn.PackedWeight(codes, scales, bits=bits, group_size=16, zero_points=zero)
+        result, names = kernels_run(sg.nn.linear, sg.asarray(np.ones((20, 48), dtype)), w)
+        with np.errstate(invalid="ignore", over="ignore"):
+            sums = ((codes.astype(np.float32) - zero) * scales.repeat(16, 1)).sum(1).astype(dtype)
+        assert names == ["linear_cooperative"]
+        assert_same(result, np.broadcast_to(sums, (20, 40)))
 
 
 def test_the_gradient_unpacks_nothing(backend):
