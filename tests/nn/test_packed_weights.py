@@ -130,6 +130,21 @@ CODES, SCALES = np.zeros((2, 64), np.uint8), np.ones((2, 2), np.float32)
 
 
 @pytest.mark.parametrize(
+    "scales",
+    [SCALES * [1, -1e31], SCALES * [np.nan, np.inf], (SCALES * 1e20, SCALES * 1e20)],
+    ids=["1e31", "NaN", "pair"],
+)
+def test_huge_scales_stay_known_when_stored(tmp_path, scales):
+    """Matrix hardware has to unpack them in another way."""
+    usual = (SCALES, SCALES) if isinstance(scales, tuple) else SCALES
+    huge, plain = (nn.PackedWeight(CODES, each, bits=4, group_size=32) for each in (scales, usual))
+    sg.save(tmp_path / "w", {"w": pickle.loads(pickle.dumps(huge))})
+    sg.load(tmp_path / "w", into={"w": huge})
+    with pytest.raises(ValueError, match="huge"):
+        sg.load(tmp_path / "w", into={"w": plain})
+
+
+@pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: nn.quantize([[1.0, np.nan]]), "finite"),

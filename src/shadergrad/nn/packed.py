@@ -1,5 +1,6 @@
 """Weights of a few bits each, which stay packed on the device."""
 
+import math
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -14,7 +15,7 @@ from shadergrad.core.spec import ceil_div, round_up
 from shadergrad.nn.arguments import as_integer
 from shadergrad.ops.transfer import default_device, dtype_argument, from_host
 from shadergrad.primitives.linear import unpacked
-from shadergrad.primitives.packing import CHUNK, PLANES, VERSION, Field, Format, Packing, pack, row_blocks
+from shadergrad.primitives.packing import CHUNK, HUGE_SCALE, PLANES, VERSION, Field, Format, Packing, pack, row_blocks
 from shadergrad.transforms import trees
 
 _FIELD_TYPES = ("float32", "float16", "bfloat16", "int8", "uint8")
@@ -44,6 +45,11 @@ def _fields(name: str, given: Any, groups: tuple[int, int], group_size: int) -> 
             )
         fields[Field(f"{name[:-1]}_steps", steps.dtype.name, groups[1] // steps.shape[1] * group_size)] = steps
     return fields
+
+
+def _has_huge_scales(arrays: dict[str, HostArray]) -> bool:
+    factors = (arrays[name].astype(float32) for name in ("scales", "scale_steps") if name in arrays)
+    return not math.prod(float(abs(factor).max()) for factor in factors) <= HUGE_SCALE
 
 
 def _checked_codes(given: Any, bits: int) -> HostArray:
@@ -109,7 +115,8 @@ class PackedWeight:
             arrays["levels"] = np.asarray(levels, float32)
             if arrays["levels"].shape != (1 << bits,):
                 raise ValueError(f"PackedWeight: codes of {bits} bits need {1 << bits} levels")
-        form = Format(bits, tuple(fields), int(zero_points) if is_shared else 0, levels is not None)
+        zero_point = int(zero_points) if is_shared else 0
+        form = Format(bits, tuple(fields), zero_point, levels is not None, _has_huge_scales(arrays))
         self._packing = Packing(form, *codes.shape)
         self._words = from_host(pack(self._packing, codes, arrays), default_device())
 

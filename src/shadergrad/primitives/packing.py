@@ -17,6 +17,7 @@ from shadergrad.core.spec import ceil_div, round_up
 
 VERSION = 1
 CHUNK = 32
+HUGE_SCALE = 1e30  # kernels may multiply a smaller one by more than a code, and take the excess off again
 PLANES = {2: (2,), 3: (2, 1), 4: (4,), 5: (4, 1), 6: (4, 2), 8: (8,)}
 
 
@@ -33,6 +34,7 @@ class Format(NamedTuple):
     fields: tuple[Field, ...]
     zero_point: int = 0  # of all codes
     has_levels: bool = False  # a last section has a float32 for each code, which takes the code's place
+    has_huge_scales: bool = False  # above HUGE_SCALE, or not numbers
 
     @property
     def planes(self) -> tuple[int, ...]:
@@ -62,10 +64,11 @@ class Packing(NamedTuple):
         return round_up(self.columns, CHUNK)
 
     def __str__(self) -> str:
-        """All that decides what the words mean."""
-        bits, fields, zero_point, has_levels = self.format
+        """All that decides how the words are read."""
+        bits, fields, zero_point, has_levels, has_huge_scales = self.format
         parts = [f"v{VERSION}", f"{self.rows}x{self.columns}", f"{bits}bits", f"zero{zero_point}"]
-        return "-".join(parts + [f"{name}:{kind}:{span}" for name, kind, span in fields] + ["levels"] * has_levels)
+        parts += [f"{name}:{kind}:{span}" for name, kind, span in fields]
+        return "-".join(parts + ["levels"] * has_levels + ["huge"] * has_huge_scales)
 
 
 class Section(NamedTuple):

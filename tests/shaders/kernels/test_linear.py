@@ -130,7 +130,7 @@ def test_cooperative_tiles_make_no_nan_of_a_huge_or_infinite_scale(bits, half):
         with np.errstate(invalid="ignore", over="ignore"):
             sums = ((codes.astype(np.float32) - zero) * scales.repeat(16, 1)).sum(1).astype(dtype)
         assert names == ["linear_cooperative"]
-        assert_same(result, np.broadcast_to(sums, (20, 40)))
+        assert_same(result.numpy().astype(np.float32), np.broadcast_to(sums.astype(np.float32), (20, 40)))
 
 
 def test_the_gradient_unpacks_nothing(backend):

@@ -118,8 +118,9 @@ fn work(group: i32, local_index: i32) {
         #for row in TILE.b_rows
         #if BY_COLUMNS
         if (${"b_own_column < COLUMNS" if TILE.b_rows.step > TILE.columns else "true"}) {
-            let place = B_START + (b_own_column + ${row}) * B_LINE + b_step;
-            ${"bc"[row // TILE.columns]}_share(next_b${row}, first_column + b_own_column + ${row % TILE.columns}, k - DEPTH + 8 * b_step, stop, place);
+            #for at in range(0, RUN, 8)
+            tile[B_START + (b_own_column + ${row}) * B_LINE + b_step + ${at // 8}] = ${"bc"[row // TILE.columns]}_halves${at}(next_b${row}, first_column + b_own_column + ${row % TILE.columns}, k - DEPTH + 8 * b_step, stop);
+            #end
         }
         #else
         if (${"b_step < DEPTH" if TILE.b_rows.step > TILE.depth else "true"}) { tile[B_START + (b_step + ${row}) * B_LINE + b_column_octet] = next_b${row}; }

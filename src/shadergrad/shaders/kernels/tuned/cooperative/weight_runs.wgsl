@@ -13,7 +13,7 @@ fn ${w}_fetch(column: i32, k: i32, stop: i32) -> ${w}_Fetched {
 // The four values from k + `at` on. Past the end they are zeros, but for a table's levels, which may be infinite.
 #for at in range(0, RUN, 4)
 fn ${w}_values${at}(run: ${w}_Run, k: i32, group: vec3f, is_inside: bool) -> vec4f {
-    #if form.lift and len(form.planes) == 1 and form.bits * RUN >= 32
+    #if form.lift and not form.has_huge_scales and len(form.planes) == 1 and form.bits * RUN >= 32
     // Unpacking bounds this kernel. So the codes of a byte share a shift to the top of a float's fraction, where each
     // gets the exponent that makes it whole, and the offset takes off what that adds. It errs by 2^-15 of a scale.
     let scale: f32 = select(0.0, group.y, is_inside);
@@ -30,26 +30,14 @@ fn ${w}_values${at}(run: ${w}_Run, k: i32, group: vec3f, is_inside: bool) -> vec
 }
 #end
 
-fn ${w}_share(run: ${w}_Fetched, column: i32, k: i32, stop: i32, place: i32) {
-    let line = min(column, u.columns - 1);
-    let group: vec3f = ${w}_group(run.fields, line, k);
-    #for at in range(0, RUN, 8)
-    {
-        let low: vec2u = pack_${HALF}(${w}_values${at}(run.codes, k, group, k < stop));
-        let high: vec2u = pack_${HALF}(${w}_values${at + 4}(run.codes, k, group, k < stop));
-        tile[place + ${at // 8}] = ${"select(vec4u(0u), vec4u(low, high), k < stop)" if form.has_levels else "vec4u(low, high)"};
-    }
-    #end
-    #if form.lift and len(form.planes) == 1 and form.bits * RUN >= 32
-    // With a huge or infinite scale, both terms of that multiply-add overflow, and would make a NaN.
-    if (k < stop && abs(group.y) > 1e30) {
-        for (var at = 0; at < ${RUN}; at += 8) {
-            let low: vec2u = pack_${HALF}(${w}_terms(line, k + at, k));
-            tile[place + (at >> 3u)] = vec4u(low, pack_${HALF}(${w}_terms(line, k + at + 4, k)));
-        }
-    }
-    #end
+#for at in range(0, RUN, 8)
+fn ${w}_halves${at}(run: ${w}_Fetched, column: i32, k: i32, stop: i32) -> vec4u {
+    let group: vec3f = ${w}_group(run.fields, min(column, u.columns - 1), k);
+    let low: vec2u = pack_${HALF}(${w}_values${at}(run.codes, k, group, k < stop));
+    let high: vec2u = pack_${HALF}(${w}_values${at + 4}(run.codes, k, group, k < stop));
+    return ${"select(vec4u(0u), vec4u(low, high), k < stop)" if form.has_levels else "vec4u(low, high)"};
 }
+#end
 #else
 alias ${w}_Fetched = vec4u;
 
@@ -59,6 +47,6 @@ fn ${w}_fetch(column: i32, k: i32, stop: i32) -> vec4u {
     return halves;
 }
 
-fn ${w}_share(run: vec4u, column: i32, k: i32, stop: i32, place: i32) { tile[place] = run; }
+fn ${w}_halves0(run: vec4u, column: i32, k: i32, stop: i32) -> vec4u { return run; }
 #end
 #end
