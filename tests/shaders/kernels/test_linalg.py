@@ -73,7 +73,7 @@ def test_small_systems_share_workgroups(device, shape, width):
     a, b = shuffled(*shape), normal(*shape[:-1], width)
     solution, names = kernels_run(linalg.solve, a, b)
     assert_close(solution, np.linalg.solve(a, b), 3e-5)
-    assert names.count("solve_small") == 1
+    assert names == ["solve_small"]
     a[-2, -1] = 0
     with pytest.raises(np.linalg.LinAlgError):
         linalg.solve(a, b)

@@ -1,5 +1,6 @@
 """A step that lets a device's result pass if the device had no doubt of it."""
 
+import math
 import time
 
 from shadergrad.core.dtypes import HostArray
@@ -8,26 +9,29 @@ from shadergrad.core.options import current_options
 from shadergrad.core.planning.stages import HostStage, quietly
 from shadergrad.core.runtime.discovery import HOST_BACKEND
 from shadergrad.core.runtime.storage import Storage
+from shadergrad.core.spec import Spec, spec_of
 
 
 class CheckStage(HostStage):
-    """Its inputs are the doubts, the result, and the operands. Only the doubts are read, unless one isn't zero.
+    """Its inputs are the doubts, the result, and matrices. Only a doubt for each is read, unless one isn't zero.
 
     Then its function gets the option `strict`, and them all. It raises, gives `None` to let the result stand, or gives
     a new one, which is a fallback.
     """
 
     def compute(self, values: list[Storage]) -> Storage:
-        def read(place: int) -> HostArray:
-            """Without keeping a host copy, which would change what is forwarded next."""
-            slot, spec = self.inputs[place]
-            host = values[slot].host
-            return values[slot].download(spec, self.device) if host is None else host.reshape(spec.shape)
+        def read(slot: int, spec: Spec) -> HostArray:
+            """The first elements, without keeping a host copy, which would change what is forwarded next."""
+            if (host := values[slot].host) is None:
+                return values[slot].download(spec, self.device)
+            return host.reshape(-1)[: spec.size].reshape(spec.shape)
 
-        doubts, result = read(0), values[self.inputs[1][0]]
+        (doubts_slot, doubts_spec), (result_slot, _), (_, matrices), *_ = self.inputs
+        doubts = read(doubts_slot, spec_of((math.prod(matrices.shape[:-2]),), doubts_spec.dtype))
+        result = values[result_slot]
         if not doubts.any():
             return result
-        others, start = [read(place) for place in range(1, len(self.inputs))], time.perf_counter()
+        others, start = [read(*each) for each in self.inputs[1:]], time.perf_counter()
         revised = quietly(self.function, current_options().strict, doubts, *others)
         if revised is None:
             return result

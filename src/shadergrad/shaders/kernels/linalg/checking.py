@@ -26,7 +26,7 @@ def _second_opinion(arguments: tuple[str, Call]) -> Callable[..., HostArray | No
         matrices = [x.reshape(len(doubts), *x.shape[-2:])[chosen] for x in operands]
         answers = on_host(*matrices).reshape(len(chosen), -1)
         if not is_strict:
-            revised = result.reshape(-1)[: call.output.size].reshape(len(doubts), -1).copy()
+            revised = result.reshape(len(doubts), -1).copy()
             revised[chosen] = answers
             return revised.reshape(call.output.shape)
         if (np.isfinite(matrices[0]).all((1, 2)) & (doubts[chosen] == FAILED)).any():
@@ -42,7 +42,7 @@ def _second_opinion(arguments: tuple[str, Call]) -> Callable[..., HostArray | No
 def checked(primitive: Primitive, call: Call, doubts: Tensor, result: Tensor, *operands: Tensor) -> Tensor:
     """The call's `result`, once its `doubts`, a number for each matrix, have been read.
 
-    `result` may go on past the output's last element. Its memory then serves as it is, without a copy.
+    `doubts` may go on past the last matrix. The rest isn't read.
     """
     result = result.astype(call.output.dtype)
     check = Launch(primitive.name, _second_opinion, (primitive.name, call), call.output)

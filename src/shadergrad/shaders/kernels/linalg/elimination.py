@@ -5,10 +5,10 @@ from shadergrad.core.graph.tensor import Tensor
 from shadergrad.core.namespace import xp
 from shadergrad.core.planning.kernels import Call
 from shadergrad.core.sizes import greatest, least
-from shadergrad.core.spec import ceil_div, spec_of
+from shadergrad.core.spec import Spec, ceil_div, spec_of
 from shadergrad.primitives import linalg
 from shadergrad.primitives.linalg import Triangle
-from shadergrad.shaders.dispatch import dispatch, gpu_kernel, is_compute
+from shadergrad.shaders.dispatch import dispatch, dispatch_planes, gpu_kernel, has_bindings, is_compute
 from shadergrad.shaders.kernels.linalg.checking import FAILED, checked
 from shadergrad.shaders.kernels.linalg.workspace import (
     HERE,
@@ -110,24 +110,29 @@ def pivot_order(call: Call, pivots: Tensor) -> Tensor:
     )
 
 
+def _as_float32(spec: Spec) -> Spec:
+    return spec_of(spec.shape, float32)
+
+
 def _solved_in_registers(call: Call, a: Tensor, b: Tensor | None) -> tuple[Tensor, Tensor]:
     inputs = {"a": as_batch(a)} if b is None else {"a": as_batch(a), "b": as_batch(b)}
-    (matrices, rows, _), width, size = inputs["a"].shape, call.output.shape[-1], call.output.size
+    (matrices, rows, _), width = inputs["a"].shape, call.output.shape[-1]
     side, columns = next(side for side in _SMALL_SIDES if rows <= side), 1 if width == 1 else 4
     sizes = {"matrices": matrices, "rows": rows, "width": width, "parts": ceil_div(width, columns)}
-    both = dispatch(
-        call, HERE / "solve_small.wgsl", inputs, sizes, output=spec_of((size + matrices,), float32), unit="group",
+    solution, doubts = dispatch_planes(
+        call, HERE / "solve_small.wgsl", inputs, sizes, output=_as_float32(call.output), planes=2, unit="group",
         count=ceil_div(matrices * sizes["parts"], _SMALL_THREADS // side), threads=_SMALL_THREADS, trusted=True,
         shared_bytes=8 * _SMALL_THREADS * (side + 4), SIDE=side, COLUMNS=columns, IN_QUADS=bool(rows % 4 == 0),
         HAS_B=b is not None, OF="lu",
     )  # fmt: skip
-    return both[size:], both
+    return doubts, solution
 
 
 def _doubts_and_solution(call: Call, a: Tensor, b: Tensor | None) -> tuple[Tensor, Tensor]:
     """Without `b`, the solution is the inverse."""
     rows, width = call.output.shape[-2:]
-    if rows <= _SMALL_SIDES[-1] and width <= _MOST_SMALL_COLUMNS:
+    is_small = rows <= _SMALL_SIDES[-1] and width <= _MOST_SMALL_COLUMNS
+    if is_small and has_bindings(call, *map(_as_float32, (*call.inputs, call.output, call.output))):
         return _solved_in_registers(call, a, b)
     space = _eliminated(call, a, width if b is None else b)
     solution = solved(space, _UPPER, width)

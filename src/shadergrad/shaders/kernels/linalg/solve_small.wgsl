@@ -1,6 +1,6 @@
 // Whole systems of up to SIDE rows. A team of SIDE threads solves COLUMNS of one's right sides, with a row in each
-// thread's registers. Rows aren't swapped: each has its turn as the pivot's. The output is all the solutions, and then
-// each matrix's doubt. Without b, the right side is the identity.
+// thread's registers. Rows aren't swapped: each has its turn as the pivot's. The output is the solutions, and a second
+// plane starts with each matrix's doubt. Without b, the right side is the identity.
 const STRIDE = ${SIDE + 4};
 var<workgroup> upper: array<f32, ${THREADS * (SIDE + 4)}>;  // by turns: a row from its diagonal on, and its right sides
 var<workgroup> factors: array<f32, ${THREADS * SIDE}>;  // L, by turns and threads
@@ -126,6 +126,6 @@ fn work(group: i32, thread: i32) {
         #for c in range(COLUMNS)
         if (first + ${c} < u.width) { store((matrix * u.rows + turn) * u.width + first + ${c}, y${c}); }
         #end
-        if (first + row == 0) { store(u.matrices * u.rows * u.width + matrix, f32(atomicLoad(&doubts[team]))); }
+        if (first + row == 0) { second_store(matrix, f32(atomicLoad(&doubts[team]))); }
     }
 }
